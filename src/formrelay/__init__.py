@@ -1,0 +1,1 @@
+"""Delivers form and survey responses in order, on an exact retry schedule, and again when they are edited."""

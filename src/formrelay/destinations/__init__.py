@@ -1,0 +1,1 @@
+"""Destinations: their settings and URLs, which event a revision makes, and the retry tables. All pure."""

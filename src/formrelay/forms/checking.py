@@ -1,0 +1,285 @@
+"""Checks answers strictly against their form, and turns them into the stored shape."""
+
+import base64
+import mimetypes
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Context, Decimal
+from functools import reduce
+from typing import Any
+
+from formrelay.errors import BadContent, quoted, suggestion
+from formrelay.exact_json import expect_bool, expect_list, expect_object, expect_text, optional_text
+from formrelay.forms.answers import Answers, Choice, File, LookedUp, choice_key, each_answer, files_in, in_form_order
+from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, BoxInput, Column, Form, Question
+from formrelay.forms.uploads import Upload
+from formrelay.forms.values import EXPECTED, as_decimal, fits
+
+FindObject = Callable[[Question, str], LookedUp | None]
+"""Gives the object with an id from a lookup question's data model, with all its columns."""
+
+_SUMS = Context(prec=200, traps=[])
+
+
+class AnswerChecker:
+    """Checks one submission or one edit. Afterwards `uploads` holds the files that have to be stored.
+
+    For an edit, `before` holds the stored answers. What a question held there is not checked again, so untidy field
+    data can be edited; its files and looked-up objects can be named, and are kept as they are.
+    """
+
+    def __init__(
+        self, form: Form, find_object: FindObject, parts: Sequence[Upload] = (), before: Answers | None = None
+    ) -> None:
+        self.uploads: dict[str, Upload] = {}
+        self._form = form
+        self._find_object = find_object
+        self._parts: dict[str, list[Upload]] = {}
+        for part in parts:
+            self._parts.setdefault(part.name, []).append(part)
+        self._before = before or {}
+        self._stored: dict[str, list[Any]] = {}
+        for question, value in each_answer(form, self._before):
+            self._stored.setdefault(question.key, []).append(value)
+        self._stored_texts: dict[str, set[str]] = {}
+
+    def check(self, given: Any, *, completed: bool, was_completed: bool = False) -> Answers:
+        """All the answers, after those in `given` have replaced the stored ones."""
+        given = expect_object(given, "answers")
+        kept = {key: value for key, value in self._before.items() if key not in given}
+        answers = self._level(self._form, given, "answers")
+        if kept:
+            merged = kept | answers
+            answers = {key: merged[key] for key in in_form_order(merged, self._form.question_positions)}
+        if self._parts:
+            self._check_parts(answers)
+        if completed:
+            self._check_totals(answers, was_completed)
+        return answers
+
+    def _check_parts(self, answers: Answers) -> None:
+        named = {file["name"] for file in files_in(self._form, answers)}
+        for name, parts in self._parts.items():
+            if name not in named:
+                raise BadContent(f"The file {quoted(name)} came with the request, but no answer names it.")
+            if len({part.digest for part in parts}) > 1:
+                raise BadContent(f"Two different files are called {quoted(name)}. Rename one of them.")
+
+    def _check_totals(self, answers: Answers, was_completed: bool) -> None:
+        for question, value in each_answer(self._form, answers):
+            if question.total is None or (was_completed and value in self._stored.get(question.key, ())):
+                continue
+            total = reduce(_SUMS.add, (as_decimal(text) or Decimal(0) for text in value.values()))
+            if total != Decimal(question.total):
+                raise BadContent(f"answers.{question.key}: the boxes add up to {total}, but must to {question.total}.")
+
+    def _was_stored(self, question: Question, text: str) -> bool:
+        if question.key not in self._stored_texts:
+            self._stored_texts[question.key] = set(_texts(self._stored.get(question.key)))
+        return text in self._stored_texts[question.key]
+
+    def _level(self, level: Form | Question, given: dict[str, Any], place: str) -> Answers:
+        answers = {}
+        for key in in_form_order(given, level.question_positions):
+            value, where = given[key], f"{place}.{key}"
+            if (position := level.question_positions.get(key)) is None:
+                self._check_undeclared(level, key, place)
+                stored = optional_text(value, where)
+            else:
+                stored = None if _is_blank(value) else self._answer(level.questions[position], value, where)
+            if stored:
+                answers[key] = stored
+        return answers
+
+    def _check_undeclared(self, level: Form | Question, key: str, place: str) -> None:
+        if key in self._before if isinstance(level, Form) else self._was_stored(level, key):
+            return
+        for repeat in self._form.reading_order:
+            if key in repeat.question_positions:
+                raise BadContent(f"{place}: {quoted(key)} goes inside an entry of the repeat {quoted(repeat.key)}.")
+        raise BadContent(f"{place}: there is no question {quoted(key)}.{suggestion(key, level.question_positions)}")
+
+    def _answer(self, question: Question, value: Any, place: str) -> Any:
+        if question.type in PICK_ONE_TYPES:
+            return self._pick_one(question, question, value, place)
+        if question.type in PICK_MANY_TYPES:
+            return self._pick_many(question, question, value, place)
+        match question.type:
+            case "RANKING":
+                keys = [self._key(question, question.option_positions, *item) for item in _items(value, place)]
+                return _distinct(keys, place)
+            case "RATE_SCALE" if question.options:
+                return self._rows(question, value, place, self._scale_row)
+            case "RATE_SCALE":
+                return self._scale_row(question, "", value, place)
+            case "MATRIX":
+                return self._rows(question, value, place, self._matrix_row)
+            case "FILE_UPLOAD":
+                files = value if isinstance(value, list) else [value]
+                return [self._file(question, *item) for item in _items(files, place)]
+            case "LOOKUP":
+                return self._object(question, value, place)
+            case "MULTIPLE_LOOKUP":
+                objects = [self._object(question, *item) for item in _items(value, place)]
+                _distinct([each["id"] for each in objects], place)
+                return objects
+            case "REPEAT":
+                places = ((entry, f"{place}[{index}]") for index, entry in enumerate(expect_list(value, place)))
+                return [self._level(question, expect_object(entry, where), where) for entry, where in places]
+        if question.options:
+            return self._rows(question, value, place, self._box_row)
+        return self._box(question, question.input, value, place)
+
+    def _key(self, question: Question, positions: dict[str, int], value: Any, place: str, noun: str = "option") -> str:
+        key = expect_text(value, place)
+        if key not in positions and not self._was_stored(question, key):
+            raise BadContent(f"{place}: there is no {noun} {quoted(key)}.{suggestion(key, positions)}")
+        return key
+
+    def _choice(self, question: Question, holder: Question | Column, value: Any, place: str) -> Choice:
+        positions = holder.option_positions
+        if not isinstance(value, dict):
+            return self._key(question, positions, value, place)
+        if len(value) != 1:
+            raise BadContent(f'{place}: a choice with typed text is one {{"key": "text"}}, but this has {len(value)}.')
+        key = self._key(question, positions, choice_key(value), place)
+        typed = optional_text(value[key], f"{place}.{key}")
+        if typed is None:
+            return key
+        if not (key in positions and holder.options[positions[key]].other) and not self._was_stored(question, typed):
+            raise BadContent(f"{place}: the option {quoted(key)} takes no text. Send its key alone.")
+        return {key: typed}
+
+    def _pick_one(self, question: Question, holder: Question | Column, value: Any, place: str) -> Any:
+        if self._stored and isinstance(value, list) and all(self._was_stored(question, text) for text in _texts(value)):
+            return self._pick_many(question, holder, value, place)
+        return self._choice(question, holder, value, place)
+
+    def _pick_many(self, question: Question, holder: Question | Column, value: Any, place: str) -> list[Choice]:
+        items = _items([value] if isinstance(value, dict) else value, place)
+        choices = [self._choice(question, holder, *item) for item in items]
+        by_key = dict(zip(_distinct([choice_key(choice) for choice in choices], place), choices, strict=True))
+        return [by_key[key] for key in in_form_order(by_key, holder.option_positions)]
+
+    def _box(self, question: Question, box_input: BoxInput, value: Any, place: str) -> str:
+        text = expect_text(value, place)
+        if not fits(text, box_input) and not self._was_stored(question, text):
+            raise BadContent(f"{place}: expected {EXPECTED[box_input]}, but got {quoted(text)}.")
+        return text
+
+    def _rows(
+        self,
+        question: Question,
+        value: Any,
+        place: str,
+        check: Callable[[Question, str, Any, str], Any],
+        noun: str = "option",
+    ) -> dict[str, Any]:
+        positions = question.option_positions if noun == "option" else question.column_positions
+        rows = {}
+        for key in in_form_order(expect_object(value, place), positions):
+            self._key(question, positions, key, place, noun)
+            if not _is_blank(value[key]) and (stored := check(question, key, value[key], f"{place}.{key}")):
+                rows[key] = stored
+        return rows
+
+    def _box_row(self, question: Question, key: str, value: Any, place: str) -> str:
+        position = question.option_positions.get(key)
+        return self._box(question, "text" if position is None else question.options[position].input, value, place)
+
+    def _scale_row(self, question: Question, key: str, value: Any, place: str) -> str:
+        return self._key(question, question.column_positions, value, place, "column")
+
+    def _matrix_row(self, question: Question, key: str, value: Any, place: str) -> dict[str, Any]:
+        return self._rows(question, value, place, self._cell, "column")
+
+    def _cell(self, question: Question, key: str, value: Any, place: str) -> Any:
+        position = question.column_positions.get(key)
+        column = Column(key, key) if position is None else question.columns[position]
+        match column.input:
+            case "checkbox":
+                untidy = isinstance(value, str) and self._was_stored(question, value)
+                return str(value) if untidy else expect_bool(value, place)
+            case "dropdown":
+                return self._pick_one(question, column, value, place)
+            case "listbox":
+                return self._pick_many(question, column, value, place)
+        return self._box(question, column.input, value, place)
+
+    def _object(self, question: Question, value: Any, place: str) -> LookedUp:
+        wanted = expect_text(value, place)
+        for stored in self._stored.get(question.key, ()):
+            copies: list[LookedUp] = stored if isinstance(stored, list) else [stored]
+            if copy := next((each for each in copies if each["id"] == wanted), None):
+                return copy
+        found = self._find_object(question, wanted)
+        if found is None:
+            raise BadContent(f"{place}: the data model {quoted(question.model or '')} has no id {quoted(wanted)}.")
+        columns = (option.key for option in question.options if option.key in found["values"])
+        return LookedUp(id=found["id"], name=found["name"], values={key: found["values"][key] for key in columns})
+
+    def _file(self, question: Question, value: Any, place: str) -> File:
+        stored: list[File] = [file for files in self._stored.get(question.key, ()) for file in files]
+        if isinstance(value, str) and value in self._parts:
+            upload = self._parts[value][0]
+        elif isinstance(value, dict) and "base64" in value:
+            upload = _inline_upload(value, place)
+        else:
+            return _stored_file(stored, value, place)
+        for file in stored:
+            if (file["name"], file["type"], file.get("digest")) == (upload.name, upload.type, upload.digest):
+                return file
+        self.uploads[upload.id] = upload
+        return upload.as_answer()
+
+
+def _inline_upload(value: dict[str, Any], place: str) -> Upload:
+    expect_object(value, place, ("name", "type", "base64"))
+    name = optional_text(value.get("name"), f"{place}.name")
+    if name is None:
+        raise BadContent(f'{place}: the file has no "name".')
+    content_type = optional_text(value.get("type"), f"{place}.type") or mimetypes.guess_type(name)[0]
+    try:
+        content = base64.b64decode("".join(expect_text(value["base64"], f"{place}.base64").split()), validate=True)
+    except ValueError as error:
+        raise BadContent(f"{place}.base64: this is not base64 ({error}).") from None
+    return Upload.of(name, content_type or "application/octet-stream", content)
+
+
+def _stored_file(stored: list[File], value: Any, place: str) -> File:
+    """A file that an edit keeps: named, or given as the API shows it. Its link tells files of one name apart."""
+    shown = value if isinstance(value, dict) else {"name": expect_text(value, place)}
+    name, url = str(shown.get("name")), str(shown.get("url"))
+    named = [file for file in stored if file["name"] == name]
+    if not named:
+        raise BadContent(
+            f"{place}: the file {quoted(name)} did not come. Send it as a part of a multipart request, "
+            'or as {"name": …, "type": …, "base64": …}.'
+        )
+    return next((file for file in named if file.get("url") == url or ("id" in file and file["id"] in url)), named[0])
+
+
+def _is_blank(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else value is None or value in ([], {})
+
+
+def _items(value: Any, place: str) -> list[tuple[Any, str]]:
+    return [(item, f"{place}[{index}]") for index, item in enumerate(expect_list(value, place)) if not _is_blank(item)]
+
+
+def _distinct(keys: list[str], place: str) -> list[str]:
+    seen = set()
+    for key in keys:
+        if key in seen:
+            raise BadContent(f"{place}: {quoted(key)} is in the list twice.")
+        seen.add(key)
+    return keys
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts([*value, *value.values()])
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)

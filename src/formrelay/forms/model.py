@@ -1,0 +1,136 @@
+"""One version of a form. It never changes, so what depends on it alone is worked out once.
+
+A part's `id` is its stable number (see `numbering`), and 0 for a part that the form does not declare.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+QuestionType = Literal[
+    "PICK_ONE",
+    "DROPDOWN",
+    "CHECKBOX",
+    "LISTBOX",
+    "RANKING",
+    "RATE_SCALE",
+    "SINGLE_LINE",
+    "MULTI_LINE",
+    "NUMERIC_ALLOCATION",
+    "MATRIX",
+    "FILE_UPLOAD",
+    "LOOKUP",
+    "MULTIPLE_LOOKUP",
+    "REPEAT",
+]
+BoxInput = Literal["text", "number", "date", "time", "datetime", "geo"]
+CellInput = Literal[BoxInput, "checkbox", "dropdown", "listbox"]
+Source = Literal["json", "xform", "kobo", "surveyjs"]
+
+PICK_ONE_TYPES = frozenset({"PICK_ONE", "DROPDOWN"})
+PICK_MANY_TYPES = frozenset({"CHECKBOX", "LISTBOX"})
+BOX_TYPES = frozenset({"SINGLE_LINE", "MULTI_LINE", "NUMERIC_ALLOCATION"})
+
+
+class Option(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A choice, a row, a text box or a column of a data model, depending on its question."""
+
+    key: str
+    text: str
+    weight: str | None = None  # a decimal, spelt as a JSON number
+    other: bool = False
+    input: BoxInput = "text"
+    id: int = 0
+
+
+class Column(Struct, frozen=True, omit_defaults=True, dict=True):
+    key: str
+    text: str
+    weight: str | None = None
+    input: CellInput = "text"
+    options: tuple[Option, ...] = ()  # of a dropdown or listbox cell; these have no numbers
+    id: int = 0
+
+    @cached_property
+    def option_positions(self) -> dict[str, int]:
+        return _positions(self.options)
+
+
+class Question(Struct, frozen=True, omit_defaults=True, dict=True):
+    key: str
+    type: QuestionType
+    text: str
+    options: tuple[Option, ...] = ()
+    columns: tuple[Column, ...] = ()
+    questions: tuple["Question", ...] = ()
+    input: BoxInput = "text"  # of the one box of a question with no options
+    total: str | None = None
+    model: str | None = None
+    model_id: int = 0
+    path: str | None = None  # where the tool that the form came from keeps this question's answer
+    id: int = 0
+    answer_id: int = 0  # of the implicit answer of a question with no options
+
+    @cached_property
+    def option_positions(self) -> dict[str, int]:
+        return _positions(self.options)
+
+    @cached_property
+    def column_positions(self) -> dict[str, int]:
+        return _positions(self.columns)
+
+    @cached_property
+    def question_positions(self) -> dict[str, int]:
+        return _positions(self.questions)
+
+
+class Reference(Struct, frozen=True, omit_defaults=True):
+    """Parts of a form, named by key. Keys keep their meaning in every version; positions do not."""
+
+    question: str
+    option: str | None = None
+    column: str | None = None
+
+
+class Form(Struct, frozen=True, omit_defaults=True, dict=True):
+    key: str
+    name: str
+    questions: tuple[Question, ...]
+    label: str = ""  # the pattern, as it was written
+    label_parts: tuple[str | Reference, ...] = ()  # the pattern, tied to the parts that it named
+    source: Source = "json"
+    source_version: str | None = None  # what the tool that the form came from calls this version
+    display_only: tuple[str, ...] = ()  # that tool's paths of notes, which are no answers
+
+    @cached_property
+    def reading_order(self) -> tuple[Question, ...]:
+        """Every question, a repeat before its questions."""
+        return tuple(walk(self.questions))
+
+    @cached_property
+    def by_key(self) -> dict[str, Question]:
+        return {question.key: question for question in self.reading_order}
+
+    @cached_property
+    def question_positions(self) -> dict[str, int]:
+        """Of the top-level questions."""
+        return _positions(self.questions)
+
+    @cached_property
+    def option_count(self) -> int:
+        return sum(
+            len(question.options) + sum(1 + len(column.options) for column in question.columns)
+            for question in self.reading_order
+        )
+
+
+def walk(questions: Iterable[Question]) -> Iterator[Question]:
+    for question in questions:
+        yield question
+        yield from walk(question.questions)
+
+
+def _positions(parts: Iterable[Option | Column | Question]) -> dict[str, int]:
+    return {part.key: position for position, part in enumerate(parts)}

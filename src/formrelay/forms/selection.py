@@ -1,0 +1,37 @@
+"""A destination's `only`: a revision cut down to some questions, so that nothing built from it can show the others."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from formrelay.forms.answers import Answers, Revision
+from formrelay.forms.model import Form, Question
+
+
+def select(revision: Revision, only: Collection[str] | None) -> Revision:
+    """A repeat that is named brings all its questions. One around a named question keeps only its entries."""
+    if only is None:
+        return revision
+    keys = frozenset(only)
+    form = replace(revision.form, questions=_questions(revision.form.questions, keys))
+    return replace(revision, form=form, answers=_answers(form, revision.answers, keys), comment=None)
+
+
+def _questions(questions: tuple[Question, ...], keys: frozenset[str]) -> tuple[Question, ...]:
+    kept = []
+    for question in questions:
+        if question.key in keys:
+            kept.append(question)
+        elif inner := _questions(question.questions, keys):
+            kept.append(replace(question, questions=inner))
+    return tuple(kept)
+
+
+def _answers(level: Form | Question, answers: Answers, keys: frozenset[str]) -> Answers:
+    return {
+        question.key: answers[question.key]
+        if question.key in keys
+        else [_answers(question, entry, keys) for entry in answers[question.key]]
+        for question in level.questions
+        if question.key in answers
+    }

@@ -1,0 +1,60 @@
+"""The envelopes in which answers come in formrelay's own JSON: a submission, and an edit."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from formrelay.clock import parse_moment
+from formrelay.errors import BadContent
+from formrelay.exact_json import expect_bool, expect_object, expect_whole_number, optional_text
+
+
+class Submission(Struct, frozen=True):
+    answers: Any  # not checked yet
+    key: str | None
+    completed: bool
+    submitted_at: int | None
+    by: str | None
+    form_version: int | None
+
+
+class Edit(Struct, frozen=True):
+    answers: Any  # not checked yet
+    completed: bool | None = None
+    by: str | None = None
+    comment: str | None = None
+    revision: int | None = None  # the one that the edit started from
+
+
+def read_submission(document: Any) -> Submission:
+    if "answers" not in expect_object(document, "The submission"):
+        raise BadContent('The submission has no "answers". Send {"answers": {"question key": "answer"}}.')
+    members = expect_object(document, "The submission", Submission.__struct_fields__)
+    submitted_at = optional_text(members.get("submitted_at"), "submitted_at")
+    return Submission(
+        answers=members["answers"],
+        key=optional_text(members.get("key"), "key"),
+        completed=_completed(members) is not False,
+        submitted_at=None if submitted_at is None else parse_moment(submitted_at, "submitted_at"),
+        by=optional_text(members.get("by"), "by"),
+        form_version=_number(members, "form_version"),
+    )
+
+
+def read_edit(document: Any) -> Edit:
+    members = expect_object(document, "The edit", Edit.__struct_fields__)
+    return Edit(
+        answers={} if members.get("answers") is None else members["answers"],
+        completed=_completed(members),
+        by=optional_text(members.get("by"), "by"),
+        comment=optional_text(members.get("comment"), "comment"),
+        revision=_number(members, "revision"),
+    )
+
+
+def _completed(members: dict[str, Any]) -> bool | None:
+    return None if members.get("completed") is None else expect_bool(members["completed"], "completed")
+
+
+def _number(members: dict[str, Any], name: str) -> int | None:
+    return None if members.get(name) is None else expect_whole_number(members[name], name)

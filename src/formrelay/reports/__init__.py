@@ -1,0 +1,1 @@
+"""The report by respondent, as a page and as a PDF."""
