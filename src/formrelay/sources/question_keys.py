@@ -1,0 +1,80 @@
+"""The keys of questions from tools that know a question by its path, `group/name`."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from formrelay.forms.model import Form, Question, walk
+
+_MOST_PAIRS = 250_000  # namesakes that are compared each with each; more than this are paired in order
+
+
+def name_in(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def with_keys(questions: tuple[Question, ...], kept: dict[str, str]) -> tuple[Question, ...]:
+    """Key each question by its name, or by its path where the name is taken. `kept` fixes keys by path."""
+    keys, taken = dict(kept), set(kept.values())
+    for path in _by_path(walk(questions)):
+        if path not in keys:
+            key = path if name_in(path) in taken else name_in(path)
+            while key in taken:  # outside any group, the path is the name
+                key = "/" + key
+            keys[path] = key
+            taken.add(key)
+
+    def keyed(question: Question) -> Question:
+        return replace(question, key=keys[question.path or ""], questions=tuple(map(keyed, question.questions)))
+
+    return tuple(map(keyed, questions))
+
+
+def keep_keys(form: Form, previous: Form | None) -> Form:
+    """Give each question the key that it had in the previous version, wherever it has moved."""
+    if previous is None or not {form.source, previous.source} <= {"xform", "kobo"}:
+        return form
+    old, new = _by_path(previous.reading_order), _by_path(form.reading_order)
+    kept = {path: old[path].key for path in new if path in old}
+    left, arrived = _namesakes(old, new), _namesakes(new, old)
+    old_groups, new_groups = _groups(old), _groups(new)
+
+    def likeness(pair: tuple[str, str]) -> tuple[bool, int, int]:
+        before, after = pair
+        neighbours = old_groups[before.rpartition("/")[0]] & new_groups[after.rpartition("/")[0]]
+        return old[before].text == new[after].text, len(neighbours), shared_names(before, after)
+
+    for name, paths in arrived.items():
+        if len(left[name]) * len(paths) > _MOST_PAIRS:
+            pairs = list(zip(left[name], paths, strict=False))
+        else:
+            pairs = sorted(((before, after) for before in left[name] for after in paths), key=likeness, reverse=True)
+        for before, after in pairs:
+            if before in old and after not in kept:
+                kept[after] = old.pop(before).key
+    return replace(form, questions=with_keys(form.questions, kept))
+
+
+def shared_names(path: str, other: str) -> int:
+    return len(set(path.split("/")) & set(other.split("/")))
+
+
+def _by_path(questions: Iterable[Question]) -> dict[str, Question]:
+    return {question.path or "": question for question in questions}
+
+
+def _namesakes(questions: dict[str, Question], without: dict[str, Question]) -> dict[tuple[str, bool], list[str]]:
+    paths = defaultdict(list)
+    for path, question in questions.items():
+        if path not in without:
+            paths[name_in(path), question.type == "REPEAT"].append(path)
+    return paths
+
+
+def _groups(paths: Iterable[str]) -> dict[str, set[str]]:
+    names = defaultdict(set)
+    for path in paths:
+        group, _, name = path.rpartition("/")
+        names[group].add(name)
+    return names
