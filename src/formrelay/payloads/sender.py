@@ -1,0 +1,37 @@
+"""The body of a sender's delivery."""
+
+from collections.abc import Iterable
+from io import BytesIO
+
+from formrelay.destinations.payload_options import PayloadOptions
+from formrelay.errors import BadContent
+from formrelay.exact_json import encode
+from formrelay.forms.answers import Revision
+from formrelay.forms.selection import select
+from formrelay.limits import Limits
+from formrelay.payloads import document
+from formrelay.payloads.formats import json_pieces, xml_pieces
+from formrelay.payloads.links import Links
+from formrelay.payloads.simple import simple_answers
+
+
+def build_payload(revision: Revision, event: str, options: PayloadOptions, links: Links, limits: Limits) -> bytes:
+    """The same arguments give the same bytes, which is why a body is built for each attempt and never stored."""
+    body = BytesIO()
+    for piece in _pieces(select(revision, options.only), event, options, links):
+        body.write(piece)
+        if body.tell() > limits.payload_bytes:
+            limits.check("payload_bytes", body.tell(), "The payload")
+    return body.getvalue()
+
+
+def _pieces(revision: Revision, event: str, options: PayloadOptions, links: Links) -> Iterable[bytes]:
+    head = document.head(revision, event, options, links)
+    if options.data == "simple":
+        if options.format != "json":
+            raise BadContent('The data "simple" is JSON only. Use the format "json", or the data "compact" or "full".')
+        # One piece will do: this repeats no text of the form, so it is about as large as the stored answers.
+        answers = {} if event == "deleted" else simple_answers(revision.form, revision.answers, links)
+        return [encode(head | {"Answers": answers})]
+    response = iter(()) if event == "deleted" else document.response(revision, options, links)
+    return json_pieces(head, response) if options.format == "json" else xml_pieces(head, response)

@@ -1,0 +1,48 @@
+"""Builds payloads, and reads them as a receiver would."""
+
+import json
+from functools import cache
+
+from jsonschema import Draft202012Validator
+from lxml import etree
+
+from formrelay.destinations.payload_options import PayloadOptions
+from formrelay.limits import Limits
+from formrelay.payloads.schemas import read_schema
+from formrelay.payloads.sender import build_payload
+
+
+class NamedLinks:
+    def file(self, file_id):
+        return f"https://relay.example/files/{file_id}"
+
+    def report(self):
+        return "https://relay.example/report"
+
+    def report_pdf(self):
+        return "https://relay.example/report.pdf"
+
+
+class OpaqueLinks(NamedLinks):
+    """Links that say nothing of the file, as in the examples."""
+
+    def file(self, file_id):
+        return "https://relay.example/link"
+
+
+def body(revision, event="created", **options):
+    return build_payload(revision, event, PayloadOptions(**options), NamedLinks(), Limits())
+
+
+def payload(revision, event="created", **options):
+    return json.loads(body(revision, event, **options))
+
+
+@cache
+def json_schema(version):
+    return Draft202012Validator(json.loads(read_schema(f"payload-v{version}.json")))
+
+
+@cache
+def xml_schema(version):
+    return etree.XMLSchema(etree.fromstring(read_schema(f"payload-v{version}.xsd")))
