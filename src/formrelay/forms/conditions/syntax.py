@@ -1,0 +1,174 @@
+"""How a condition is written. Nothing here knows a form."""
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from formrelay.errors import BadContent, quoted
+from formrelay.forms.conditions.model import Connective
+from formrelay.limits import Limits
+
+if TYPE_CHECKING:
+    from lark import Lark, Token
+
+# Pasted text brings invisible marks: a byte order mark, a zero-width space, marks of writing direction.
+_SPACE = r"\s\ufeff\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069"
+# Everything but punctuation, because \w lacks the vowel signs of many scripts.
+LETTER = rf"[^{_SPACE}\x00-\x2c\x2e\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f“”„‘’‚]"
+SEGMENT = rf"(?:{LETTER}+|`(?:[^`]|``)*+`)"
+NAME = rf"{SEGMENT}(?:\.{SEGMENT})*"
+KEYWORDS = frozenset({"and", "or", "not", "like", "rlike"})
+
+_END = rf"(?!{LETTER}|\.)"
+_QUOTED = (
+    r'"(?:[^"]|"")*+"',
+    r"'(?:[^']|'')*+'",
+    r"[“”„][^“”]*[“”]",
+    r"[‘’‚](?:[^‘’]|’(?=\w))*[‘’]",
+    # An editor may curl only one of a pair.
+    r'["“”„][^"“”]*["“”]',
+    r"['‘’‚][^'‘’]*['‘’]",
+)
+_GRAMMAR = rf"""
+    ?either: both | either _OR both
+    ?both: negation | both _AND negation
+    ?negation: _NOT negation -> negation | check | _OPEN either _CLOSE
+    check: NAME [COMPARISON (NUMBER | TEXT | _LEFT NAME _RIGHT) | PATTERN TEXT]
+
+    _OR.2: /\|\||[Oo][Rr]{_END}/
+    _AND.2: /&&|[Aa][Nn][Dd]{_END}/
+    _NOT.2: /!(?!=)|[Nn][Oo][Tt]{_END}/
+    PATTERN.2: /[Rr]?[Ll][Ii][Kk][Ee]{_END}/
+    COMPARISON: /==?|<>|!=|<=?|>=?/
+    NUMBER: /[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?{_END}/
+    TEXT: /{"|".join(_QUOTED)}/
+    NAME: /{NAME}/
+    _OPEN: "("
+    _CLOSE: ")"
+    _LEFT: "["
+    _RIGHT: "]"
+    %ignore /[{_SPACE}]+/
+"""
+
+_A_CHECK = "a reference, such as Q3 or a question's key"
+_EXPECTED_AFTER = {
+    "COMPARISON": "a number, text in quotes, or a reference in [brackets]",
+    "PATTERN": "a pattern in quotes",
+    "NAME": "AND, OR, or a comparison such as ==",
+    **dict.fromkeys(("NUMBER", "TEXT", "_RIGHT", "_CLOSE"), "AND or OR"),
+}
+
+Written = list["Token"]
+"""A check as it was written: a name, or a name, an operator and an operand."""
+
+
+class _Steps:
+    """Called by the parser at each reduction, so no tree is built and none has to be walked."""
+
+    def check(self, tokens: list["Token"]) -> list[Written | Connective]:
+        return [tokens]
+
+    def negation(self, operands: list[list[Written | Connective]]) -> list[Written | Connective]:
+        return self._then(operands, "NOT")
+
+    def both(self, operands: list[list[Written | Connective]]) -> list[Written | Connective]:
+        return self._then(operands, "AND")
+
+    def either(self, operands: list[list[Written | Connective]]) -> list[Written | Connective]:
+        return self._then(operands, "OR")
+
+    def _then(self, operands: list[list[Written | Connective]], connective: Connective) -> list[Written | Connective]:
+        steps, *others = operands
+        for other in others:
+            steps.extend(other)
+        steps.append(connective)
+        return steps
+
+
+@cache
+def _parser() -> "Lark":
+    from lark import Lark  # slow to import, and running a saved condition does not need it
+
+    return Lark(_GRAMMAR, start="either", parser="lalr", transformer=_Steps(), maybe_placeholders=False)
+
+
+def refusal(position: int, message: object) -> BadContent:
+    return BadContent(f"The condition, at position {position + 1}: {message}")
+
+
+def span(token: "Token") -> tuple[int, int]:
+    return token.start_pos or 0, token.end_pos or 0
+
+
+def read_steps(text: str, limits: Limits) -> list[Written | Connective]:
+    """The checks and connectives, in postfix order."""
+    limits.check("condition_length", len(text), "The condition's length")
+    if broken := re.search(r"[\ud800-\udfff]", text):
+        raise refusal(broken.start(), "this is not valid Unicode. Write the condition in UTF-8.")
+    if re.fullmatch(f"[{_SPACE}]*", text):
+        return []
+    from lark import UnexpectedInput
+
+    parser = _parser().parse_interactive(text)
+    seen: list[Token] = []
+    opened: list[int] = []
+    negations = 0
+    try:
+        for token in parser.lexer_thread.lex(parser.parser_state):  # type: ignore[no-untyped-call]
+            parser.feed_token(token)
+            seen.append(token)
+            if token.type == "_OPEN":
+                opened.append(span(token)[0])
+            elif token.type == "_CLOSE":
+                opened.pop()
+            negations = negations + 1 if token.type == "_NOT" else 0
+            place = f"The condition's nesting, at position {span(token)[0] + 1},"
+            limits.check("condition_nesting", max(len(opened), negations), place)
+    except UnexpectedInput as error:
+        raise _unexpected(text, error.pos_in_stream or 0, seen) from None
+    try:
+        steps: list[Written | Connective] = parser.feed_eof(seen[-1])  # type: ignore[no-untyped-call]
+    except UnexpectedInput:
+        if opened:
+            raise refusal(opened[-1], 'this "(" is never closed. Add a ")".') from None
+        raise refusal(len(text), f"expected {_expected(seen)}, but the condition ends.") from None
+    return steps
+
+
+def _expected(seen: list["Token"]) -> str:
+    kinds = [token.type for token in seen[-2:]]
+    return '"]"' if kinds == ["_LEFT", "NAME"] else _EXPECTED_AFTER.get(kinds[-1] if kinds else "", _A_CHECK)
+
+
+def _unexpected(text: str, position: int, seen: list["Token"]) -> BadContent:
+    rest = text[position:]
+    if rest[0] in "\"'“”„‘’‚`" and not re.match("|".join((*_QUOTED, SEGMENT)), rest):
+        return refusal(position, f"this {rest[0]} is never closed.")
+    hint = ""
+    if seen and seen[-1].type == "NAME" and re.match(r"(?i)not\s+r?like\b", rest):
+        hint = ' NOT goes before the reference: NOT notes LIKE "a%".'
+    elif seen and seen[-1].type == "NAME" and rest[0] not in "()[]&|!":
+        hint = " A key that is not a plain word goes in `backticks`."
+    return refusal(position, f"expected {_expected(seen)}, but got {quoted(rest.split()[0])}.{hint}")
+
+
+def unquote(written: str) -> str:
+    """Inside straight quotes or backticks, the closing mark is written twice. A backslash is always itself."""
+    mark, inner = written[0], written[1:-1]
+    return inner.replace(mark * 2, mark) if mark in "\"'`" else inner
+
+
+def quote(text: str, mark: str) -> str:
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+class Segment(NamedTuple):
+    """What stands between the dots of a name."""
+
+    word: str
+    backticked: bool
+
+
+def segments(name: str) -> list[Segment]:
+    words = re.findall(SEGMENT, name)
+    return [Segment(unquote(word), True) if word[0] == "`" else Segment(word, False) for word in words]
