@@ -1,0 +1,73 @@
+"""A survey's JSON as a form."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from formrelay.errors import BadContent
+from formrelay.exact_json import expect_object
+from formrelay.forms.model import Form, Question
+from formrelay.limits import Limits
+from formrelay.sources.surveyjs.element import Element
+from formrelay.sources.surveyjs.questions import QuestionReader, inputs
+
+_DEFAULT_LIMITS = Limits()
+
+
+def is_survey(document: Any) -> bool:
+    if not isinstance(document, dict) or "asset_type" in document:
+        return False
+    if "pages" in document and "questions" not in document:
+        return True
+    # Early surveys call their elements "questions", as formrelay's own forms do.
+    own_members = {"key", "name"} if "questions" in document else set()
+    elements = document.get("questions", document.get("elements"))
+    if own_members & document.keys() or not isinstance(elements, list):
+        return False
+    return any(map(_is_element, elements)) if elements else not own_members
+
+
+def _is_element(item: Any) -> bool:
+    return isinstance(item, dict) and "key" not in item and "name" in item and not str(item.get("type")).isupper()
+
+
+def read_survey(document: Any, *, key: str | None, language: str | None, limits: Limits = _DEFAULT_LIMITS) -> Form:
+    members = expect_object(document, "The survey")
+    if key is None:
+        raise BadContent("A SurveyJS survey has no key of its own. Give one, or send it as a file with a name.")
+    survey = Element(members, "The survey", _languages(language, members.get("locale")))
+    pages = [*survey.children("pages"), survey]
+    elements = list(inputs(element for page in pages for element in page.children("elements", "questions")))
+    questions = {question.key: question for question in QuestionReader(survey, limits).level(elements, {})}
+    for value in survey.children("calculatedValues"):
+        if value.flag("includeIntoResult"):
+            questions.setdefault(value.name, Question(value.name, "SINGLE_LINE", value.name))
+    if not questions:
+        raise BadContent('The survey has no question that takes an answer. Add one to its "elements".')
+    taken = set(questions)
+    unique = tuple(_with_unique_keys(question, taken) for question in questions.values())
+    return Form(key, survey.text("title") or key, unique, source="surveyjs")
+
+
+def _languages(asked: str | None, locale: Any) -> tuple[str, ...]:
+    """`default` holds the English text, so it goes before the survey's own locale where English is asked for."""
+    languages: list[str] = []
+    for language in (asked, locale, "en"):
+        if isinstance(language, str):
+            root = language.lower().partition("-")[0]
+            languages += [language.lower(), root, *(["default"] if root == "en" else [])]
+    if "en" not in (str(asked).lower()[:2], str(locale).lower()[:2]):
+        languages.insert(-3, "default")
+    return tuple(languages)
+
+
+def _with_unique_keys(question: Question, taken: set[str]) -> Question:
+    """A name need only be unique in its own repeat, but a key in the whole form."""
+    inner = []
+    for each in question.questions:
+        key = each.key
+        while key in taken:
+            key = f"{question.key}/{key}"
+        taken.add(key)
+        inner.append(_with_unique_keys(replace(each, key=key, path=each.path or each.key), taken))
+    return replace(question, questions=tuple(inner))
