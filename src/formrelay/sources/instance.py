@@ -1,0 +1,104 @@
+"""An XML instance: one filled-in XForm, as ODK Collect, KoboCollect and Enketo send it."""
+
+import mimetypes
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+
+from formrelay.clock import parse_moment
+from formrelay.errors import BadContent
+from formrelay.forms.answers import File
+from formrelay.forms.model import Form
+from formrelay.forms.uploads import Upload
+from formrelay.limits import Limits
+from formrelay.sources.matching import Node, match_answers, sent_digest
+from formrelay.sources.question_keys import name_in
+from formrelay.sources.record import Record
+from formrelay.sources.xml_input import Element, child, form_id, local_name, parse_xml
+
+INCOMPLETE = "*isIncomplete*"  # the part that marks a piece of a submission as not the last
+_TEMPLATE = "{http://openrosa.org/javarosa}template"
+
+
+class Instance(Struct, frozen=True):
+    form_key: str | None
+    version: str | None
+    submitted_at: int | None  # only an export from another server says when
+    nodes: Sequence[Node]
+
+
+def parse_instance(data: bytes, limits: Limits) -> Instance:
+    limits.check("answers_bytes", len(data), "The XML instance")
+    root = parse_xml(data, limits)
+    if local_name(root) == "html" and child(root, "head") is not None:
+        raise BadContent("This XML is a blank form or a web page, not a filled-in instance. Send the saved answers.")
+    submitted_at = None
+    with suppress(BadContent):
+        submitted_at = parse_moment(root.get("submissionDate", ""), "submissionDate")
+    nodes = _nodes(root, "", "")
+    # Kobo's forms carry the version that its assets go by as a value.
+    version = _text_at(nodes, "__version__") or root.get("version", "").strip() or None
+    return Instance(form_id(root), version, submitted_at, nodes)
+
+
+def read_instance(instance: Instance, form: Form, parts: Sequence[Upload], device_id: str | None) -> Record:
+    parts = [part for part in parts if part.name != INCOMPLETE]
+    by_name = {_base_name(part.name): part for part in parts} | {part.name: part for part in parts}
+    named: dict[str, Upload] = {}
+
+    def find_file(node: Node) -> File:
+        name = node.text.strip()
+        upload = by_name.get(name) or by_name.get(_base_name(name))
+        if upload is None:
+            return File(name=name, type=mimetypes.guess_type(name)[0], size=None)
+        named[upload.id] = upload
+        return {**upload.as_answer(), "name": name}
+
+    nodes = instance.nodes
+    answers = match_answers(form, nodes, find_file)
+    instance_id = _text_at(nodes, "meta/instanceID")
+    held = {(upload.name, upload.digest) for upload in named.values()}
+    return Record(
+        answers=answers,
+        uploads=tuple(named.values()),
+        key=instance_id,
+        instance_id=instance_id,
+        deprecated_id=_text_at(nodes, "meta/deprecatedID"),
+        by=_text_at(nodes, "username", "meta/username", "meta/userID")
+        or device_id
+        or _text_at(nodes, "deviceid", "meta/deviceID"),
+        submitted_at=instance.submitted_at,
+        unnamed_files=tuple(part for part in parts if (part.name, part.digest) not in held),
+        sent_digest=sent_digest(nodes),
+    )
+
+
+def _nodes(parent: Element, path: str, place: str) -> list[Node]:
+    nodes = []
+    seen: Counter[str] = Counter()
+    for element in parent:
+        # A repeat's template is no entry, unless a tool has filled it in without taking the mark off.
+        if _TEMPLATE in element.attrib and not "".join(element.itertext()).strip():
+            continue
+        name = local_name(element)
+        seen[name] += 1
+        here = place + name + (f"[{seen[name]}]" if seen[name] > 1 else "")
+        text = (element.text or "") + "".join(inner.tail or "" for inner in element)
+        nodes.append(Node(path + name, here, text, _nodes(element, f"{path}{name}/", f"{here}/")))
+    return nodes
+
+
+def _text_at(nodes: Sequence[Node], *paths: str) -> str | None:
+    """The first value at one of `paths`."""
+    for node in nodes:
+        if node.path in paths and node.text.strip():
+            return node.text.strip()
+        if node.children and (text := _text_at(node.children, *paths)):
+            return text
+    return None
+
+
+def _base_name(name: str) -> str:
+    return name_in(name.replace("\\", "/"))

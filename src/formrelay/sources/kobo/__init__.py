@@ -1,0 +1,15 @@
+"""KoboToolbox: its assets, which are forms, and its records."""
+
+from formrelay.sources.kobo.asset import VALIDATION_STATUS, is_asset, read_asset
+from formrelay.sources.kobo.records import Page, is_page, kobo_version, read_kobo_record, read_page
+
+__all__ = [
+    "VALIDATION_STATUS",
+    "Page",
+    "is_asset",
+    "is_page",
+    "kobo_version",
+    "read_asset",
+    "read_kobo_record",
+    "read_page",
+]

@@ -1,0 +1,54 @@
+"""An asset's content is an XLSForm in Kobo's own spelling. This spells it as sheets again."""
+
+from typing import Any
+
+from formrelay.exact_json import expect_list, expect_object
+from formrelay.sources.xforms.choice_files import Row
+
+_NAMES = ("$autoname", "$autovalue")  # what Kobo deploys a question or a choice as; `name` may be missing
+_IN_TYPE = ("select_from_list_name", "file", "_or_other")
+
+
+def languages_of(content: dict[str, Any]) -> list[str | None]:
+    """The default one comes first. None stands for texts in no named language."""
+    listed = expect_list(content.get("translations") or [None], "content.translations")
+    return [str(language) if language else None for language in listed]
+
+
+def heading(column: str, language: str | None) -> str:
+    return column if language is None else f"{column}::{language}"
+
+
+def rows_of(content: dict[str, Any], sheet: str) -> list[Row]:
+    languages = languages_of(content)
+    rows = expect_list(content.get(sheet) or [], f"content.{sheet}")
+    return [_row(expect_object(row, f"content.{sheet}[{index}]"), languages) for index, row in enumerate(rows)]
+
+
+def settings_of(content: dict[str, Any]) -> Row:
+    settings = content.get("settings") or {}
+    return _row(expect_object(settings[0] if isinstance(settings, list) else settings, "content.settings"), [None])
+
+
+def _row(members: dict[str, Any], languages: list[str | None]) -> Row:
+    row: Row = {}
+    for column, value in members.items():
+        if column.startswith("$") or column in ("tags", *_IN_TYPE):
+            continue
+        if isinstance(value, list):
+            row |= {heading(column, language): _text(each) for language, each in zip(languages, value, strict=False)}
+        else:
+            row[column] = _text(value)
+    for column in _NAMES:
+        if name := _text(members.get(column)):
+            row["name"] = name
+    if source := _text(members.get("select_from_list_name") or members.get("file")):
+        other = members.get("_or_other") is True or row.get("type", "").endswith("_or_other")
+        row["type"] = f"{row.get('type', '').removesuffix('_or_other')} {source}{' or_other' * other}"
+    return {column: text for column, text in row.items() if text}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return value.strip() if isinstance(value, str) else ""
