@@ -52,13 +52,11 @@ def read_survey(document: Any, *, key: str | None, language: str | None, limits:
 def _languages(asked: str | None, locale: Any) -> tuple[str, ...]:
     """`default` holds the English text, so it goes before the survey's own locale where English is asked for."""
     languages: list[str] = []
-    for language in (asked, locale, "en"):
+    for language in (asked, locale):
         if isinstance(language, str):
             root = language.lower().partition("-")[0]
             languages += [language.lower(), root, *(["default"] if root == "en" else [])]
-    if "en" not in (str(asked).lower()[:2], str(locale).lower()[:2]):
-        languages.insert(-3, "default")
-    return tuple(languages)
+    return (*languages, "default", "en")
 
 
 def _with_unique_keys(question: Question, taken: set[str]) -> Question:

@@ -11,7 +11,7 @@ from formrelay.limits import Limits
 from formrelay.sources.tables.delimited import Delimited, marked_encoding
 from formrelay.sources.tables.header import Header, Recognise, Row, find_header
 from formrelay.sources.tables.names import unspaced
-from formrelay.sources.tables.workbook import XLS_START, ZIP_START, Workbook
+from formrelay.sources.tables.workbook import Workbook, is_workbook
 
 _ROWS_SEARCHED = 50
 _CODE_FENCE = re.compile(r"```\w*")
@@ -30,14 +30,14 @@ class Table(NamedTuple):
 
 def is_table(data: bytes) -> bool:
     """Whether a file is a workbook, or text that is neither XML nor JSON."""
-    if data.startswith((ZIP_START, XLS_START)):
+    if is_workbook(data):
         return True
     start = data[:4096].decode(marked_encoding(data) or "utf-8", "replace").replace("\0", "")
     return bool(start.strip()) and not _JSON_OR_XML.match(start)
 
 
 def open_table(data: bytes, recognise: Recognise, encoding: str | None, limits: Limits) -> Table:
-    if data.startswith((ZIP_START, XLS_START)):
+    if is_workbook(data):
         header, rows = _in_workbook(Workbook(data, limits), recognise)
     elif data.strip() and not is_table(data):
         raise BadContent("The file holds no table: it looks like JSON or XML. Give a CSV or xlsx file.")

@@ -10,10 +10,13 @@ from typing import Any
 from formrelay.errors import BadContent, FormrelayError
 from formrelay.limits import Limits
 from formrelay.sources.tables.display import displayed
-from formrelay.sources.workbook_size import check_unpacked_size
+from formrelay.sources.workbook_size import ZIP_SIGNATURE, check_unpacked_size
 
-ZIP_START = b"PK\x03\x04"
-XLS_START = b"\xd0\xcf\x11\xe0"
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+
+
+def is_workbook(data: bytes) -> bool:
+    return data.startswith((ZIP_SIGNATURE, _XLS_SIGNATURE))
 
 
 @contextmanager
@@ -28,7 +31,7 @@ def _reading() -> Iterator[None]:
 
 class Workbook:
     def __init__(self, data: bytes, limits: Limits) -> None:
-        if data.startswith(XLS_START):
+        if data.startswith(_XLS_SIGNATURE):
             raise BadContent("The file is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
         self._data = data
         with _reading():
