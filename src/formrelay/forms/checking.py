@@ -2,14 +2,17 @@
 
 import base64
 import mimetypes
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Context, Decimal
 from functools import reduce
-from typing import Any
+from itertools import chain
+from typing import Any, TypeVar
 
 from formrelay.errors import BadContent, quoted, suggestion
 from formrelay.exact_json import expect_bool, expect_list, expect_object, expect_text, optional_text
 from formrelay.forms.answers import Answers, Choice, File, LookedUp, choice_key, each_answer, files_in, in_form_order
+from formrelay.forms.fields import undeclared_column
 from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, BoxInput, Column, Form, Question
 from formrelay.forms.uploads import Upload
 from formrelay.forms.values import EXPECTED, as_decimal, fits
@@ -17,6 +20,8 @@ from formrelay.forms.values import EXPECTED, as_decimal, fits
 FindObject = Callable[[Question, str], LookedUp | None]
 """Gives the object with an id from a lookup question's data model, with all its columns."""
 
+_Copy = TypeVar("_Copy")
+_HANDLES = {"FILE_UPLOAD": "name", "LOOKUP": "id", "MULTIPLE_LOOKUP": "id"}
 _SUMS = Context(prec=200, traps=[])
 
 
@@ -41,12 +46,21 @@ class AnswerChecker:
         for question, value in each_answer(form, self._before):
             self._stored.setdefault(question.key, []).append(value)
         self._stored_texts: dict[str, set[str]] = {}
+        self._stored_lists: dict[str, set[tuple[str, ...]]] = {}
+        # Files by question and name, and looked-up objects by question and id, each in reading order.
+        self._copies: dict[tuple[str, str], deque[Any]] = {}
+        for key, values in self._stored.items():
+            if handle := _HANDLES.get(form.by_key[key].type):
+                for value in values:
+                    for copy in value if isinstance(value, list) else [value]:
+                        self._copies.setdefault((key, copy[handle]), deque()).append(copy)
 
     def check(self, given: Any, *, completed: bool, was_completed: bool = False) -> Answers:
         """All the answers, after those in `given` have replaced the stored ones."""
         given = expect_object(given, "answers")
-        kept = {key: value for key, value in self._before.items() if key not in given}
-        answers = self._level(self._form, given, "answers")
+        kept = {key: value for key, value in self._before.items() if given.get(key, value) == value}
+        changed = {key: value for key, value in given.items() if key not in kept}
+        answers = self._level(self._form, changed, "answers")
         if kept:
             merged = kept | answers
             answers = {key: merged[key] for key in in_form_order(merged, self._form.question_positions)}
@@ -150,8 +164,11 @@ class AnswerChecker:
         return {key: typed}
 
     def _pick_one(self, question: Question, holder: Question | Column, value: Any, place: str) -> Any:
-        if self._stored and isinstance(value, list) and all(self._was_stored(question, text) for text in _texts(value)):
-            return self._pick_many(question, holder, value, place)
+        if isinstance(value, list):
+            if question.key not in self._stored_lists:
+                self._stored_lists[question.key] = set(_lists(self._stored.get(question.key, ())))
+            if tuple(_texts(value)) in self._stored_lists[question.key]:
+                return self._pick_many(question, holder, value, place)
         return self._choice(question, holder, value, place)
 
     def _pick_many(self, question: Question, holder: Question | Column, value: Any, place: str) -> list[Choice]:
@@ -194,7 +211,7 @@ class AnswerChecker:
 
     def _cell(self, question: Question, key: str, value: Any, place: str) -> Any:
         position = question.column_positions.get(key)
-        column = Column(key, key) if position is None else question.columns[position]
+        column = undeclared_column(key, value) if position is None else question.columns[position]
         match column.input:
             case "checkbox":
                 untidy = isinstance(value, str) and self._was_stored(question, value)
@@ -207,10 +224,9 @@ class AnswerChecker:
 
     def _object(self, question: Question, value: Any, place: str) -> LookedUp:
         wanted = expect_text(value, place)
-        for stored in self._stored.get(question.key, ()):
-            copies: list[LookedUp] = stored if isinstance(stored, list) else [stored]
-            if copy := next((each for each in copies if each["id"] == wanted), None):
-                return copy
+        if copies := self._copies.get((question.key, wanted)):
+            copy: LookedUp = _take_turn(copies, copies[0])
+            return copy
         found = self._find_object(question, wanted)
         if found is None:
             raise BadContent(f"{place}: the data model {quoted(question.model or '')} has no id {quoted(wanted)}.")
@@ -218,18 +234,32 @@ class AnswerChecker:
         return LookedUp(id=found["id"], name=found["name"], values={key: found["values"][key] for key in columns})
 
     def _file(self, question: Question, value: Any, place: str) -> File:
-        stored: list[File] = [file for files in self._stored.get(question.key, ()) for file in files]
         if isinstance(value, str) and value in self._parts:
             upload = self._parts[value][0]
         elif isinstance(value, dict) and "base64" in value:
             upload = _inline_upload(value, place)
         else:
-            return _stored_file(stored, value, place)
+            return self._stored_file(question, value, place)
+        stored: Iterable[File] = self._copies.get((question.key, upload.name), ())
         for file in stored:
-            if (file["name"], file["type"], file.get("digest")) == (upload.name, upload.type, upload.digest):
+            if (file["type"], file.get("digest")) == (upload.type, upload.digest):
                 return file
         self.uploads[upload.id] = upload
         return upload.as_answer()
+
+    def _stored_file(self, question: Question, value: Any, place: str) -> File:
+        """A file that an edit keeps: named, or as the API shows it. Link and size tell files of one name apart."""
+        shown = value if isinstance(value, dict) else {"name": expect_text(value, place)}
+        name, url, size = str(shown.get("name")), str(shown.get("url")), str(shown.get("size"))
+        named: deque[File] | None = self._copies.get((question.key, name))
+        if not named:
+            raise BadContent(
+                f"{place}: the file {quoted(name)} did not come. Send it as a part of a multipart request, "
+                'or as {"name": …, "type": …, "base64": …}.'
+            )
+        linked = (file for file in named if file.get("url") == url or ("id" in file and file["id"] in url))
+        sized = (file for file in named if str(file["size"]) == size)
+        return _take_turn(named, next(chain(linked, sized, named)))
 
 
 def _inline_upload(value: dict[str, Any], place: str) -> Upload:
@@ -245,17 +275,11 @@ def _inline_upload(value: dict[str, Any], place: str) -> Upload:
     return Upload.of(name, content_type or "application/octet-stream", content)
 
 
-def _stored_file(stored: list[File], value: Any, place: str) -> File:
-    """A file that an edit keeps: named, or given as the API shows it. Its link tells files of one name apart."""
-    shown = value if isinstance(value, dict) else {"name": expect_text(value, place)}
-    name, url = str(shown.get("name")), str(shown.get("url"))
-    named = [file for file in stored if file["name"] == name]
-    if not named:
-        raise BadContent(
-            f"{place}: the file {quoted(name)} did not come. Send it as a part of a multipart request, "
-            'or as {"name": …, "type": …, "base64": …}.'
-        )
-    return next((file for file in named if file.get("url") == url or ("id" in file and file["id"] in url)), named[0])
+def _take_turn(copies: deque[_Copy], copy: _Copy) -> _Copy:
+    """Send a copy to the back, so that an edit that names several alike gets each in its old place."""
+    copies.remove(copy)
+    copies.append(copy)
+    return copy
 
 
 def _is_blank(value: Any) -> bool:
@@ -283,3 +307,12 @@ def _texts(value: Any) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from _texts(item)
+
+
+def _lists(values: Iterable[Any]) -> Iterator[tuple[str, ...]]:
+    """The texts of each list of choices, in a question's answers or their cells."""
+    for value in values:
+        if isinstance(value, list):
+            yield tuple(_texts(value))
+        elif isinstance(value, dict):
+            yield from _lists(value.values())

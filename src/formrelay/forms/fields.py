@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from formrelay.forms.answers import Answers, Choice, File, LookedUp, choice_key, in_form_order
-from formrelay.forms.model import Column, Form, Option, Question
+from formrelay.forms.model import CellInput, Column, Form, Option, Question
 
 _Part = TypeVar("_Part", Option, Column)
 
@@ -126,11 +126,19 @@ def _boxes(question: Question, value: Any, full: bool) -> Iterator[Field]:
         yield Field(option.input.upper(), option, text, _weight(option, text))
 
 
+def undeclared_column(key: str, cell: Any) -> Column:
+    """A matrix column that field data has and the form lacks. What its cell holds tells its kind."""
+    kinds: dict[type, CellInput] = {bool: "checkbox", dict: "dropdown", list: "listbox"}
+    return Column(key, key, input=kinds.get(type(cell), "text"))
+
+
 def _cells(question: Question, value: Any, full: bool) -> Iterator[Field]:
     for row, cells in _options(question, value, full):
         for column, cell in _columns(question, cells, full):
+            if column.key not in question.column_positions:
+                column = undeclared_column(column.key, cell)
             kind = column.input.upper()
-            if column.options:
+            if column.input in ("dropdown", "listbox"):
                 for option, text, typed in _selections(column, cell, full):
                     yield Field(kind, row, text, _weight(option, text), column, option, typed)
             else:

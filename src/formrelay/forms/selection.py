@@ -28,10 +28,10 @@ def _questions(questions: tuple[Question, ...], keys: frozenset[str]) -> tuple[Q
 
 
 def _answers(level: Form | Question, answers: Answers, keys: frozenset[str]) -> Answers:
-    return {
-        question.key: answers[question.key]
-        if question.key in keys
-        else [_answers(question, entry, keys) for entry in answers[question.key]]
-        for question in level.questions
-        if question.key in answers
-    }
+    kept = {}
+    for key, value in answers.items():
+        if key in keys:
+            kept[key] = value
+        elif (position := level.question_positions.get(key)) is not None:
+            kept[key] = [_answers(level.questions[position], entry, keys) for entry in value]
+    return kept
