@@ -5,11 +5,14 @@ from functools import cache
 
 from jsonschema import Draft202012Validator
 from lxml import etree
+from msgspec.structs import replace
 
 from formrelay.destinations.payload_options import PayloadOptions
+from formrelay.forms.label import bind_label
 from formrelay.limits import Limits
 from formrelay.payloads.schemas import read_schema
 from formrelay.payloads.sender import build_payload
+from tests.support.example import example_revision
 
 
 class NamedLinks:
@@ -28,6 +31,17 @@ class OpaqueLinks(NamedLinks):
 
     def file(self, file_id):
         return "https://relay.example/link"
+
+
+@cache
+def _labelled_example():
+    revision = example_revision()
+    return replace(revision, form=bind_label(revision.form, None))
+
+
+def example(**changes):
+    """The example submission, with its label, and with the same file id each time."""
+    return replace(_labelled_example(), **changes)
 
 
 def body(revision, event="created", **options):

@@ -6,8 +6,7 @@ from lxml import etree
 from formrelay.destinations.payload_options import PayloadOptions
 from formrelay.limits import Limits
 from formrelay.payloads.sender import build_payload
-from tests.payloads.reading import OpaqueLinks, json_schema, xml_schema
-from tests.support.example import example_revision
+from tests.payloads.reading import OpaqueLinks, example, json_schema, xml_schema
 from tests.support.samples import EXAMPLES
 
 every_example = pytest.mark.parametrize("path", sorted((EXAMPLES / "payloads").iterdir()), ids=lambda path: path.name)
@@ -28,7 +27,7 @@ def exactly(data, kind):
 def test_the_example_submission_gives_the_example_payload(path):
     data, version = path.stem.split("-v")
     options = PayloadOptions(format=path.suffix[1:], data=data, version=int(version))
-    built = build_payload(example_revision(), "created", options, OpaqueLinks(), Limits())
+    built = build_payload(example(), "created", options, OpaqueLinks(), Limits())
     assert exactly(built, options.format) == exactly(path.read_bytes(), options.format)
 
 

@@ -49,7 +49,7 @@ def response(revision: Revision, options: PayloadOptions, links: Links) -> Respo
 
 def _question(item: Item) -> Members:
     question = item.question
-    members = {
+    members: Members = {
         "QuestionID": question.id,
         "QuestionType": question.type,
         "CustomQuestionID": question.key,
