@@ -1,0 +1,34 @@
+"""The report by respondent as one HTML page that needs nothing but its own photos."""
+
+import base64
+import hashlib
+from collections.abc import Callable
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from formrelay.forms.answers import Revision
+from formrelay.reports.outline import outline
+
+_STYLE = files("formrelay.reports").joinpath("templates/report.css").read_text("utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+
+REPORT_CSP = (
+    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+
+_templates = Environment(
+    loader=PackageLoader("formrelay.reports"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def report_page(revision: Revision, file_url: Callable[[str], str]) -> str:
+    """Serve it under `REPORT_CSP`. `file_url` gives the address, on the same origin, of a stored file's id."""
+    template = _templates.get_template("report.html")
+    return template.render(report=outline(revision), file_url=file_url, style=Markup(_STYLE))
