@@ -25,6 +25,7 @@ def paths(answers, full):
         ({"priorities": ["roof", "paint"]}, [("RANK", "2", None), ("RANK", "1", None)]),
         ({"upkeep": {"walls": "good", "roof": "fair"}}, [("RADIO", "Fair", "2"), ("RADIO", "Good", "3")]),
         ({"readings": {"serviced": "soon"}}, [("DATE", "soon", None)]),
+        ({"hours": {"rest": "1"}}, [("NUMBER", "1", None)]),
         ({"rooms": {"store": {"floor": "earth"}}}, [("DROPDOWN", "Earth", "0")]),
         ({"rooms": {"store": {"locked": True}}}, [("CHECKBOX", "Locked", None)]),
         ({"rooms": {"attic": {"new": ["a"]}}}, [("LISTBOX", "a", None)]),

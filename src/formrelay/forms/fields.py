@@ -123,7 +123,8 @@ def _boxes(question: Question, value: Any, full: bool) -> Iterator[Field]:
         yield Field(question.input.upper(), None, value)
         return
     for option, text in _options(question, value, full):
-        yield Field(option.input.upper(), option, text, _weight(option, text))
+        kind = "NUMBER" if question.type == "NUMERIC_ALLOCATION" else option.input.upper()  # an undeclared box too
+        yield Field(kind, option, text, _weight(option, text))
 
 
 def undeclared_column(key: str, cell: Any) -> Column:
