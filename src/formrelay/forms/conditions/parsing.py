@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from formrelay.errors import BadContent, quoted, suggestion
 from formrelay.forms.conditions.comparing import TEMPORAL, read_moment
 from formrelay.forms.conditions.domains import Domains
-from formrelay.forms.conditions.model import Check, Condition, Connective, Mention, Number, Text
+from formrelay.forms.conditions.model import COMPLETED, Check, Condition, Connective, Mention, Number, Text
 from formrelay.forms.conditions.names import Names
 from formrelay.forms.conditions.syntax import Written, read_steps, refusal, span, unquote
-from formrelay.forms.conditions.text import pattern_size
+from formrelay.forms.conditions.text import regular_size
 from formrelay.forms.model import Form, Reference
 from formrelay.forms.values import EXPECTED, as_decimal
 from formrelay.limits import Limits
@@ -104,10 +104,12 @@ class _Binder:
     def _text(self, name: str, reference: Reference, operator: str, token: "Token") -> Text:
         text = unquote(token)
         if operator in ("LIKE", "RLIKE"):
-            self._pattern_size += pattern_size(operator, text)
+            self._pattern_size += regular_size(text) if operator == "RLIKE" else 0
             if self._pattern_size > _MOST_PATTERN_SIZE:
                 raise BadContent("the patterns are too large to run. Use fewer, or smaller counts in {braces}.")
             return Text(text, *span(token))
+        if reference == COMPLETED and text.strip() not in ("0", "1"):
+            raise BadContent(f"Completed is 1 or 0, and never {quoted(text)}.")
         kinds = self._temporal_kinds(reference)
         if kinds and all(read_moment(text, kind) is None for kind in kinds):
             raise _no_moment(name, kinds[0], quoted(text))

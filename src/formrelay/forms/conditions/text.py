@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +12,9 @@ from formrelay.errors import BadContent, quoted
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 # Normalising takes quadratic time in a run of combining marks, so a run that no language has is cut up.
 _RUN_OF_MARKS = re.compile(r"([^\w\x00-\x7f]{64})")
-_WILDCARDS = {"%": ".*", "_": "."}
+# RE2 joins neighbouring ranges such as .{0,1000} into one, and compiles that in quadratic time.
+_RANGE = re.compile(r"\{[0-9]+,([0-9]{1,4})\}")
+_MOST_IN_RANGES = 5000
 
 
 def fold(text: str) -> str:
@@ -28,21 +29,42 @@ def _tidy(text: str) -> str:
 
 def fits_pattern(operator: str, pattern: str, text: str) -> bool:
     if operator == "RLIKE":
-        return _regular(pattern).search(_utf8(text)) is not None
-    folded = fold(text)
-    if _like(pattern, fold).fullmatch(_utf8(folded)):
+        return _regular(pattern).search(text.encode(errors="replace")) is not None
+    if _fits_pieces(_like_pieces(pattern, folded=True), fold(text)):
         return True
     # Folding makes "ss" of "ß", which is still one character for "_".
-    return "_" in pattern and not text.isascii() and bool(_like(pattern, _tidy).fullmatch(_utf8(_tidy(text))))
+    return "_" in pattern and not text.isascii() and _fits_pieces(_like_pieces(pattern, folded=False), _tidy(text))
 
 
-def pattern_size(operator: str, pattern: str) -> int:
-    """The number of instructions that a pattern compiles to. A bad one is refused."""
+def _fits_pieces(pieces: list[re.Pattern[str]], text: str) -> bool:
+    """Each piece has a fixed length, so its first place is always its best and nothing is tried twice."""
+    position = 0
+    for index, piece in enumerate(pieces):
+        found = piece.search(text, position) if index else piece.match(text)
+        if found is None:
+            return False
+        position = found.end()
+    return True
+
+
+@lru_cache(maxsize=1024)
+def _like_pieces(pattern: str, *, folded: bool) -> list[re.Pattern[str]]:
+    """What stands between the percent signs."""
+    pieces = re.split("%+", fold(pattern) if folded else _tidy(pattern))
+    sources = [re.sub("_+", lambda run: f".{{{len(run[0])}}}", re.escape(piece)) for piece in pieces]
+    sources[-1] = sources[-1] + r"\Z" if sources[-1] or len(sources) == 1 else ""
+    return [re.compile(source, re.DOTALL if folded else re.DOTALL | re.IGNORECASE) for source in sources]
+
+
+def regular_size(pattern: str) -> int:
+    """The number of instructions that a regular expression compiles to. A bad one is refused."""
+    if sum(map(int, _RANGE.findall(pattern))) > _MOST_IN_RANGES:
+        raise BadContent(f"the pattern is too large: its {{ranges}} add up to over {_MOST_IN_RANGES:,}. Use * or +.")
     try:
-        return int((_regular(pattern) if operator == "RLIKE" else _like(pattern, fold)).programsize)
+        return int(_regular(pattern).programsize)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace").partition(":")[0]
-        raise BadContent(f"the pattern {quoted(pattern)} is not valid in RE2's syntax: {reason}.") from None
+        raise BadContent(f"RE2 cannot use the pattern {quoted(pattern)}: {reason}.") from None
 
 
 @lru_cache(maxsize=1024)
@@ -50,14 +72,4 @@ def _regular(pattern: str) -> Any:
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True
-    return re2.compile(_utf8(pattern), options)
-
-
-@lru_cache(maxsize=1024)
-def _like(pattern: str, prepare: Callable[[str], str]) -> Any:
-    characters = re.sub("%+", "%", prepare(pattern))
-    return _regular("(?is)" + "".join(_WILDCARDS.get(each) or f"\\x{{{ord(each):x}}}" for each in characters))
-
-
-def _utf8(text: str) -> bytes:
-    return text.encode(errors="replace")
+    return re2.compile(pattern.encode(), options)
