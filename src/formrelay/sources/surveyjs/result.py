@@ -62,7 +62,7 @@ class _ResultReader:
             return _choices(question, question, name, value, undeclared)
         match question.type:
             case "RANKING":
-                return list(dict.fromkeys(choice_key(_choice(question, each, False)) for each in _listed(value)))
+                return list(dict.fromkeys(_key(each, question.option_positions) for each in _listed(value)))
             case "RATE_SCALE" if question.options or isinstance(value, dict):
                 return _scale(question, value)
             case "RATE_SCALE":
@@ -160,8 +160,7 @@ def _choices(question: Question, holder: Question | Column, name: str, value: An
     positions = holder.option_positions
     chosen: dict[str, Choice] = {}
     for item in _listed(value):
-        in_place = (question.path or "").endswith(TYPED_IN_PLACE) and OTHER not in chosen
-        choice = _choice(holder, item, in_place)
+        choice = _choice(holder, item, (question.path or "").endswith(TYPED_IN_PLACE))
         if chosen.setdefault(choice_key(choice), choice) != choice:
             chosen[as_text(item)] = as_text(item)
     takes_text = (key for key in chosen if key in positions and holder.options[positions[key]].other)
@@ -179,8 +178,10 @@ def _choice(holder: Question | Column, item: Any, typed_in_place: bool) -> Choic
     if isinstance(item, dict):
         # A choice with a comment is {"value": …, "comment": …}; `valuePropertyName` renames the first member.
         values = [value for name, value in _filled(item).items() if name != "comment"]
-        if len(values) == 1 and (key := _key(values[0], positions)) in positions:
-            return key if is_empty(item.get("comment")) else {key: as_text(item["comment"])}
+        if len(values) == 1 and not is_empty(item.get("comment")):
+            return {_key(values[0], positions): as_text(item["comment"])}
+        if len(values) == 1:
+            item, typed_in_place = values[0], True  # in this shape SurveyJS never puts the text in a comment
     key = _key(item, positions)
     return {OTHER: key} if typed_in_place and key not in positions and OTHER in positions else key
 

@@ -1,5 +1,6 @@
 """Tells the header from the titles and notes above it."""
 
+import re
 from collections.abc import Callable, Sequence
 from statistics import median_high
 from typing import NamedTuple
@@ -11,6 +12,7 @@ Recognise = Callable[[str], int]
 """How strongly a cell suggests that its row is the header. `SURE` in one row settles it."""
 
 SURE = 2
+_YEAR = re.compile(r"\b(19|20)[0-9]{2}\b")
 
 
 class Header(NamedTuple):
@@ -52,9 +54,15 @@ def _is_title(rows: Sequence[Row]) -> bool:
     if width == 1:
         return usual_width > 1 or (next_number > number + 1 and " " in first)
     gap = next((at for at in range(1, len(rows)) if rows[at][0] > rows[at - 1][0] + 1), None)
-    if gap is not None and max(_width(above) for _, above in rows[:gap]) < _width(rows[gap][1]):
-        return _is_words(rows[gap][1])
-    return width < _width(next_cells) >= usual_width > width and len(rows) > 2 and _is_words(next_cells)
+    if gap is not None:
+        widest, below = max(_width(above) for _, above in rows[:gap]), rows[gap][1]
+        if widest < _width(below):
+            return _is_words(below)
+        if widest == _width(below) and _YEAR.search(" ".join(cells)) and not re.search(r"\d", "".join(below)):
+            return True
+    lacks_one_heading = len(cells) == len(next_cells) == width + 1
+    is_narrow = width < usual_width <= _width(next_cells) and not lacks_one_heading
+    return is_narrow and len(rows) > 2 and _is_words(next_cells)
 
 
 def _is_words(cells: list[str]) -> bool:

@@ -70,7 +70,7 @@ class Headings:
     def _in_question(self, question: Question, heading: str, path: tuple[str | int, ...]) -> Target | None:
         if question.type != "MATRIX":
             option = self._part(question.options, heading)
-            return option and Target((*path, option.key), question, option)
+            return Target((*path, option.key), question, option) if option else None
         for name, rest in _splits(heading):
             if (row := self._part(question.options, name)) and (column := self._part(question.columns, rest)):
                 return Target((*path, row.key, column.key), question, row, column)
