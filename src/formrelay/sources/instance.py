@@ -37,10 +37,7 @@ def parse_instance(data: bytes, limits: Limits) -> Instance:
     submitted_at = None
     with suppress(BadContent):
         submitted_at = parse_moment(root.get("submissionDate", ""), "submissionDate")
-    nodes = _nodes(root, "", "")
-    # Kobo's forms carry the version that its assets go by as a value.
-    version = _text_at(nodes, "__version__") or root.get("version", "").strip() or None
-    return Instance(form_id(root), version, submitted_at, nodes)
+    return Instance(form_id(root), root.get("version", "").strip() or None, submitted_at, _nodes(root, "", ""))
 
 
 def read_instance(instance: Instance, form: Form, parts: Sequence[Upload], device_id: str | None) -> Record:
@@ -66,9 +63,11 @@ def read_instance(instance: Instance, form: Form, parts: Sequence[Upload], devic
         key=instance_id,
         instance_id=instance_id,
         deprecated_id=_text_at(nodes, "meta/deprecatedID"),
-        by=_text_at(nodes, "username", "meta/username", "meta/userID")
+        by=_text_of(answers.get("username"))
+        or _text_at(nodes, "meta/username", "meta/userID")
         or device_id
-        or _text_at(nodes, "deviceid", "meta/deviceID"),
+        or _text_of(answers.get("deviceid"))
+        or _text_at(nodes, "meta/deviceID"),
         submitted_at=instance.submitted_at,
         unnamed_files=tuple(part for part in parts if (part.name, part.digest) not in held),
         sent_digest=sent_digest(nodes),
@@ -98,6 +97,10 @@ def _text_at(nodes: Sequence[Node], *paths: str) -> str | None:
         if node.children and (text := _text_at(node.children, *paths)):
             return text
     return None
+
+
+def _text_of(answer: object) -> str | None:
+    return answer.strip() if isinstance(answer, str) else None
 
 
 def _base_name(name: str) -> str:

@@ -37,10 +37,17 @@ def read_sheets(data: bytes, limits: Limits) -> Sheets:
         with warnings.catch_warnings(action="ignore"):  # of styles and other things that a form does not use
             sheets: Sheets = (xlsx_to_dict if data.startswith(ZIP_SIGNATURE) else xls_to_dict)(data)
     except Exception as error:  # the readers under pyxform raise whatever a damaged file makes them meet
+        if str(error).startswith("Duplicate column header"):
+            raise BadContent(f"The XLSForm is broken. Row 1 of a sheet has this fault: {error}. Keep one.") from None
         raise BadContent(f"The file cannot be read as an Excel workbook: {error}. Save the form as .xlsx.") from None
     if "survey" not in sheets:
         found = ", ".join(f'"{name}"' for name in sheets["sheet_names"][:20])
         raise BadContent(f'The workbook is no XLSForm: it has no sheet called "survey", only {found}.')
+    if not any(heading.lower() in ("type", "command") for row in sheets["survey_header"] for heading in row):
+        raise BadContent(
+            'Sheet "survey", row 1, has no heading "type". An XLSForm has its headings (type, name, label) in the '
+            "first row: remove any title or empty rows above them."
+        )
     return sheets
 
 
