@@ -17,6 +17,8 @@ _FIRST_LINE = re.compile(rb"[1-5][0-9][0-9][ \r\n-]")
 _EXTENDED_PORT = re.compile(r"\((.)\1\1([0-9]{1,5})\1\)")
 _PASSIVE_PORT = re.compile(r"(?:[0-9]{1,3}, ?){4}([0-9]{1,3}), ?([0-9]{1,3})")
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+_ORDERLY_CLOSE = struct.pack("ii", 0, 0)
+_EXPLANATION_SECONDS = 5
 _NOT_FTP = "The receiver's answer is not FTP. Check the URL's scheme and port."
 
 
@@ -47,7 +49,8 @@ class _Resuming(ssl.SSLContext):
     control: ssl.SSLObject
 
     def wrap_bio(self, *args: Any, **options: Any) -> ssl.SSLObject:
-        return self.control.context.wrap_bio(*args, **options | {"session": self.control.session})
+        options["session"] = self.control.session
+        return self.control.context.wrap_bio(*args, **options)
 
 
 class FtpConnection:
@@ -87,29 +90,26 @@ class FtpConnection:
         connected.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
         _, data = await asyncio.open_connection(sock=connected)
         line = data.transport
+        tasks: list[asyncio.Task[Any]] = []
         try:
             await self.require(f"STOR {path}", "the upload", 1)
-            try:
-                if self._data_tls:  # not before STOR: vsftpd starts its handshake only then
-                    await self._start_tls(data, self._data_tls)
-                async for chunk in content:
-                    if line.is_closing():
-                        raise ConnectionResetError
-                    data.write(chunk)
-                    await data.drain()
-                if line.is_closing():
-                    raise ConnectionResetError
-            except ssl.SSLCertVerificationError:
-                raise
-            except OSError:
-                # A server that breaks off, as when its disk is full, says why on the control connection.
-                _expect(await self._final_reply(), "the upload")
-                raise
-            line.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 0, 0))
-            data.close()
-            return _expect(await self._final_reply(), "the upload")
-        finally:
+            # A server that breaks off, as when its disk is full, may say why at any time, or never.
+            writing = asyncio.create_task(self._write(data, content))
+            replying = asyncio.create_task(self._final_reply())
+            tasks += writing, replying
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            if writing.done() and writing.result():
+                return _expect(await replying, "the upload")
             _abort(line)
+            await asyncio.wait([replying], timeout=_EXPLANATION_SECONDS)
+            if replying.done():
+                _expect(replying.result(), "the upload")
+            raise AttemptFailed("The FTP server ended the upload before it had the whole file.")
+        finally:
+            for task in tasks:
+                task.cancel()
+            _abort(line)
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     def quit(self) -> None:
         """Say goodbye without waiting for the answer."""
@@ -120,6 +120,27 @@ class FtpConnection:
 
     def abort(self) -> None:
         self._writer.transport.abort()
+
+    async def _write(self, data: asyncio.StreamWriter, content: AsyncIterator[bytes]) -> bool:
+        """False if the server closed the data connection first."""
+        line = data.transport  # under TLS, a write to a broken line is dropped without an error
+        try:
+            if self._data_tls:  # not before STOR: vsftpd starts its handshake only then
+                await self._start_tls(data, self._data_tls)
+            async for chunk in content:
+                if line.is_closing() or data.is_closing():
+                    return False
+                data.write(chunk)
+                await data.drain()
+            if line.is_closing() or data.is_closing():
+                return False
+            data.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _ORDERLY_CLOSE)
+        except ssl.SSLCertVerificationError:
+            raise
+        except OSError:
+            return False
+        data.close()
+        return True
 
     async def _sign_in(self) -> None:
         _expect(await self._final_reply(), "the connection")

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import ssl
 import time
 import zlib
 from contextlib import suppress
@@ -102,7 +103,9 @@ def _without_response(error: Exception, exchange: Exchange, timeout: float) -> O
         return Outcome(status, response=kept_text(exchange.received.decode(errors="replace")))
     if isinstance(error, aiohttp.ClientResponseError) or (exchange.received and not isinstance(error, TimeoutError)):
         return _not_http(exchange)
-    if isinstance(error, aiohttp.ClientConnectionError) and not isinstance(error, OSError):
+    if isinstance(error.__cause__, ssl.SSLError):
+        error = error.__cause__
+    elif isinstance(error, aiohttp.ClientConnectionError) and not isinstance(error, OSError):
         error = EOFError()
     elif isinstance(error, ValueError) and not isinstance(error, OSError):
         error = AttemptFailed("The request was not sent: its URL or a header holds what HTTP does not allow.")

@@ -1,0 +1,35 @@
+import asyncio
+
+import pytest
+import uvloop
+
+from formrelay.delivery.transports import AddressRule, Transports
+from tests.support.certificates import Authority
+
+
+def pytest_asyncio_loop_factories(config, item):
+    """The service runs on uvloop and most tests do not, and the two differ in how they close and upgrade sockets."""
+    return {"asyncio": asyncio.new_event_loop, "uvloop": uvloop.new_event_loop}
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture
+async def make_transports():
+    made = []
+
+    def make(*allow, ca_file=None, resolve=None):
+        made.append(Transports(AddressRule(allow), ca_file, resolve))
+        return made[-1]
+
+    yield make
+    for transports in made:
+        await transports.close()
+
+
+@pytest.fixture
+async def transports(make_transports, authority):
+    return make_transports("127.0.0.1", ca_file=authority.ca_file)
