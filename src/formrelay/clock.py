@@ -30,15 +30,6 @@ class Clock:
     def call_at(self, moment: int, callback: Callable[[], None]) -> Timer:
         return asyncio.get_running_loop().call_later(max(0, moment - self.now()) / SECOND, callback)
 
-    async def wait(self, signal: asyncio.Event, until: int) -> None:
-        """Return when `signal` is set or the moment has come, and clear the signal."""
-        timer = self.call_at(until, signal.set)
-        try:
-            await signal.wait()
-        finally:
-            timer.cancel()
-        signal.clear()
-
 
 def as_datetime(moment: int) -> datetime:
     return _EPOCH + moment * _MILLISECOND
@@ -46,6 +37,10 @@ def as_datetime(moment: int) -> datetime:
 
 def iso(moment: int) -> str:
     return as_datetime(moment).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def optional_iso(moment: int | None) -> str | None:
+    return None if moment is None else iso(moment)
 
 
 def iso_seconds(moment: int) -> str:

@@ -61,6 +61,7 @@ class Revision(Struct, frozen=True):
     modified_by: str | None = None
     comment: str | None = None
     deleted: bool = False
+    form_version: int = 1
 
 
 def choice_key(choice: Choice) -> str:

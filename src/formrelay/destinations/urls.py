@@ -1,0 +1,90 @@
+"""A destination's URL: checking it, the queue that it belongs to, and what goes on the wire."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import SplitResult, quote, unquote, urlsplit
+
+from formrelay.errors import BadContent, quoted, suggestion
+from formrelay.forms.answers import Revision
+
+_DEFAULT_PORTS = {"http": 80, "https": 443, "ftp": 21, "ftps": 21}
+_PLACEHOLDERS = ("RespondentID", "SurveyID", "SubmissionID")
+_BRACES = re.compile(r"\{([^{}]*)\}")
+_HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?")
+_LONE_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
+_LONGEST = 8000
+
+
+class TypedUrl(NamedTuple):
+    url: str  # as it was written, less the credentials
+    username: str | None
+    password: str | None
+
+
+def read_url(text: str) -> TypedUrl:
+    """No message repeats the URL, since it may hold a password."""
+    text = text.strip()
+    if len(text) > _LONGEST:
+        raise BadContent(f"url: it is longer than {_LONGEST:,} characters.")
+    if re.search(r"[\x00-\x1f\x7f]", text):
+        raise BadContent("url: it holds a line break or another control character.")
+    try:
+        parts = urlsplit(text)
+        if parts.scheme not in _DEFAULT_PORTS:
+            raise BadContent("url: it must start with https://, http://, ftps:// or ftp://.")
+        _origin(parts)
+    except ValueError:
+        raise BadContent(
+            "url: its host or port is not valid. Write it like https://example.org:8443/hook. Only path and query "
+            "take placeholders, and / ? # in a password are written %2F %3F %23."
+        ) from None
+    if "#" in text:
+        raise BadContent('url: what follows "#" would never be sent. Remove it, or write the "#" as %23.')
+    for name in _BRACES.findall(text):
+        if name not in _PLACEHOLDERS:
+            raise BadContent(f"url: there is no placeholder {quoted(name)}.{suggestion(name, _PLACEHOLDERS)}")
+    if parts.query and is_ftp(text):
+        raise BadContent('url: an FTP URL names a folder and takes no query. Write a "?" in its name as %3F.')
+    if parts.username is None:
+        return TypedUrl(text, None, None)
+    bare = text.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
+    return TypedUrl(bare, unquote(parts.username), unquote(parts.password or ""))
+
+
+def is_ftp(url: str) -> bool:
+    return url[:3].lower() == "ftp"
+
+
+@lru_cache(4096)
+def queue_url(url: str) -> str:
+    """The same text for all URLs that share a queue."""
+    parts = urlsplit(url)
+    return _origin(parts) + (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+
+
+@lru_cache(4096)
+def host_of(url: str) -> str:
+    """All that a log may say of a URL."""
+    return urlsplit(url).netloc
+
+
+def wire_url(url: str, revision: Revision) -> str:
+    """`url` is a `queue_url`. Its placeholders are filled, and what was typed raw is percent-encoded."""
+    if "{" in url:
+        values = (revision.respondent_id, revision.form_id, revision.submission_id)
+        for name, value in zip(_PLACEHOLDERS, values, strict=True):
+            url = url.replace(f"{{{name}}}", str(value))
+    return quote(_LONE_PERCENT.sub("%25", url), safe="%/:?@!$&'()*+,;=[]")
+
+
+def _origin(parts: SplitResult) -> str:
+    host = parts.hostname or ""
+    if ":" in host:
+        host = f"[{host}]"
+    elif not _HOST_NAME.fullmatch(host := host.encode("idna").decode()):
+        raise ValueError("no host name")
+    if parts.port == 0:
+        raise ValueError("no port")
+    port = "" if parts.port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
+    return f"{parts.scheme}://{host}{port}"

@@ -1,0 +1,270 @@
+"""The schema. Times are milliseconds since 1970. Text that may be too long to index is found by its digest."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+from sqlalchemy.schema import SchemaItem
+from sqlalchemy.types import TypeEngine
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pk",
+        "fk": "%(table_name)s_%(column_0_name)s_fk",
+        "uq": "%(table_name)s_%(column_0_N_name)s_uq",
+        "ix": "%(table_name)s_%(column_0_N_name)s_ix",
+    }
+)
+
+# SQLite counts rows only in a column whose type is spelt INTEGER.
+_Number = BigInteger().with_variant(Integer(), "sqlite")
+_Type = TypeEngine[Any] | type[TypeEngine[Any]]
+
+
+def _numbered(name: str, *items: SchemaItem, key: str = "id") -> Table:
+    """A table whose numbers are never reused."""
+    return Table(name, metadata, Column(key, _Number, primary_key=True), *items, sqlite_autoincrement=True)
+
+
+def _required(name: str, kind: _Type, default: str | None = None, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, server_default=None if default is None else text(default), **options)
+
+
+def _part_of(name: str, target: str, **options: Any) -> Column[Any]:
+    return Column(name, _Number, ForeignKey(target, ondelete="CASCADE"), **{"nullable": False, **options})
+
+
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+installation = Table("installation", metadata, Column("name", Text, primary_key=True), _required("value", Text))
+
+owners = _numbered(
+    "owners",
+    _required("email", Text, unique=True),
+    Column("password_hash", Text),
+    _required("created_at", BigInteger),
+)
+
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    _part_of("owner_id", "owners.id", index=True),
+    _required("kind", Text),  # "link" sets a password once; "session" is a signed-in browser
+    _required("expires_at", BigInteger),
+)
+
+tokens = _numbered(
+    "tokens",
+    _part_of("owner_id", "owners.id", index=True),
+    _part_of("form_id", "forms.id", nullable=True, index=True),
+    _required("name", Text),
+    _required("scope", Text),
+    _required("digest", LargeBinary, unique=True),
+    _required("created_at", BigInteger),
+)
+
+forms = _numbered(
+    "forms",
+    _part_of("owner_id", "owners.id"),
+    _required("key", Text),
+    _required("key_digest", LargeBinary),
+    _required("name", Text),
+    _required("version", Integer),  # the newest
+    _required("created_at", BigInteger),
+    UniqueConstraint("owner_id", "key_digest"),
+)
+
+form_versions = Table(
+    "form_versions",
+    metadata,
+    _part_of("form_id", "forms.id", primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("source_version", Text),
+    _required("created_at", BigInteger),
+    Column("xform_md5", Text),
+    _required("media", LargeBinary),  # JSON: a list of files, each with its MD5
+    _required("ledger", LargeBinary),  # JSON: the numbers issued up to this version
+    _required("definition", LargeBinary),  # JSON
+    Column("xform", LargeBinary),
+)
+
+models = _numbered(
+    "models",
+    _part_of("owner_id", "owners.id"),
+    _required("key", Text),
+    _required("key_digest", LargeBinary),
+    _required("columns", LargeBinary),  # JSON
+    _required("rows", Integer),
+    _required("load_id", BigInteger),
+    _required("loaded_at", BigInteger),
+    UniqueConstraint("owner_id", "key_digest"),
+)
+
+# A large model is written in many transactions under a load of its own, and takes effect by one change of
+# models.load_id. A load that no model names is under way, or is left over and will be swept.
+model_loads = _numbered("model_loads", _part_of("owner_id", "owners.id"), _required("started_at", BigInteger))
+
+model_objects = Table(
+    "model_objects",
+    metadata,
+    _part_of("load_id", "model_loads.id", primary_key=True),
+    Column("id_digest", LargeBinary, primary_key=True),
+    _required("object", LargeBinary),  # JSON
+)
+
+submissions = _numbered(
+    "submissions",
+    _required("guid", Text, unique=True),
+    _part_of("form_id", "forms.id"),
+    Column("key", Text),
+    _required("revision", Integer),  # the newest
+    _required("submitted_at", BigInteger),
+    Column("submitted_by", Text),
+    Column("token_id", BigInteger),  # the token that it came through; outlives that token
+    Column("instance_id", Text),  # a field tool's newest id for it
+    Column("announce_at", BigInteger),  # set while more pieces are awaited and no delivery carries the newest revision
+    _required("deleted", Boolean, "false"),
+    Index(None, "form_id", "id"),
+    _partial_index("submissions_awaiting_ix", "announce_at", where="announce_at IS NOT NULL"),
+)
+
+# Every key and instance id that a form has taken. They outlive a deletion, so that nothing brings a submission back.
+submission_keys = Table(
+    "submission_keys",
+    metadata,
+    _part_of("form_id", "forms.id", primary_key=True),
+    Column("key_digest", LargeBinary, primary_key=True),
+    _required("submission_id", BigInteger),
+    _required("fingerprint", LargeBinary),  # of the content that the key first came with
+    sqlite_with_rowid=False,
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    _part_of("submission_id", "submissions.id", primary_key=True),
+    Column("number", Integer, primary_key=True),
+    _required("form_version", Integer),
+    _required("completed", Boolean),
+    _required("created_at", BigInteger),
+    Column("modified_by", Text),
+    Column("comment", Text),
+    Column("answers", LargeBinary),  # JSON; null once erased
+    Column("original_type", Text),
+    Column("original_file", Text),  # a large original is a file
+    Column("original", LargeBinary),
+)
+
+# A stored file with no row here is an orphan.
+files = Table(
+    "files",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _part_of("form_id", "forms.id", index=True),
+    _part_of("submission_id", "submissions.id", nullable=True, index=True),  # null for a form's media
+    Column("unnamed", LargeBinary),  # JSON: name, type and size, of a file that came with a record but is no answer
+)
+
+queues = _numbered(
+    "queues",
+    _part_of("owner_id", "owners.id"),
+    _required("url", Text),
+    _required("url_digest", LargeBinary),
+    _required("paused", Boolean, "false"),
+    Column("due_at", BigInteger),  # when a runner must next look; null only if there is nothing that it could do
+    Column("failing_since", BigInteger),
+    _required("stalled", Boolean, "false"),
+    Column("failures_alerted_at", BigInteger),
+    _required("unalerted_failures", Integer, "0"),
+    Column("leased_to", Text),  # the node that runs it, where several share the database
+    UniqueConstraint("owner_id", "url_digest"),
+    _partial_index("queues_due_ix", "due_at", where="due_at IS NOT NULL"),
+)
+
+destinations = _numbered(
+    "destinations",
+    _part_of("form_id", "forms.id", index=True),
+    _part_of("queue_id", "queues.id", index=True),
+    _required("settings", LargeBinary),  # JSON
+    _required("condition", LargeBinary),  # JSON
+    _required("secrets", LargeBinary),  # JSON, encrypted
+    _required("link_salt", Text),
+    _required("created_at", BigInteger),
+    Column("leaving_queue_id", BigInteger),  # its old queue, until that is known to have no attempt under way
+    _required("rested_at", BigInteger, "0"),  # its rate allows no attempt before this
+    _required("deleted", Boolean, "false"),  # the row stays for its deliveries' sake
+    _partial_index("destinations_leaving_ix", "leaving_queue_id", where="leaving_queue_id IS NOT NULL"),
+)
+
+# What each destination was last sent of each submission.
+copies = Table(
+    "copies",
+    metadata,
+    _part_of("submission_id", "submissions.id", primary_key=True),
+    Column("destination_id", BigInteger, primary_key=True),
+    Column("revision", Integer),  # null once it was told to drop its copy
+    _required("first_revision", Integer),  # since it last had no copy; links to earlier ones have ended
+    Column("last_delivery", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+deliveries = _numbered(
+    "deliveries",
+    _required("id", Text, unique=True),  # the webhook-id
+    _required("queue_id", BigInteger),
+    _required("position", BigInteger),
+    _required("destination_id", BigInteger),
+    _part_of("submission_id", "submissions.id", index=True),
+    _required("revision", Integer),
+    _required("event", Text),
+    _required("state", Text),
+    _required("created_at", BigInteger),
+    Column("finished_at", BigInteger),
+    _required("tries", Integer, "0"),  # this and the next three are its schedule, which a replay starts afresh
+    _required("server_errors", Integer, "0"),
+    Column("next_attempt_at", BigInteger),
+    _required("held", Boolean, "false"),
+    Index(None, "destination_id", "number"),
+    _partial_index("deliveries_pending_ix", "queue_id", "position", where="state = 'pending'", unique=True),
+    _partial_index("deliveries_failed_ix", "queue_id", "number", where="state = 'failed'"),
+    _partial_index("deliveries_finished_ix", "finished_at", where="finished_at IS NOT NULL"),
+    key="number",
+)
+
+attempts = _numbered(
+    "attempts",
+    _part_of("delivery_number", "deliveries.number", index=True),
+    _required("started_at", BigInteger),
+    _required("finished_at", BigInteger),
+    Column("status", Integer),
+    Column("error", Text),
+    Column("response", Text),
+)
+
+alerts = _numbered(
+    "alerts",
+    _part_of("owner_id", "owners.id", index=True),
+    _required("queue_id", BigInteger),
+    _required("kind", Text),
+    _required("text", Text),  # holds no reply: those are read from the attempts, where they can be erased
+    _required("attempt_ids", LargeBinary),  # JSON
+    _required("created_at", BigInteger),
+    Column("emailed_at", BigInteger),
+    Column("email_at", BigInteger),  # when its email is next tried; null once sent
+    _partial_index("alerts_unsent_ix", "email_at", where="email_at IS NOT NULL"),
+)
