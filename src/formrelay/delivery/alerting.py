@@ -1,0 +1,55 @@
+"""When an owner is told about a queue. An alert is stored in the transaction that causes it."""
+
+from formrelay.clock import HOUR, MINUTE
+from formrelay.delivery import alert_texts
+from formrelay.store import alerts, attempts, forms, queues
+from formrelay.store.deliveries import Delivery
+from formrelay.store.destinations import Destination
+from formrelay.store.queues import Queue
+from formrelay.store.transaction import Transaction
+
+STALLED_AFTER = 30 * MINUTE
+FAILURE_ALERT_INTERVAL = HOUR
+
+
+def note_success(tx: Transaction, queue: Queue, now: int) -> None:
+    if queue.failing_since is None:
+        return
+    queues.set_outage(tx, queue.id, None, stalled=False)
+    if queue.stalled:
+        summary = alert_texts.recovered(queues.summary(tx, queue.id), queue.failing_since, now)
+        alerts.add(tx, queue, "recovered", summary, (), now)
+
+
+def note_retry(tx: Transaction, queue: Queue, delivery: Delivery, started_at: int, now: int) -> None:
+    if queue.failing_since is None:
+        queues.set_outage(tx, queue.id, started_at, stalled=False)
+    elif not queue.stalled and now - queue.failing_since >= STALLED_AFTER:
+        queues.set_outage(tx, queue.id, queue.failing_since, stalled=True)
+        summary = alert_texts.stalled(queues.summary(tx, queue.id), queue.failing_since)
+        alerts.add(tx, queue, "stalled", summary, attempts.of_delivery(tx, delivery.number)[-1:], now)
+
+
+def note_hold(
+    tx: Transaction, queue: Queue, delivery: Delivery, destination: Destination, tries: int, now: int
+) -> None:
+    form = forms.get(tx, queue.owner_id, destination.form_id)
+    assert form
+    tried = attempts.of_delivery(tx, delivery.number)[-tries:]
+    summary = alert_texts.held(queues.summary(tx, queue.id), form, tried[0].started_at)
+    alerts.add(tx, queue, "held", summary, tried, now)
+
+
+def note_failure(tx: Transaction, queue: Queue, now: int, failures: int = 1) -> None:
+    """With no new `failures`, this reports those that came too soon after the last alert."""
+    count = queue.unalerted_failures + failures
+    last = queue.failures_alerted_at
+    if last is not None and now - last < FAILURE_ALERT_INTERVAL:
+        queues.set_failures(tx, queue.id, last, count)
+    elif count:
+        queues.set_failures(tx, queue.id, now, 0)
+        state = queues.summary(tx, queue.id)
+        if state.failed:  # else the owner has dealt with them already
+            alerts.add(
+                tx, queue, "failed", alert_texts.failed(state, count), attempts.last_of_failed(tx, queue.id), now
+            )
