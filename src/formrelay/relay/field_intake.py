@@ -1,0 +1,100 @@
+"""Takes in the records of field tools, which are never refused for not fitting their form."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from formrelay import exact_json
+from formrelay.clock import Clock
+from formrelay.errors import BadContent
+from formrelay.forms.uploads import Upload
+from formrelay.limits import MIB, Limits
+from formrelay.relay.access import Caller, find_form
+from formrelay.relay.arrivals import Arrival, accept_instance, accept_kobo_record, accept_result
+from formrelay.relay.forms import FormVersion
+from formrelay.relay.history import Receipt
+from formrelay.relay.intake import check_size
+from formrelay.relay.storing import write_with_files
+from formrelay.sources.instance import parse_instance, read_instance
+from formrelay.sources.kobo import kobo_version, read_kobo_record
+from formrelay.sources.record import Record, record_fingerprint
+from formrelay.sources.surveyjs import read_result
+from formrelay.store import forms
+from formrelay.store.opening import Store
+from formrelay.store.revisions import LARGE_BYTES, Original
+from formrelay.store.transaction import Transaction
+
+_LARGEST_ORIGINAL_IN_A_ROW = MIB // 4
+_Reading = tuple[FormVersion, Record]
+
+
+class FieldIntake:
+    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+        self._store = store
+        self._clock = clock
+        self._limits = limits
+
+    async def submit_instance(
+        self,
+        caller: Caller,
+        form_name: str | None,
+        xml: bytes,
+        parts: Sequence[Upload] = (),
+        *,
+        device_id: str | None = None,
+        incomplete: bool = False,
+    ) -> Receipt:
+        """With no `form_name`, the instance says which form it is of. `incomplete` says that more pieces follow."""
+
+        def read(tx: Transaction) -> _Reading:
+            instance = parse_instance(xml, self._limits)
+            name = form_name or instance.form_key
+            if name is None:
+                raise BadContent("The instance does not say which form it is of: its root has no id.")
+            version = _version(tx, caller, name, instance.version)
+            return version, read_instance(instance, version.form, parts, device_id)
+
+        return await self._take(caller, xml, "application/xml", read, partial(accept_instance, incomplete=incomplete))
+
+    async def submit_kobo_record(self, caller: Caller, form_name: str, body: bytes) -> Receipt:
+        def read(tx: Transaction) -> _Reading:
+            document = exact_json.decode(body, self._limits)
+            version = _version(tx, caller, form_name, kobo_version(document))
+            return version, read_kobo_record(document, version.form)
+
+        return await self._take(caller, body, "application/json", read, accept_kobo_record)
+
+    async def submit_surveyjs_result(self, caller: Caller, form_name: str, body: bytes, key: str | None) -> Receipt:
+        def read(tx: Transaction) -> _Reading:
+            version = _version(tx, caller, form_name, None)
+            return version, read_result(exact_json.decode(body, self._limits), version.form)
+
+        return await self._take(caller, body, "application/json", read, partial(accept_result, key=key))
+
+    async def _take(
+        self,
+        caller: Caller,
+        body: bytes,
+        content_type: str,
+        read: Callable[[Transaction], _Reading],
+        accept: Callable[[Transaction, Arrival], Receipt],
+    ) -> Receipt:
+        slow = len(body) > LARGE_BYTES
+        version, record = await self._store.database.read(read, slow=slow)
+        check_size(record.answers, self._limits)
+        uploads = [*record.uploads, *record.unnamed_files]
+        original = Original(content_type, original=body)
+        if len(body) > _LARGEST_ORIGINAL_IN_A_ROW:
+            uploads.append(Upload.of("original", content_type, body))
+            original = Original(content_type, original_file=uploads[-1].id)
+        fingerprint = self._store.keys.fingerprint(record_fingerprint(record).encode())
+
+        def take(tx: Transaction) -> Receipt:
+            return accept(tx, Arrival(caller, version, record, fingerprint, original, self._clock.now()))
+
+        return await write_with_files(self._store, caller.owner_id, uploads, take, slow=slow)
+
+
+def _version(tx: Transaction, caller: Caller, form_name: str, source_version: str | None) -> FormVersion:
+    stored = find_form(tx, caller, form_name)
+    number = forms.version_called(tx, stored, source_version)
+    return FormVersion(stored, number, forms.definition(tx, stored.id, number))

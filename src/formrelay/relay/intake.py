@@ -1,0 +1,99 @@
+"""Takes in submissions in formrelay's own JSON, which are checked strictly."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+
+from formrelay import exact_json
+from formrelay.clock import Clock
+from formrelay.delivery import queueing
+from formrelay.errors import BadContent
+from formrelay.forms.answers import Answers
+from formrelay.forms.checking import AnswerChecker
+from formrelay.forms.submission import Submission, read_submission
+from formrelay.forms.uploads import Upload
+from formrelay.limits import Limits
+from formrelay.relay import history
+from formrelay.relay.access import Caller, find_form
+from formrelay.relay.forms import FormVersion
+from formrelay.relay.history import Receipt
+from formrelay.relay.lookups import find_object
+from formrelay.relay.storing import write_with_files
+from formrelay.store import forms
+from formrelay.store.opening import Store
+from formrelay.store.revisions import LARGE_BYTES
+from formrelay.store.transaction import Transaction
+
+
+class _Checked(Struct, frozen=True):
+    version: FormVersion
+    submission: Submission
+    fingerprint: bytes
+    answers: Answers
+    uploads: dict[str, Upload]
+
+
+def check_size(answers: Answers, limits: Limits) -> int:
+    size = len(exact_json.encode(answers))
+    limits.check("answers_bytes", size, "The size of the answers")
+    return size
+
+
+class Intake:
+    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+        self._store = store
+        self._clock = clock
+        self._limits = limits
+
+    async def submit(self, caller: Caller, form_name: str, body: bytes, parts: Sequence[Upload] = ()) -> Receipt:
+        slow = len(body) > LARGE_BYTES
+        checked = await self._store.database.read(partial(self._check, caller, form_name, body, parts), slow=slow)
+        if isinstance(checked, Receipt):
+            return checked
+        accept = partial(self._accept, caller, checked)
+        return await write_with_files(self._store, caller.owner_id, checked.uploads.values(), accept, slow=slow)
+
+    def _check(
+        self, caller: Caller, form_name: str, body: bytes, parts: Sequence[Upload], tx: Transaction
+    ) -> _Checked | Receipt:
+        stored = find_form(tx, caller, form_name)
+        document = exact_json.decode(body, self._limits)
+        submission = read_submission(document)
+        fingerprint = b"" if submission.key is None else self._fingerprint(document, parts)
+        # Before the answers are checked: a retry must succeed even if the form or a data model has changed since.
+        if earlier := history.by_key(tx, stored.id, submission.key, fingerprint):
+            return history.known(earlier)
+        number = stored.version if submission.form_version is None else submission.form_version
+        if not 1 <= number <= stored.version:
+            raise BadContent(f"form_version: the form has no version {number}. Its newest is {stored.version}.")
+        form = forms.definition(tx, stored.id, number)
+        checker = AnswerChecker(form, partial(find_object, tx), parts)
+        answers = checker.check(submission.answers, completed=submission.completed)
+        check_size(answers, self._limits)
+        return _Checked(FormVersion(stored, number, form), submission, fingerprint, answers, checker.uploads)
+
+    def _fingerprint(self, document: Any, parts: Sequence[Upload]) -> bytes:
+        sent = [document, sorted((part.name, part.digest) for part in parts)]
+        return self._store.keys.fingerprint(exact_json.canonical(sent))
+
+    def _accept(self, caller: Caller, checked: _Checked, tx: Transaction) -> Receipt:
+        submission, now = checked.submission, self._clock.now()
+        if earlier := history.by_key(tx, checked.version.stored.id, submission.key, checked.fingerprint):
+            return history.known(earlier)
+        _, revision = history.begin(
+            tx,
+            caller,
+            checked.version,
+            checked.answers,
+            checked.uploads,
+            now,
+            key=submission.key,
+            fingerprint=checked.fingerprint,
+            completed=submission.completed,
+            submitted_at=submission.submitted_at,
+            by=submission.by,
+        )
+        queueing.announce(tx, revision, now)
+        return history.receipt(revision, "new")

@@ -1,0 +1,73 @@
+"""What links open: a submission's files, and its report by respondent."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+from formrelay.errors import NotFound
+from formrelay.forms.answers import File, Revision, files_in
+from formrelay.forms.selection import select
+from formrelay.links import REPORT, LinkSigner, SignedLinks, claimed_scope
+from formrelay.relay.slow_work import slowly
+from formrelay.reports.page import report_page
+from formrelay.reports.pdf import report_pdf
+from formrelay.store import copies, destinations, files, revisions
+from formrelay.store.opening import Store
+from formrelay.store.transaction import Transaction
+
+_ENDED = "This link is wrong or has ended. Ask the form's owner for a new one."
+
+
+class Linked:
+    def __init__(self, store: Store, signer: LinkSigner, font_dirs: Sequence[Path]) -> None:
+        self._store = store
+        self._signer = signer
+        self._font_dirs = font_dirs
+
+    async def file(self, token: str, file_id: str) -> tuple[File, AsyncIterator[bytes]]:
+        def find(tx: Transaction) -> File:
+            revision, links = self._open(tx, token, file_id)
+            shown = files_in(revision.form, revision.answers)
+            if not links.scope.destination_id:
+                shown += files.unnamed(tx, revision.respondent_id)
+            if file := next((file for file in shown if file.get("id") == file_id), None):
+                return file
+            raise NotFound(_ENDED)
+
+        return await self._store.database.read(find), self._store.files.read(file_id)
+
+    async def report(self, token: str) -> tuple[Revision, SignedLinks]:
+        return await self._store.database.read(lambda tx: self._open(tx, token, REPORT))
+
+    async def as_page(self, revision: Revision, links: SignedLinks) -> str:
+        return await slowly(lambda: report_page(revision, links.file))
+
+    async def as_pdf(self, revision: Revision) -> bytes:
+        loop = asyncio.get_running_loop()
+
+        async def whole(file_id: str) -> bytes:
+            return b"".join([chunk async for chunk in self._store.files.read(file_id)])
+
+        def read_file(file_id: str) -> bytes:
+            return asyncio.run_coroutine_threadsafe(whole(file_id), loop).result()
+
+        return await slowly(lambda: report_pdf(revision, read_file, self._font_dirs))
+
+    def _open(self, tx: Transaction, token: str, target: str) -> tuple[Revision, SignedLinks]:
+        """The revision as the link's holder may see it. Every refusal is the same, so that none gives anything away."""
+        scope = claimed_scope(token)
+        if scope is None:
+            raise NotFound(_ENDED)
+        salt, only = "", None
+        if scope.destination_id:
+            destination = destinations.get(tx, scope.destination_id)
+            # With no row the destination has only had a test send.
+            copy = copies.get(tx, scope.destination_id, scope.respondent_id)
+            if destination is None or (copy and (copy.revision is None or scope.revision < copy.first_revision)):
+                raise NotFound(_ENDED)
+            salt, only = destination.link_salt, destination.settings.payload.only
+        signed = self._signer.is_signed(token, scope, salt, target)
+        revision = revisions.find(tx, scope.respondent_id, scope.revision) if signed else None
+        if revision is None or revision.deleted:
+            raise NotFound(_ENDED)
+        return select(revision, only), self._signer.links(scope, salt)

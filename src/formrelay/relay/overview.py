@@ -1,0 +1,10 @@
+"""Overview."""
+
+from formrelay.clock import Clock
+from formrelay.limits import Limits
+from formrelay.store.opening import Store
+
+
+class Overview:
+    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+        self._store = store

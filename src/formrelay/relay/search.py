@@ -1,0 +1,10 @@
+"""Search."""
+
+from formrelay.clock import Clock
+from formrelay.limits import Limits
+from formrelay.store.opening import Store
+
+
+class Search:
+    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+        self._store = store

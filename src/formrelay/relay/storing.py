@@ -1,0 +1,43 @@
+"""A change that comes with files."""
+
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from formrelay.errors import FormrelayError, Unavailable
+from formrelay.forms.uploads import Upload
+from formrelay.store import files
+from formrelay.store.opening import Store
+from formrelay.store.transaction import Transaction
+
+_T = TypeVar("_T")
+
+
+async def write_with_files(
+    store: Store, owner_id: int, uploads: Collection[Upload], change: Callable[[Transaction], _T], *, slow: bool = False
+) -> _T:
+    """The files are on disk before the change that names them. Those that it does not take are removed again."""
+    if not uploads:
+        return await store.database.write(owner_id, change, slow=slow)
+    await store.files.put(uploads)
+    file_ids = [upload.id for upload in uploads]
+    try:
+        result, unused = await store.database.write(
+            owner_id, lambda tx: (change(tx), files.orphans_among(tx, file_ids)), slow=slow
+        )
+    except FormrelayError as error:
+        # A server that went away may have committed all the same. Then the sweep of orphans decides.
+        if store.database.backend.embedded or not isinstance(error, Unavailable):
+            await store.files.remove(file_ids)
+        raise
+    await store.files.remove(unused)
+    return result
+
+
+async def erase(store: Store, owner_id: int, change: Callable[[Transaction], None], *, slow: bool = False) -> None:
+    """Make a change, and then remove the files that it gave up."""
+
+    def erasing(tx: Transaction) -> list[str]:
+        change(tx)
+        return tx.effects.erased_files
+
+    await store.files.remove(await store.database.write(owner_id, erasing, slow=slow))

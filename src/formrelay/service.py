@@ -1,0 +1,80 @@
+"""Puts the running service together: the store, delivery, chores and the web server, in one process."""
+
+import asyncio
+import logging
+import resource
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from formrelay.background import Background
+from formrelay.clock import MINUTE, Clock
+from formrelay.delivery.courier import Courier
+from formrelay.delivery.dispatcher import Dispatcher
+from formrelay.delivery.mail import Mailer
+from formrelay.delivery.runner import Runner
+from formrelay.delivery.transports import AddressRule, Transports
+from formrelay.links import LinkSigner
+from formrelay.relay.chores import Chores
+from formrelay.relay.relay import Relay
+from formrelay.settings import Settings
+from formrelay.store import installation
+from formrelay.store.database import NO_OWNER
+from formrelay.store.opening import Store, open_store
+from formrelay.web.app import create_app
+from formrelay.web.server import WebServer
+
+log = logging.getLogger(__name__)
+
+STOP_GRACE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Service:
+    url: str  # where it listens; `relay.public_url` is how others reach it
+    relay: Relay
+    store: Store
+    background: Background
+
+
+@asynccontextmanager
+async def run_service(
+    settings: Settings, clock: Clock | None = None, *, grace_seconds: float = STOP_GRACE_SECONDS
+) -> AsyncIterator[Service]:
+    """Serves and delivers for as long as the block lasts. Whatever the operator must mend raises `SetupError`."""
+    clock = clock or Clock()
+    rule = AddressRule(settings.allow)
+    async with AsyncExitStack() as stack:
+        server = stack.enter_context(WebServer(settings))
+        store = await stack.enter_async_context(open_store(settings.storage, serving=True))
+        database = store.database
+        await database.write(NO_OWNER, lambda tx: installation.put(tx, "public_url", server.public_url))
+        transports = Transports(rule, settings.ca_file)
+        stack.push_async_callback(transports.close)
+        signer = LinkSigner(store.keys, server.public_url)
+        courier = Courier(store, transports, signer, clock, settings.limits)
+        relay = Relay(store, courier, rule, signer, clock, settings)
+        mailer = Mailer(database, clock, settings, server.public_url) if settings.smtp_url else None
+        background = Background(clock)
+        await server.start(create_app(relay))
+        try:
+            runner = Runner(database, courier, clock)
+            Dispatcher(database, runner, background, settings.attempts_per_owner, _attempts_in_all()).start()
+            Chores(store, relay.models, background, settings.retention_days).start()
+            if mailer:
+                mailing = background.every(MINUTE, mailer.send_alerts)
+                database.listeners.append(lambda effects: mailing.hurry() if effects.alerted else None)
+            else:
+                log.warning("Alerts are not emailed, because no SMTP server is set. Give one with --smtp-url.")
+            log.info("Listening on %s", server.url)
+            yield Service(server.url, relay, store, background)
+        finally:
+            await asyncio.gather(server.stop(grace_seconds), background.stop(grace_seconds))
+
+
+def _attempts_in_all() -> int:
+    """Half the files that this process may open, after asking for as many as it can have. The rest is for intake."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 20) if hard > 0 else 1 << 14, hard))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2

@@ -1,0 +1,90 @@
+"""Adding, editing and deleting submissions."""
+
+from typing import Annotated
+
+from litestar import Response, delete, patch, post
+from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.types import ControllerRouterHandler
+from msgspec import Struct
+
+from formrelay import exact_json
+from formrelay.forms.submission import read_edit
+from formrelay.forms.uploads import Upload
+from formrelay.relay.history import Receipt
+from formrelay.relay.slow_work import slowly
+from formrelay.web.api.authentication import SUBMIT
+from formrelay.web.bodies import is_multipart, read_body, read_parts
+from formrelay.web.instances import INSTANCE_PART, submit_instance_parts
+from formrelay.web.request import RelayRequest
+
+Source = Annotated[str | None, QueryParameter(name="from", description="kobo or surveyjs, for their records.")]
+
+
+class Stored(Struct):
+    id: str
+    respondent_id: int
+    revision: int
+
+
+def _reply(receipt: Receipt) -> Response[Stored]:
+    return Response(
+        Stored(receipt.id, receipt.respondent_id, receipt.revision),
+        status_code=201 if receipt.result == "new" else 200,
+        headers={"formrelay-result": receipt.result},
+    )
+
+
+@post("/forms/{form:str}/submissions", scopes=SUBMIT)
+async def submit(request: RelayRequest, source: Source = None) -> Response[Stored]:
+    """Store a submission and queue its deliveries. 200 if it was known, or a field tool's edit of a known one.
+
+    The header `formrelay-result` says which: `new`, `changed` or `known`.
+    """
+    request.relay.throttle.admit(request.caller)
+    return _reply(await _take(request, source and exact_json.expect_one_of(source, "from", ("kobo", "surveyjs"))))
+
+
+async def _take(request: RelayRequest, source: str | None) -> Receipt:
+    relay, caller, form = request.relay, request.caller, request.path_text("form")
+    if source == "kobo":
+        return await relay.field_intake.submit_kobo_record(
+            caller, form, await read_body(request, "answers_bytes", "The record")
+        )
+    if source == "surveyjs":
+        key = request.headers.get("idempotency-key", "").strip() or None
+        return await relay.field_intake.submit_surveyjs_result(
+            caller, form, await read_body(request, "request_bytes"), key
+        )
+    if request.content_type[0].lower() in ("application/xml", "text/xml"):
+        return await relay.field_intake.submit_instance(
+            caller, form, await read_body(request, "answers_bytes", "The XML instance")
+        )
+    if not is_multipart(request):
+        return await relay.intake.submit(caller, form, await read_body(request, "request_bytes"))
+    async with read_parts(request) as parts:
+        if parts.named(INSTANCE_PART):
+            return await submit_instance_parts(request, form, parts)
+        return await relay.intake.submit(caller, form, parts.one("submission").read(), parts.other_than("submission"))
+
+
+@patch("/submissions/{id:str}")
+async def edit_submission(request: RelayRequest, id: FromPath[str]) -> Response[Stored]:
+    """Replace the answers of the top-level questions that are named. One that changes nothing makes no revision."""
+
+    async def edit(body: bytes, files: list[Upload]) -> Response[Stored]:
+        document = await slowly(lambda: exact_json.decode(body, request.relay.settings.limits))
+        return _reply(await request.relay.editing.edit(request.caller, id, read_edit(document), files))
+
+    if not is_multipart(request):
+        return await edit(await read_body(request, "request_bytes"), [])
+    async with read_parts(request) as parts:
+        return await edit(parts.one("submission").read(), parts.other_than("submission"))
+
+
+@delete("/submissions/{id:str}")
+async def delete_submission(request: RelayRequest, id: FromPath[str], by: FromQuery[str | None] = None) -> None:
+    """Erase a submission, and tell the destinations that have it to drop their copy."""
+    await request.relay.editing.delete(request.caller, id, by)
+
+
+ROUTES: list[ControllerRouterHandler] = [submit, edit_submission, delete_submission]

@@ -1,0 +1,27 @@
+"""What the routes' parameters and lists have in common."""
+
+from collections.abc import Callable
+from typing import Annotated, Generic, TypeVar
+
+from litestar.params import PathParameter, QueryParameter
+from msgspec import Struct
+
+from formrelay.store.pages import Page
+
+_Row = TypeVar("_Row")
+_Item = TypeVar("_Item")
+_LARGEST_NUMBER = 2**63 - 1
+
+Id = Annotated[int, PathParameter(le=_LARGEST_NUMBER, ge=0)]
+OptionalNumber = Annotated[int | None, QueryParameter(ge=0, le=_LARGEST_NUMBER)]
+Limit = Annotated[int, QueryParameter(ge=1, le=1000, description="How many items a page holds.")]
+After = Annotated[int | None, QueryParameter(ge=0, le=_LARGEST_NUMBER, description="The `next` of the page before.")]
+
+
+class Listing(Struct, Generic[_Item]):
+    items: list[_Item]
+    next: str | None
+
+
+def listing(page: Page[_Row], show: Callable[[_Row], _Item]) -> Listing[_Item]:
+    return Listing([show(row) for row in page.items], None if page.next is None else str(page.next))

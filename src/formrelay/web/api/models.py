@@ -1,0 +1,55 @@
+"""Data models."""
+
+from litestar import delete, get, put
+from litestar.types import ControllerRouterHandler
+from msgspec import Struct
+
+from formrelay.clock import iso
+from formrelay.store.models import DataModel
+from formrelay.store.pages import Paging
+from formrelay.web.api.listing import After, Limit, Listing, listing
+from formrelay.web.bodies import read_parts
+from formrelay.web.request import RelayRequest
+
+
+class Model(Struct):
+    id: int
+    key: str
+    rows: int
+    columns: list[str]
+    loaded_at: str
+
+
+def _shown(model: DataModel) -> Model:
+    return Model(model.id, model.key, model.rows, list(model.columns), iso(model.loaded_at))
+
+
+@put("/models/{key:str}")
+async def load_model(request: RelayRequest) -> Model:
+    """Load a data model from CSV or xlsx, or replace its rows."""
+    async with read_parts(request) as parts:
+        options = parts.text("id"), parts.text("name"), parts.text("encoding")
+        return _shown(
+            await request.relay.models.load(request.caller, request.path_text("key"), parts.one("file"), *options)
+        )
+
+
+@get("/models")
+async def list_models(request: RelayRequest, limit: Limit = 100, after: After = None) -> Listing[Model]:
+    """The data models."""
+    return listing(await request.relay.models.page(request.caller, Paging(limit, after)), _shown)
+
+
+@get("/models/{key:str}")
+async def get_model(request: RelayRequest) -> Model:
+    """One data model."""
+    return _shown(await request.relay.models.get(request.caller, request.path_text("key")))
+
+
+@delete("/models/{key:str}")
+async def remove_model(request: RelayRequest) -> None:
+    """Remove a data model that no form's newest version uses."""
+    await request.relay.models.remove(request.caller, request.path_text("key"))
+
+
+ROUTES: list[ControllerRouterHandler] = [load_model, list_models, get_model, remove_model]

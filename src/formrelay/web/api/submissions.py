@@ -1,0 +1,156 @@
+"""Reading submissions."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from litestar import Response, get
+from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.response import Stream
+from litestar.types import ControllerRouterHandler
+from msgspec import Struct
+
+from formrelay import exact_json
+from formrelay.clock import iso, optional_iso
+from formrelay.destinations.payload_options import read_payload_options
+from formrelay.forms.answers import Revision
+from formrelay.forms.label import render_label
+from formrelay.payloads.simple import simple_answers
+from formrelay.relay.slow_work import slowly
+from formrelay.store.pages import Page, Paging
+from formrelay.web.api.authentication import READ
+from formrelay.web.api.listing import After, Limit, Listing, OptionalNumber, listing
+from formrelay.web.downloads import download, pdf_reply
+from formrelay.web.request import RelayRequest
+
+
+class Submission(Struct):
+    id: str
+    respondent_id: int
+    revision: int
+    key: str | None
+    completed: bool
+    submitted_at: str
+    by: str | None
+    form: int
+    form_version: int
+    label: str
+    modified_at: str | None
+    modified_by: str | None
+    comment: str | None
+    answers: dict[str, Any]
+
+
+class OtherFile(Struct):
+    name: str
+    type: str | None
+    size: int | None
+    url: str
+
+
+def _shown(request: RelayRequest, revision: Revision) -> Submission:
+    return Submission(
+        id=revision.submission_id,
+        respondent_id=revision.respondent_id,
+        revision=revision.number,
+        key=revision.key,
+        completed=revision.completed,
+        submitted_at=iso(revision.submitted_at),
+        by=revision.by,
+        form=revision.form_id,
+        form_version=revision.form_version,
+        label=render_label(revision),
+        modified_at=optional_iso(revision.modified_at),
+        modified_by=revision.modified_by,
+        comment=revision.comment,
+        answers=simple_answers(revision.form, revision.answers, request.relay.submissions.links(revision)),
+    )
+
+
+def _exact(content: Any) -> Response[Any]:
+    """Numbers among the answers keep their spelling."""
+    return Response(exact_json.encode(content), media_type="application/json")
+
+
+async def _listed(request: RelayRequest, page: Page[Revision]) -> Response[Listing[Submission]]:
+    return await slowly(lambda: _exact(listing(page, partial(_shown, request))))
+
+
+@get("/forms/{form:str}/submissions", scopes=READ)
+async def list_submissions(
+    request: RelayRequest, limit: Limit = 100, after: After = None
+) -> Response[Listing[Submission]]:
+    """The newest revision of each submission to a form."""
+    page = await request.relay.submissions.page(request.caller, request.path_text("form"), Paging(limit, after))
+    return await _listed(request, page)
+
+
+@get("/submissions/{id:str}", scopes=READ)
+async def get_submission(
+    request: RelayRequest, id: FromPath[str], revision: OptionalNumber = None
+) -> Response[Submission]:
+    """One revision of a submission; by default the newest."""
+    return _exact(_shown(request, await request.relay.submissions.get(request.caller, id, revision)))
+
+
+@get("/submissions/{id:str}/revisions", scopes=READ)
+async def list_revisions(
+    request: RelayRequest, id: FromPath[str], limit: Limit = 100, after: After = None
+) -> Response[Listing[Submission]]:
+    """A submission's history: each revision, with who made it, when and why."""
+    return await _listed(request, await request.relay.submissions.history(request.caller, id, Paging(limit, after)))
+
+
+@get("/submissions/{id:str}/payload", scopes=READ)
+async def get_payload(
+    request: RelayRequest,
+    id: FromPath[str],
+    format: FromQuery[str | None] = None,
+    shape: Annotated[str | None, QueryParameter(name="data")] = None,
+    version: FromQuery[str | None] = None,
+    rbr_link: FromQuery[bool] = False,
+    revision: OptionalNumber = None,
+) -> Response[bytes]:
+    """A submission as a sender would get it."""
+    submissions = request.relay.submissions
+    options = read_payload_options(
+        {"format": format or None, "data": shape or None, "version": version or None, "rbr_link": rbr_link}
+    )
+    payload = await submissions.payload(await submissions.get(request.caller, id, revision), options)
+    return Response(payload, media_type=options.content_type)
+
+
+@get("/submissions/{id:str}/original", scopes=READ)
+async def get_original(request: RelayRequest, id: FromPath[str], revision: OptionalNumber = None) -> Stream:
+    """What a field tool sent, as it came."""
+    shown = await request.relay.submissions.get(request.caller, id, revision)
+    content_type, content = await request.relay.submissions.original(shown)
+    return await download(content, f"{id}.{content_type.partition('/')[2]}", content_type, None)
+
+
+@get("/submissions/{id:str}/original/files", scopes=READ)
+async def list_other_files(request: RelayRequest, id: FromPath[str]) -> Listing[OtherFile]:
+    """The files that came with a field tool's record but are no answers, such as an audit log."""
+    submissions = request.relay.submissions
+    newest = await submissions.get(request.caller, id)
+    links, files = submissions.links(newest), await submissions.unnamed_files(newest)
+    return Listing(
+        [OtherFile(file["name"], file["type"], file["size"], links.file(file["id"])) for file in files], None
+    )
+
+
+@get("/submissions/{id:str}/report.pdf", scopes=READ, media_type="application/pdf")
+async def get_report(request: RelayRequest, id: FromPath[str], revision: OptionalNumber = None) -> Response[bytes]:
+    """The report by respondent."""
+    shown = await request.relay.submissions.get(request.caller, id, revision)
+    return pdf_reply(await request.relay.linked.as_pdf(shown), shown.respondent_id, shown.number)
+
+
+ROUTES: list[ControllerRouterHandler] = [
+    list_submissions,
+    get_submission,
+    list_revisions,
+    get_payload,
+    get_original,
+    list_other_files,
+    get_report,
+]

@@ -1,0 +1,57 @@
+"""Tokens."""
+
+from litestar import delete, get, post
+from litestar.types import ControllerRouterHandler
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from formrelay.clock import iso
+from formrelay.store import tokens
+from formrelay.store.pages import Paging
+from formrelay.web.api.listing import After, Id, Limit, Listing, listing
+from formrelay.web.bodies import read_json
+from formrelay.web.request import RelayRequest
+
+
+class Token(Struct):
+    id: int
+    name: str
+    scope: tokens.Scope
+    form: int | None
+    created_at: str
+
+
+class NewToken(Token):
+    token: str
+
+
+def _shown(token: tokens.Token) -> Token:
+    return Token(token.id, token.name, token.scope, token.form_id, iso(token.created_at))
+
+
+@post("/tokens")
+async def add_token(request: RelayRequest) -> NewToken:
+    """Make a token. It is shown only here."""
+    token, secret = await request.relay.tokens.add(request.caller, await read_json(request))
+    return NewToken(**asdict(_shown(token)), token=secret)
+
+
+@get("/tokens")
+async def list_tokens(request: RelayRequest, limit: Limit = 100, after: After = None) -> Listing[Token]:
+    """The tokens that have not been revoked."""
+    return listing(await request.relay.tokens.page(request.caller, Paging(limit, after)), _shown)
+
+
+@get("/tokens/{id:int}")
+async def get_token(request: RelayRequest, id: Id) -> Token:
+    """One token, without its secret."""
+    return _shown(await request.relay.tokens.get(request.caller, id))
+
+
+@delete("/tokens/{id:int}")
+async def revoke_token(request: RelayRequest, id: Id) -> None:
+    """Revoke a token at once."""
+    await request.relay.tokens.revoke(request.caller, id)
+
+
+ROUTES: list[ControllerRouterHandler] = [add_token, list_tokens, get_token, revoke_token]

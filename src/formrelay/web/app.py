@@ -1,0 +1,51 @@
+"""The whole web application."""
+
+from litestar import Litestar
+from litestar.datastructures import State
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
+
+from formrelay.relay.relay import Relay
+from formrelay.web.api import api_routes
+from formrelay.web.console import console_routes
+from formrelay.web.links import link_routes
+from formrelay.web.metrics import metrics_routes
+from formrelay.web.openrosa import openrosa_routes
+from formrelay.web.problems import problem_reply
+from formrelay.web.request import RelayRequest, routing_path
+
+_ON_EVERY_REPLY = (
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"referrer-policy", b"same-origin"),
+)
+
+
+def create_routes(relay: Relay) -> Litestar:
+    return Litestar(
+        [*api_routes(), link_routes(), *openrosa_routes(), *console_routes(), *metrics_routes()],
+        request_class=RelayRequest,
+        state=State({"relay": relay}),
+        exception_handlers={Exception: problem_reply},
+        openapi_config=None,  # its own routes serve a page that loads scripts from elsewhere
+        logging_config=None,
+        request_max_body_size=None,  # `bodies` holds each route to its own limit
+    )
+
+
+def create_app(relay: Relay) -> ASGIApp:
+    routes = create_routes(relay)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = [*message["headers"], *_ON_EVERY_REPLY]
+                if not any(name == b"cache-control" for name, _ in headers):
+                    headers.append((b"cache-control", b"no-store"))
+                message["headers"] = headers
+            await send(message)
+
+        if b"%" in scope["raw_path"]:
+            scope["path"] = routing_path(scope["raw_path"])
+        await routes(scope, receive, send_guarded)
+
+    return app

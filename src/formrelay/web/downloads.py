@@ -1,0 +1,43 @@
+"""Serves what users uploaded, always as a download and never as content of this origin."""
+
+import re
+from collections.abc import AsyncIterator
+from urllib.parse import quote
+
+from litestar import Response
+from litestar.response import Stream
+
+_PLAIN_TYPE = re.compile(r"[a-z0-9][a-z0-9.+-]{0,126}/[a-z0-9][a-z0-9.+-]{0,126}", re.IGNORECASE)
+_ACTIVE_TYPE = re.compile(r"script|css", re.IGNORECASE)  # a page could load these in spite of the disposition
+_INERT = "default-src 'none'; sandbox"
+
+
+def _disposition(kind: str, name: str) -> str:
+    name = name[-200:]
+    return f"{kind}; filename=\"{re.sub(r'[^A-Za-z0-9 ._-]', '_', name)}\"; filename*=UTF-8''{quote(name, safe='')}"
+
+
+async def download(content: AsyncIterator[bytes], name: str, content_type: str | None, size: int | None) -> Stream:
+    # Read before the reply begins, so that a file that is gone gives an error and not an empty download.
+    first = await anext(content, b"")
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield first
+        async for chunk in content:
+            yield chunk
+
+    if not content_type or not _PLAIN_TYPE.fullmatch(content_type) or _ACTIVE_TYPE.search(content_type):
+        content_type = "application/octet-stream"
+    headers = {
+        "content-type": content_type,
+        "Content-Disposition": _disposition("attachment", name),
+        "Content-Security-Policy": _INERT,
+    }
+    if size is not None:
+        headers["content-length"] = str(size)
+    return Stream(whole(), media_type=content_type, headers=headers)
+
+
+def pdf_reply(content: bytes, respondent_id: int, revision: int) -> Response[bytes]:
+    disposition = _disposition("inline", f"report-{respondent_id}-r{revision}.pdf")
+    return Response(content, media_type="application/pdf", headers={"Content-Disposition": disposition})

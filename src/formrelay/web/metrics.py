@@ -1,0 +1,7 @@
+"""Metrics."""
+
+from litestar import Router
+
+
+def metrics_routes() -> list[Router]:
+    return []

@@ -1,0 +1,7 @@
+"""OpenRosa."""
+
+from litestar import Router
+
+
+def openrosa_routes() -> list[Router]:
+    return []
