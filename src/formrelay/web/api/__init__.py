@@ -1,9 +1,13 @@
 """The HTTP API. Each module holds the routes of one noun."""
 
-from litestar import Router
+from functools import cache
+from typing import Any
+
+from litestar import Router, get
 
 from formrelay.web.api import deliveries, destinations, forms, intake, models, public, queues, submissions, tokens
 from formrelay.web.api.authentication import require_token
+from formrelay.web.api.description import describe_api
 
 _NOUNS = {
     "Forms": forms.ROUTES,
@@ -16,6 +20,17 @@ _NOUNS = {
 }
 
 
+@cache
+def _description() -> dict[str, Any]:
+    return describe_api(api_routes())
+
+
+@get("/api/openapi.json", sync_to_thread=True)
+def openapi() -> dict[str, Any]:
+    """This description."""
+    return _description()
+
+
 def api_routes() -> list[Router]:
     guarded = [
         Router(
@@ -23,4 +38,4 @@ def api_routes() -> list[Router]:
         )
         for noun, routes in _NOUNS.items()
     ]
-    return [*guarded, Router("/", route_handlers=public.ROUTES, tags=["Open to all"])]
+    return [*guarded, Router("/", route_handlers=[*public.ROUTES, openapi], tags=["Open to all"])]

@@ -1,14 +1,11 @@
 """The OpenAPI description. Litestar derives all of it but the request bodies, which routes decode themselves."""
 
-from collections.abc import Mapping
-from functools import cache
 from importlib import resources
 from importlib.metadata import version
 from typing import Any
 
 import msgspec
-from litestar import Litestar
-from litestar._openapi.plugin import OpenAPIPlugin
+from litestar import Litestar, Router
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 
@@ -33,20 +30,14 @@ _FAILURE = {
 }
 
 
-@cache
-def _bodies() -> Mapping[str, Any]:
-    """The request bodies by operation, and the schemas that they refer to."""
-    return msgspec.json.decode((resources.files(__package__) / "bodies.json").read_bytes(), type=dict[str, Any])
-
-
-def describe_api(app: Litestar) -> dict[str, Any]:
-    app.openapi_config = _CONFIG
-    document: dict[str, Any] = OpenAPIPlugin(app).provide_openapi().to_schema()
-    document["components"]["schemas"] |= _bodies()["schemas"] | msgspec.json.schema(Problem)["$defs"]
+def describe_api(routes: list[Router]) -> dict[str, Any]:
+    bodies = msgspec.json.decode((resources.files(__package__) / "bodies.json").read_bytes())
+    document: dict[str, Any] = Litestar(routes, openapi_config=_CONFIG, logging_config=None).openapi_schema.to_schema()
+    document["components"]["schemas"] |= bodies["schemas"] | msgspec.json.schema(Problem)["$defs"]
     for operations in document["paths"].values():
         for operation in operations.values():
             operation["responses"].pop("400", None)
             operation["responses"]["default"] = _FAILURE
-            if body := _bodies()["operations"].get(operation["operationId"]):
+            if body := bodies["operations"].get(operation["operationId"]):
                 operation["requestBody"] = body
     return document

@@ -1,13 +1,10 @@
 """The routes that need no token."""
 
-from typing import Any
-
 from litestar import Response, get
 from litestar.params import FromPath
 from litestar.types import ControllerRouterHandler
 
 from formrelay.payloads.schemas import SCHEMA_NAMES, read_schema
-from formrelay.web.api.description import describe_api
 from formrelay.web.api.listing import Listing
 from formrelay.web.request import RelayRequest
 
@@ -17,12 +14,6 @@ async def health(request: RelayRequest) -> dict[str, str]:
     """200 once formrelay can store and deliver, else 503."""
     await request.relay.check_health()
     return {"status": "ok"}
-
-
-@get("/api/openapi.json")
-async def openapi(request: RelayRequest) -> dict[str, Any]:
-    """This description."""
-    return describe_api(request.app)
 
 
 @get("/api/schemas")
@@ -39,4 +30,4 @@ async def get_schema(name: FromPath[str]) -> Response[bytes]:
     return Response(read_schema(name), media_type="application/xml" if name.endswith(".xsd") else "application/json")
 
 
-ROUTES: list[ControllerRouterHandler] = [health, openapi, list_schemas, get_schema]
+ROUTES: list[ControllerRouterHandler] = [health, list_schemas, get_schema]
