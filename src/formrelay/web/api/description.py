@@ -10,6 +10,7 @@ from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 
 from formrelay.web.problems import Problem
+from formrelay.web.request import RelayRequest
 
 _CONFIG = OpenAPIConfig(
     title="formrelay",
@@ -32,7 +33,8 @@ _FAILURE = {
 
 def describe_api(routes: list[Router]) -> dict[str, Any]:
     bodies = msgspec.json.decode((resources.files(__package__) / "bodies.json").read_bytes())
-    document: dict[str, Any] = Litestar(routes, openapi_config=_CONFIG, logging_config=None).openapi_schema.to_schema()
+    app = Litestar(routes, request_class=RelayRequest, openapi_config=_CONFIG, logging_config=None)
+    document: dict[str, Any] = app.openapi_schema.to_schema()
     document["components"]["schemas"] |= bodies["schemas"] | msgspec.json.schema(Problem)["$defs"]
     for operations in document["paths"].values():
         for operation in operations.values():
