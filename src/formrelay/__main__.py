@@ -1,0 +1,3 @@
+from formrelay.cli import main
+
+main()

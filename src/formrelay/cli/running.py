@@ -1,0 +1,55 @@
+"""What the commands that run an event loop share: stopping on a signal, and opening an installation's own data."""
+
+import os
+import signal
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from formrelay.errors import SetupError
+from formrelay.settings import StorageSettings
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from formrelay.store.opening import Store
+
+_T = TypeVar("_T")
+
+
+def run(work: Coroutine[Any, Any, _T]) -> _T:
+    import uvloop
+
+    # Answers are often personal, so whatever is written is for this user alone.
+    os.umask(0o077)
+    return uvloop.run(work)
+
+
+def stop_signal() -> "asyncio.Event":
+    """From now on SIGTERM and SIGINT set this event, and do nothing else."""
+    import asyncio
+
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+def expect_installation(storage: StorageSettings) -> None:
+    """Opening a store creates it, and a mistyped folder must not pass for an installation in which all is well."""
+    if not storage.database and not (storage.data_dir / "formrelay.db").is_file():
+        raise SetupError(
+            f"There is no formrelay installation in {storage.data_dir.absolute()}. "
+            "Give the --data-dir or --database that the server uses."
+        )
+
+
+def on_store(storage: StorageSettings, work: Callable[["Store"], Awaitable[_T]], *, create: bool = False) -> _T:
+    if not create:
+        expect_installation(storage)
+    from formrelay.store.opening import open_store
+
+    async def opened() -> _T:
+        async with open_store(storage) as store:
+            return await work(store)
+
+    return run(opened())
