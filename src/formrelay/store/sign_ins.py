@@ -2,15 +2,22 @@
 
 from typing import Literal
 
-from sqlalchemy import bindparam, delete
+from sqlalchemy import bindparam, delete, select
 
 from formrelay.keys import digest
-from formrelay.store.tables import sign_ins
-from formrelay.store.transaction import Statement, Transaction, by, inserting
+from formrelay.store.owners import Owner
+from formrelay.store.tables import owners, sign_ins
+from formrelay.store.transaction import Statement, Transaction, by, columns_of, inserting
 
 Kind = Literal["link", "session"]
 
 _ADD = Statement(inserting(sign_ins, "digest", "owner_id", "kind", "expires_at"))
+_OWNER = Statement(
+    select(*columns_of(Owner, owners))
+    .join_from(sign_ins, owners)
+    .where(*by(sign_ins, "digest", "kind"), sign_ins.c.expires_at > bindparam("now"))
+)
+_REMOVE = Statement(delete(sign_ins).where(*by(sign_ins, "digest")))
 _REMOVE_ALL = Statement(delete(sign_ins).where(*by(sign_ins, "owner_id", "kind")))
 _REMOVE_EXPIRED = Statement(delete(sign_ins).where(sign_ins.c.expires_at <= bindparam("now")))
 
@@ -25,3 +32,11 @@ def remove_all(tx: Transaction, owner_id: int, kind: Kind) -> None:
 
 def remove_expired(tx: Transaction, now: int) -> None:
     tx.run(_REMOVE_EXPIRED, now=now)
+
+
+def remove(tx: Transaction, secret: str) -> None:
+    tx.run(_REMOVE, digest=digest(secret))
+
+
+def owner_of(tx: Transaction, kind: Kind, secret: str, now: int) -> Owner | None:
+    return tx.row(Owner, _OWNER, digest=digest(secret), kind=kind, now=now)

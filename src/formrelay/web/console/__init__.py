@@ -1,7 +1,46 @@
-"""The console."""
+"""The console: pages rendered on the server, over what `relay` lets a caller do. Each module holds one noun's routes.
+
+A route takes a `RelayRequest`. By the time it runs, `session.require_session` has set `request.caller`, and
+`session.owner_of(request).email` says who is acting. A `FormrelayError` that it lets go becomes an error page.
+
+Reading what was posted (`posted`). Every form holds `{{ ui.csrf() }}`; a script posts a form's own data.
+    fields_of(request)                    a plain form's fields, already read and checked by the guard
+    async with posted_parts(request)      a multipart form, for a route declared with `uploads=True`
+
+Answering (`pages`).
+    render(request, "x.html", **values)   `render_slowly` does the same off the event loop, for pages that can be huge
+    redirect(request, path, "Saved.")     the message is shown once, on the next page
+    refused(request, error, "x.html", …)  the form again, with `problem` shown above it and the error's status
+    ask_first(request, …)                 a page that asks before a destructive POST; None once it is confirmed
+    paging_of(request)                    newest first, from `?after=`; `ui.pagination(page.next)` makes the links
+
+Templates extend `base.html` (blocks `title`, `head`, `crumbs`, `heading`, `actions`, `content`), or `form_base.html`
+for the tabs of one `form`, with `{% set tab = "submissions" %}`. `ui.html` has the macros, imported by
+`{% import "ui.html" as ui with context %}`, and `static/console.css` the components. Filters: `number`, `count`,
+`duration`, `filesize`. `static("x.css")` is the address of a file in `static/`.
+
+The content security policy allows no inline script or style. Pages work without script; `static/console.js` adds local
+times, `data-copy` buttons, and the refreshing of each element that has `data-live` and an id.
+"""
 
 from litestar import Router
 
+from formrelay.web.console import account, assets, submissions
+from formrelay.web.console.pages import error_page
+from formrelay.web.console.session import require_same_origin, require_session
+
+_SIGNED_IN = [*account.ROUTES, *submissions.ROUTES]
+_OPEN = [*account.OPEN_ROUTES, *assets.ROUTES]
+
 
 def console_routes() -> list[Router]:
-    return []
+    return [
+        Router(
+            "/",
+            route_handlers=routes,
+            guards=guards,
+            exception_handlers={Exception: error_page},
+            include_in_schema=False,
+        )
+        for routes, guards in ((_SIGNED_IN, [require_same_origin, require_session]), (_OPEN, [require_same_origin]))
+    ]

@@ -1,0 +1,153 @@
+"""The console's replies: pages, redirects with a message, questions and errors."""
+
+import base64
+import hmac
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.filters import do_filesizeformat
+from litestar import Response
+
+from formrelay.clock import MINUTE, iso
+from formrelay.errors import FormrelayError, Unauthenticated
+from formrelay.relay.slow_work import slowly
+from formrelay.store.pages import Paging
+from formrelay.web.console import wording
+from formrelay.web.console.assets import static
+from formrelay.web.console.cookies import clear_cookie, read_cookie, set_cookie
+from formrelay.web.console.posted import csrf_token, fields_of, session_mac
+from formrelay.web.problems import describe
+from formrelay.web.request import RelayRequest
+
+Html = Response[str]
+
+PAGE_SIZE = 50
+CSP = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
+_LONGEST_MESSAGE = 600  # a cookie holds 4 KB
+_ERROR_TITLES = {
+    403: "That is not allowed",
+    404: "Nothing here",
+    409: "That cannot be done now",
+    413: "That is too large",
+    422: "That did not work",
+    429: "Not so fast",
+    503: "Try again shortly",
+}
+
+_templates = Environment(
+    loader=PackageLoader("formrelay.web.console"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals["static"] = static
+_templates.filters.update(
+    number=wording.number,
+    count=wording.count,
+    duration=wording.duration,
+    from_now=wording.from_now,
+    utc=wording.utc,
+    iso=iso,
+    filesize=do_filesizeformat,
+)
+
+
+def render(request: RelayRequest, template: str, /, status: int = 200, **values: Any) -> Html:
+    # A page that refreshes itself must leave the message to the page that it is meant for.
+    message = "" if "x-refresh" in request.headers else _message(request)
+    frame = {
+        "request": request,
+        "owner": request.state.get("owner"),
+        "csrf_token": csrf_token(request),
+        "now": request.relay.clock.now(),
+        "here": _here(request),
+        "with_query": lambda **changes: _with_query(request, changes),
+        "message": message,
+        "problem": None,
+    }
+    text = _templates.get_template(template).render(frame | values)
+    reply = Response(text, status_code=status, media_type="text/html", headers={"Content-Security-Policy": CSP})
+    if message:
+        clear_cookie(request, reply, "message")
+    return reply
+
+
+async def render_slowly(request: RelayRequest, template: str, /, status: int = 200, **values: Any) -> Html:
+    return await slowly(lambda: render(request, template, status, **values))
+
+
+def refused(request: RelayRequest, error: FormrelayError, template: str, /, **values: Any) -> Html:
+    problem = describe(request, error)
+    return render(request, template, problem.status, problem=problem.detail, **values)
+
+
+def redirect(request: RelayRequest, path: str, message: str = "") -> Html:
+    reply = Response("", status_code=303, media_type="text/html", headers={"Location": path})
+    if message:
+        packed = base64.b32encode(message[:_LONGEST_MESSAGE].encode()).decode().replace("=", "_")
+        set_cookie(request, reply, "message", f"{packed}.{session_mac(request, 'message ' + packed)}", MINUTE)
+    return reply
+
+
+def ask_first(request: RelayRequest, question: str, consequence: str, *, button: str, back: str) -> Html | None:
+    """The answer posts the same fields to the same address."""
+    fields = fields_of(request)
+    if fields.text("confirmed"):
+        return None
+    words = {"question": question, "consequence": consequence, "button": button}
+    return render(request, "confirm.html", fields=fields.pairs, back=back, **words)
+
+
+def error_page(request: RelayRequest, error: Exception) -> Html:
+    if isinstance(error, Unauthenticated):
+        back = _here(request) if request.method == "GET" else _referring_page(request)
+        return redirect(request, "/sign-in" if back == "/" else f"/sign-in?{urlencode({'next': back})}")
+    problem = describe(request, error)
+    title = _ERROR_TITLES.get(problem.status, "Something went wrong")
+    return render(request, "error.html", problem.status, title=title, detail=problem.detail)
+
+
+def own_path(wanted: str, otherwise: str = "/") -> str:
+    """`wanted` if it is a page of this site. Browsers read a backslash as a slash, and skip tabs and line ends."""
+    is_own = wanted.startswith("/") and not wanted.startswith("//") and "\\" not in wanted
+    return wanted if is_own and wanted.isascii() and wanted.isprintable() else otherwise
+
+
+def query_number(request: RelayRequest, name: str) -> int | None:
+    text = request.query_params.get(name, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 18 else None
+
+
+def paging_of(request: RelayRequest, *, newest_first: bool = True) -> Paging:
+    return Paging(PAGE_SIZE, query_number(request, "after"), newest_first)
+
+
+def _message(request: RelayRequest) -> str:
+    packed, _, mac = read_cookie(request, "message").partition(".")
+    if not packed or not hmac.compare_digest(mac.encode(), session_mac(request, "message " + packed).encode()):
+        return ""
+    try:
+        return base64.b32decode(packed.replace("_", "=")).decode()
+    except ValueError:
+        return ""
+
+
+def _here(request: RelayRequest) -> str:
+    return _with_query(request, {})
+
+
+def _with_query(request: RelayRequest, changes: dict[str, Any]) -> str:
+    """This page's address with some parameters changed. None takes one away."""
+    kept = [(name, value) for name, value in request.query_params.multi_items() if name not in changes]
+    query = urlencode(kept + [(name, value) for name, value in changes.items() if value is not None])
+    return request.scope["raw_path"].decode("latin-1").partition("?")[0] + (f"?{query}" if query else "")
+
+
+def _referring_page(request: RelayRequest) -> str:
+    return own_path("/" + "".join(request.headers.get("referer", "").split("/", 3)[3:]))

@@ -1,0 +1,3 @@
+from tests.support.console import console, page
+
+__all__ = ["console", "page"]
