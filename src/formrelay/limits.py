@@ -26,6 +26,7 @@ class Limits:
     condition_nesting: int = _limit(100, "Nesting of a condition.")
     payload_bytes: int = _limit(100 * MIB, "A payload, as it is built.")
     submissions_per_minute: int = _limit(6_000, "Submissions a minute through one submit token.")
+    connections: int = _limit(4_000, "Connections from clients; lowered to fit the limit on open files.")
 
     def check(self, name: str, amount: int, what: str) -> None:
         """Refuse an `amount` that is over the limit called `name`. `what` is the subject of the message."""

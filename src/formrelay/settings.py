@@ -38,6 +38,7 @@ class Settings:
     tls_key: Path | None = _setting(None, "The key of that certificate (PEM).")
     http_port: int | None = _setting(None, "A plain HTTP port that points to HTTPS. Default: 80 when TLS is on 443.")
     trusted_proxy: tuple[str, ...] = _setting((), "An address or CIDR whose X-Forwarded-* headers are believed.")
+    client_timeout: int = _setting(30, "Seconds for a client to begin a request. A body may stall four times as long.")
     smtp_url: str | None = _setting(None, "smtp:// or smtps://[USER:PASSWORD@]HOST[:PORT], for alerts.", secret=True)
     mail_from: str | None = _setting(None, "The sender of alert emails. Default: formrelay@ the public host.")
     metrics_token: str | None = _setting(None, "The bearer token that opens /metrics.", secret=True)

@@ -1,0 +1,155 @@
+"""One client's connection: uvicorn's HTTP, with a deadline on everything that the client has to do."""
+
+import asyncio
+import math
+from time import monotonic
+from typing import Any
+
+import msgspec
+from uvicorn import Config
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.server import ServerState
+
+from formrelay.web.problems import Problem
+
+HEAD_BYTES = 64 * 1024
+STALL_FACTOR = 4  # a phone may lose its signal for minutes in the middle of an upload
+SLOWEST_BYTES_A_SECOND = 250  # a tenth of what GPRS carries
+
+_REPLY_SLICE = 32 * 1024
+_MOST_PIPELINED = 32
+_MOST_DISCARDED = 1 << 30
+_NEVER = math.inf
+_LONG_HEAD = msgspec.json.encode(
+    Problem("about:blank", "Request Header Fields Too Large", 431, "The URL and headers are over the limit of 64 KiB.")
+)
+
+
+class Connection(HttpToolsProtocol):
+    def __init__(self, config: Config, state: ServerState, timeout: float) -> None:
+        super().__init__(config, state, {})
+        self.closed: asyncio.Future[None] = self.loop.create_future()
+        self._application: Any = self.app
+        self.app = self._serve
+        self._timeout = timeout
+        self._stall = timeout * STALL_FACTOR
+        # Each is a moment on the monotonic clock, and `_NEVER` while the client does not owe that.
+        self._head_by = monotonic() + timeout  # the first includes the TLS handshake
+        self._body_by = _NEVER
+        self._taken_by = _NEVER
+        self._head_bytes = 0  # since the last that were body; chunk headers and trailers count too
+        self._still_sending: object = None  # the scope of the request whose body has not all come
+        self._unanswered: list[RequestResponseCycle] = []
+
+    @property
+    def due(self) -> float:
+        """When the client will have kept it waiting too long. Infinite while the server is the one at work."""
+        return min(self._head_by, self._body_by, self._taken_by)
+
+    @property
+    def is_idle(self) -> bool:
+        return self._head_by != _NEVER
+
+    def drop(self) -> None:
+        self._abandon_requests()
+        self.transport.abort()
+
+    def _abandon_requests(self) -> None:
+        for cycle in self._unanswered:
+            cycle.disconnected = True
+            cycle.message_event.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._abandon_requests()  # uvicorn tells only the last of those that were pipelined
+        self._unset_keepalive_if_required()
+        super().connection_lost(exc)
+        if not self.closed.done():
+            self.closed.set_result(None)
+
+    def data_received(self, data: bytes) -> None:
+        while data and not self.transport.is_closing():
+            room = HEAD_BYTES - self._head_bytes
+            piece, data = data[:room], data[room:]
+            self._head_bytes += len(piece)
+            super().data_received(piece)
+            if self._head_bytes >= HEAD_BYTES and not self.transport.is_closing():
+                self._refuse_head()
+
+    def _refuse_head(self) -> None:
+        self._abandon_requests()
+        self.transport.write(
+            b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: application/problem+json\r\n"
+            b"connection: close\r\ncontent-length: %d\r\n\r\n%s" % (len(_LONG_HEAD), _LONG_HEAD)
+        )
+        self.transport.close()
+
+    def on_headers_complete(self) -> None:
+        self._unanswered = [cycle for cycle in self._unanswered if not cycle.response_complete]
+        if len(self._unanswered) >= _MOST_PIPELINED:
+            self.drop()
+            return
+        self._head_bytes, self._head_by, self._still_sending = 0, _NEVER, self.scope
+        super().on_headers_complete()
+        self._unanswered.append(self.cycle)
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._head_bytes, self._still_sending = 0, None
+        super().on_message_complete()
+
+    async def _serve(self, scope: Any, receive: Any, send: Any) -> None:
+        patience = self._stall
+
+        async def receive_in_time() -> Any:
+            """Waiting uses patience up and bytes earn it back, so a trickle ends as surely as a stall."""
+            nonlocal patience
+            if self._still_sending is not scope:
+                return await receive()
+            self._body_by = deadline = monotonic() + patience
+            try:
+                message = await receive()
+            finally:
+                self._body_by = _NEVER
+            earned = len(message.get("body", b"")) / SLOWEST_BYTES_A_SECOND
+            patience = min(self._stall, deadline - monotonic() + earned)
+            return message
+
+        async def send_in_time(message: Any) -> None:
+            self._taken_by = monotonic() + self._stall
+            await send(message)
+            self._taken_by = _NEVER
+
+        async def reply(message: Any) -> None:
+            early = self._still_sending is scope
+            if message["type"] == "http.response.start":
+                if early:
+                    message["headers"] = [*message["headers"], (b"connection", b"close")]
+                return await send_in_time(message)
+            if not early and len(message["body"]) <= _REPLY_SLICE:
+                return await send_in_time(message)
+            # In slices, so that a slow reader is seen to make progress.
+            for start in range(0, len(message["body"]), _REPLY_SLICE):
+                await send_in_time(message | {"body": message["body"][start : start + _REPLY_SLICE], "more_body": True})
+            if not message.get("more_body"):
+                await discard_rest()
+                await send_in_time(message | {"body": b""})
+
+        async def discard_rest() -> None:
+            """Closing on unread bytes resets the connection, and a client that is still sending loses the reply."""
+            discarded = 0
+            while self._still_sending is scope and discarded < _MOST_DISCARDED:
+                message = await receive_in_time()
+                if message["type"] == "http.disconnect":
+                    return
+                discarded += len(message["body"])
+
+        try:
+            await self._application(scope, receive_in_time, reply)
+        finally:
+            self._taken_by = _NEVER
+            if self.cycle.scope is scope and not self.closed.done():
+                draining = self.flow.write_paused or self.transport.get_write_buffer_size()
+                self._head_by = monotonic() + (self._stall if draining else self._timeout)
