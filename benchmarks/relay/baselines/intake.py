@@ -1,0 +1,21 @@
+"""The baselines' HTTP intake, on the same libraries as formrelay's."""
+
+import os
+from collections.abc import Awaitable, Callable
+
+import uvicorn
+from litestar import Litestar, Request, post
+from litestar.params import FromPath
+
+
+def serve(accept: Callable[[str, bytes], Awaitable[None]]) -> None:
+    """`accept` is given the path at the receiver, and the body."""
+
+    @post("/api/forms/{form:str}/submissions")
+    async def submit(request: Request, form: FromPath[str]) -> dict[str, bool]:
+        await accept(f"/{form}", await request.body())
+        return {"accepted": True}
+
+    app = Litestar([submit], openapi_config=None, logging_config=None)
+    port = int(os.environ["INTAKE_PORT"])
+    uvicorn.run(app, host="127.0.0.1", port=port, loop="uvloop", access_log=False, proxy_headers=False, ws="none")

@@ -1,0 +1,99 @@
+"""Starts the baselines, and finds the settings under which Celery is fastest on this machine."""
+
+import signal
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+
+from benchmarks.relay.bench import QUEUES, Bench
+from benchmarks.relay.contender import Contender
+from benchmarks.relay.load import Lane
+from benchmarks.relay.processes import free_port, installed, started
+
+_CELERY_RELAY = "benchmarks.relay.baselines.celery_relay"
+
+
+@dataclass(frozen=True)
+class CelerySettings:
+    pool: str
+    concurrency: int
+    workers: int = 1
+    intake_threads: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.workers} × {self.pool} of {self.concurrency}, {self.intake_threads} intake threads"
+
+
+_POOLS = (
+    CelerySettings("prefork", 2),
+    CelerySettings("prefork", 8),
+    CelerySettings("threads", 8),
+    CelerySettings("gevent", 100),
+    CelerySettings("solo", 1),
+    CelerySettings("solo", 1, workers=2),
+    CelerySettings("solo", 1, workers=4),
+)
+_OTHER_INTAKE_THREADS = (4, 32)
+
+
+@asynccontextmanager
+async def _intake(bench: Bench, module: str, variables: dict[str, str]) -> AsyncIterator[tuple[list[Lane], int]]:
+    port, log = free_port(), bench.new_folder() / "intake.log"
+    variables = variables | {"INTAKE_PORT": str(port), "RECEIVER_URL": bench.receiver.url}
+    async with started(sys.executable, "-m", module, log=log, ready="Uvicorn running", variables=variables) as pid:
+        yield [Lane(port, f"load-{number}", ordered=False) for number in range(QUEUES)], pid
+
+
+@asynccontextmanager
+async def storeless_relay(bench: Bench) -> AsyncIterator[Contender]:
+    async with _intake(bench, "benchmarks.relay.baselines.storeless", {}) as (lanes, pid):
+        yield Contender(bench, lanes, [pid])
+
+
+@asynccontextmanager
+async def celery_on_redis(bench: Bench, settings: CelerySettings) -> AsyncIterator[Contender]:
+    folder, port = bench.new_folder(), free_port()
+    redis = (
+        installed("redis-server", "Install Debian's package of that name."),
+        *("--bind", "127.0.0.1", "--port", port, "--dir", folder),
+        *("--appendonly", "yes", "--appendfsync", "always", "--save", ""),
+    )
+    worker = (
+        *(sys.executable, "-m", "celery", "--app", _CELERY_RELAY, "worker"),
+        *("--pool", settings.pool, "--concurrency", settings.concurrency),
+        *("--without-gossip", "--without-mingle", "--without-heartbeat"),
+    )
+    variables = {
+        "CELERY_BROKER_URL": f"redis://127.0.0.1:{port}",
+        "RECEIVER_URL": bench.receiver.url,
+        "INTAKE_THREADS": str(settings.intake_threads),
+    }
+    async with AsyncExitStack() as stack:
+        enter, pids = stack.enter_async_context, []
+        redis_pid = await enter(started(*redis, log=folder / "redis.log", ready="Ready to accept"))
+        for number in range(settings.workers):
+            log = folder / f"worker-{number}.log"
+            # It has nothing left to finish, and its own way of stopping takes seconds.
+            pids.append(
+                await enter(started(*worker, log=log, ready="[queues]", stop=signal.SIGKILL, variables=variables))
+            )
+        lanes, intake_pid = await enter(_intake(bench, _CELERY_RELAY, variables))
+        yield Contender(bench, lanes, [intake_pid, *pids], redis_pid)
+
+
+async def tune_celery(bench: Bench) -> CelerySettings:
+    """Tries each pool, and then the best of them behind other intakes."""
+    rates: dict[CelerySettings, float] = {}
+
+    async def best_after(*trials: CelerySettings) -> CelerySettings:
+        for settings in trials:
+            async with celery_on_redis(bench, settings) as celery:
+                await celery.rate(QUEUES)
+                rate = await celery.rate(bench.sizes.trial_submissions)
+            print(f"  Celery, {settings}: {rate}", file=sys.stderr)
+            rates[settings] = rate.per_second
+        return max(rates, key=rates.__getitem__)
+
+    best = await best_after(*_POOLS)
+    return await best_after(*(replace(best, intake_threads=threads) for threads in _OTHER_INTAKE_THREADS))

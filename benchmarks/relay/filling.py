@@ -1,0 +1,64 @@
+"""Fills a SQLite store in seconds, by copying the rows that formrelay itself wrote for a few submissions."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+from formrelay.settings import StorageSettings
+
+# An original's copies have its id plus multiples of `span`, so the rows that belong together still do.
+_SUBMISSION = "submission_id + turn * :span"
+_DELIVERY = "turn * :delivery_span"
+_COPIED = {
+    "submissions": {
+        "id": "id + turn * :span",
+        # Real ids begin with the time. These rise as they do, and lie before any that are made later.
+        "guid": "printf('00000000-%04x-7%03x-8000-%012x', turn / 4096, turn % 4096, id)",
+    },
+    "revisions": {"submission_id": _SUBMISSION},
+    "deliveries": {
+        "number": f"number + {_DELIVERY}",
+        "id": f"printf('msg_%012x%020x', number + {_DELIVERY}, abs(random()))",
+        "submission_id": _SUBMISSION,
+        "position": "position + turn",
+        "tries": "0",
+        "server_errors": "0",
+        "next_attempt_at": "NULL",
+    },
+    "copies": {"submission_id": _SUBMISSION, "last_delivery": f"last_delivery + {_DELIVERY}"},
+}
+
+
+def multiply(storage: StorageSettings, times: dict[str, int]) -> None:
+    """By form key: how many submissions its only one becomes, with their deliveries. No server may be running."""
+    with closing(sqlite3.connect(storage.data_dir / "formrelay.db")) as database:
+        database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")
+        database.execute("CREATE TEMP TABLE originals (original_id INTEGER PRIMARY KEY, times INTEGER)")
+        database.executemany(
+            "INSERT INTO originals SELECT s.id, ? FROM submissions s JOIN forms f ON f.id = s.form_id WHERE f.key = ?",
+            [(count, key) for key, count in times.items()],
+        )
+        values = {
+            "most": max(times.values()),
+            "span": database.execute("SELECT max(id) FROM submissions").fetchone()[0],
+            "delivery_span": database.execute("SELECT max(number) FROM deliveries").fetchone()[0],
+        }
+        for table, changed in _COPIED.items():
+            _copy_rows(database, table, changed, values)
+        database.commit()
+        database.execute("PRAGMA journal_mode = WAL")
+    # Or the kernel would still be writing all this out during the measurement.
+    with (storage.data_dir / "formrelay.db").open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def _copy_rows(database: sqlite3.Connection, table: str, changed: dict[str, str], values: dict[str, int]) -> None:
+    link = "id" if table == "submissions" else "submission_id"
+    database.execute(f"CREATE TEMP TABLE patterns AS SELECT * FROM {table} JOIN originals ON original_id = {link}")
+    columns = [changed.get(name, f'"{name}"') for _, name, *_ in database.execute(f"PRAGMA table_info({table})")]
+    database.execute(
+        "WITH RECURSIVE turns(turn) AS (SELECT 1 UNION ALL SELECT turn + 1 FROM turns WHERE turn < :most) "
+        f"INSERT INTO {table} SELECT {', '.join(columns)} FROM turns CROSS JOIN patterns WHERE turn < times",
+        values,
+    )
+    database.execute("DROP TABLE patterns")

@@ -1,0 +1,1 @@
+"""The measures. Each starts what it needs, stops it again, and gives its rows of the table."""
