@@ -1,9 +1,11 @@
 """JSON that comes from users, read so that nothing is lost: `1.50` stays `1.50`, and no key hides another."""
 
+import hashlib
 import json
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -20,8 +22,30 @@ class Number(str):
     __slots__ = ()
 
 
+class LongText(ABC):
+    """A JSON string that was left on disk. Whatever wants it as text calls `read`, which holds it to the limits."""
+
+    @abstractmethod
+    def pieces(self) -> Iterator[str]: ...
+
+    @abstractmethod
+    def read(self) -> str: ...
+
+
+LONG_TEXT_MARK = b"NaN"
+"""Stands for a `LongText` in what `decode` is given. The parser reports it, and no valid JSON holds it."""
+
+
 def number_or_text(text: str) -> str:
     return Number(text) if _JSON_NUMBER.fullmatch(text) else text
+
+
+_SHORT_NUMBERS = {str(number): Number(number) for number in range(-99, 1000)}
+
+
+def _number(text: str) -> Number:
+    """Shared where they are short, or a list of digits would take fifty times its size in memory."""
+    return _SHORT_NUMBERS.get(text) or Number(text)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -32,27 +56,31 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _constant(name: str) -> None:
-    raise BadContent(f"The JSON holds {name}, which JSON does not allow. Use null or a number.")
-
-
-def _unquoted(number: Number) -> msgspec.Raw:
-    return msgspec.Raw(number.encode())
+def _unquoted(value: Number | LongText) -> msgspec.Raw | str:
+    return msgspec.Raw(value.encode()) if isinstance(value, Number) else value.read()
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_unquoted)
 _sorted_encoder = msgspec.json.Encoder(enc_hook=_unquoted, order="sorted")
+_text_checker = msgspec.json.Encoder(enc_hook=lambda _: None)
 
 
-def decode(data: bytes | str, limits: Limits) -> Any:
-    """Read JSON. Every number comes back as a `Number`."""
+def decode(data: bytes | str, limits: Limits, long_texts: Sequence[LongText] = ()) -> Any:
+    """Read JSON. Every number comes back as a `Number`, and each `LONG_TEXT_MARK` as the next of `long_texts`."""
+    waiting = iter(long_texts)
+
+    def constant(name: str) -> LongText:
+        if name != "NaN" or (text := next(waiting, None)) is None:
+            raise BadContent(f"The JSON holds {name}, which JSON does not allow. Use null or a number.")
+        return text
+
     try:
         value = json.loads(
-            data, parse_float=Number, parse_int=Number, parse_constant=_constant, object_pairs_hook=_object
+            data, parse_float=_number, parse_int=_number, parse_constant=constant, object_pairs_hook=_object
         )
         limits.check("nesting", _depth(value), "The JSON's nesting")
         # Half of a surrogate pair parses, but is no text and could never be stored or sent.
-        encode(value)
+        _text_checker.encode(value)
     except json.JSONDecodeError as error:
         raise BadContent(f"This is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
     except UnicodeError as error:
@@ -70,6 +98,25 @@ def encode(value: Any) -> bytes:
 def canonical(value: Any) -> bytes:
     """The same bytes for the same content, whatever its key order and white space."""
     return _sorted_encoder.encode(value)
+
+
+def digest(value: Any) -> str:
+    """The SHA-256 of `canonical(value)`, with no `LongText` read whole."""
+    texts = []
+
+    def marked(item: Number | LongText) -> msgspec.Raw:
+        if isinstance(item, Number):
+            return msgspec.Raw(item.encode())
+        texts.append(item)
+        return msgspec.Raw(b'"\0"')  # in any other string a NUL is escaped
+
+    first, *rest = msgspec.json.encode(value, enc_hook=marked, order="sorted").split(b"\0")
+    hashed = hashlib.sha256(first)
+    for text, after in zip(texts, rest, strict=True):
+        for piece in text.pieces():
+            hashed.update(encode(piece)[1:-1])
+        hashed.update(after)
+    return hashed.hexdigest()
 
 
 def _depth(value: Any) -> int:
@@ -90,7 +137,7 @@ def kind_of(value: Any) -> str:
             return "true" if value else "false"
         case Number() | int() | float():
             return "a number"
-        case str():
+        case str() | LongText():
             return "text"
         case list():
             return "a list"
@@ -115,6 +162,8 @@ def expect_list(value: Any, place: str) -> list[Any]:
 
 def expect_text(value: Any, place: str) -> str:
     """Text, or a number as it was written."""
+    if isinstance(value, LongText):
+        return value.read()
     if not isinstance(value, str):
         raise BadContent(f"{place}: expected text, but got {kind_of(value)}.")
     return str(value)
@@ -122,7 +171,8 @@ def expect_text(value: Any, place: str) -> str:
 
 def optional_text(value: Any, place: str) -> str | None:
     """Text, or None for null and blank text."""
-    return None if value is None or not expect_text(value, place).strip() else str(value)
+    text = "" if value is None else expect_text(value, place)
+    return text if text.strip() else None
 
 
 def expect_bool(value: Any, place: str) -> bool:

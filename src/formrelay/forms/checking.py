@@ -1,7 +1,5 @@
 """Checks answers strictly against their form, and turns them into the stored shape."""
 
-import base64
-import mimetypes
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Context, Decimal
@@ -10,12 +8,14 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from formrelay.errors import BadContent, quoted, suggestion
-from formrelay.exact_json import expect_bool, expect_list, expect_object, expect_text, optional_text
+from formrelay.exact_json import encode, expect_bool, expect_list, expect_object, expect_text, optional_text
 from formrelay.forms.answers import Answers, Choice, File, LookedUp, choice_key, each_answer, files_in, in_form_order
 from formrelay.forms.fields import undeclared_column
+from formrelay.forms.inline_files import inline_upload
 from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, BoxInput, Column, Form, Question
 from formrelay.forms.uploads import Upload
 from formrelay.forms.values import EXPECTED, as_decimal, fits
+from formrelay.limits import Limits
 
 FindObject = Callable[[Question, str], LookedUp | None]
 """Gives the object with an id from a lookup question's data model, with all its columns."""
@@ -33,8 +33,15 @@ class AnswerChecker:
     """
 
     def __init__(
-        self, form: Form, find_object: FindObject, parts: Sequence[Upload] = (), before: Answers | None = None
+        self,
+        form: Form,
+        find_object: FindObject,
+        parts: Sequence[Upload] = (),
+        before: Answers | None = None,
+        limits: Limits | None = None,
     ) -> None:
+        self._limits = limits or Limits()
+        self._copied_bytes = 0
         self.uploads: dict[str, Upload] = {}
         self._form = form
         self._find_object = find_object
@@ -231,13 +238,20 @@ class AnswerChecker:
         if found is None:
             raise BadContent(f"{place}: the data model {quoted(question.model or '')} has no id {quoted(wanted)}.")
         columns = (option.key for option in question.options if option.key in found["values"])
-        return LookedUp(id=found["id"], name=found["name"], values={key: found["values"][key] for key in columns})
+        values = {key: found["values"][key] for key in columns}
+        return self._counted(LookedUp(id=found["id"], name=found["name"], values=values))
+
+    def _counted(self, copy: _Copy) -> _Copy:
+        """A few bytes can name a large copy over and over, so the limit cannot wait until all are made."""
+        self._copied_bytes += len(encode(copy))
+        self._limits.check("answers_bytes", self._copied_bytes, "The size of the answers")
+        return copy
 
     def _file(self, question: Question, value: Any, place: str) -> File:
         if isinstance(value, str) and value in self._parts:
             upload = self._parts[value][0]
         elif isinstance(value, dict) and "base64" in value:
-            upload = _inline_upload(value, place)
+            upload = inline_upload(value, place)
         else:
             return self._stored_file(question, value, place)
         stored: Iterable[File] = self._copies.get((question.key, upload.name), ())
@@ -245,7 +259,7 @@ class AnswerChecker:
             if (file["type"], file.get("digest")) == (upload.type, upload.digest):
                 return file
         self.uploads[upload.id] = upload
-        return upload.as_answer()
+        return self._counted(upload.as_answer())
 
     def _stored_file(self, question: Question, value: Any, place: str) -> File:
         """A file that an edit keeps: named, or as the API shows it. Link and size tell files of one name apart."""
@@ -260,19 +274,6 @@ class AnswerChecker:
         linked = (file for file in named if file.get("url") == url or ("id" in file and file["id"] in url))
         sized = (file for file in named if str(file["size"]) == size)
         return _take_turn(named, next(chain(linked, sized, named)))
-
-
-def _inline_upload(value: dict[str, Any], place: str) -> Upload:
-    expect_object(value, place, ("name", "type", "base64"))
-    name = optional_text(value.get("name"), f"{place}.name")
-    if name is None:
-        raise BadContent(f'{place}: the file has no "name".')
-    content_type = optional_text(value.get("type"), f"{place}.type") or mimetypes.guess_type(name)[0]
-    try:
-        content = base64.b64decode("".join(expect_text(value["base64"], f"{place}.base64").split()), validate=True)
-    except ValueError as error:
-        raise BadContent(f"{place}.base64: this is not base64 ({error}).") from None
-    return Upload.of(name, content_type or "application/octet-stream", content)
 
 
 def _take_turn(copies: deque[_Copy], copy: _Copy) -> _Copy:

@@ -58,7 +58,7 @@ class Editing:
             )
         base = revisions.get(tx, submission.id, submission.revision)
         completed = base.completed if edit.completed is None else edit.completed
-        checker = AnswerChecker(base.form, partial(find_object, tx), parts, base.answers)
+        checker = AnswerChecker(base.form, partial(find_object, tx), parts, base.answers, self._limits)
         answers = checker.check(edit.answers, completed=completed, was_completed=base.completed)
         large = check_size(answers, self._limits) > revisions.LARGE_BYTES
         return _Draft(base, answers, completed, checker.uploads, large)

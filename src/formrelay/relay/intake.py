@@ -19,12 +19,15 @@ from formrelay.relay import history
 from formrelay.relay.access import Caller, find_form
 from formrelay.relay.forms import FormVersion
 from formrelay.relay.history import Receipt
+from formrelay.relay.json_body import Body, decode_body
 from formrelay.relay.lookups import find_object
 from formrelay.relay.storing import write_with_files
 from formrelay.store import forms
 from formrelay.store.opening import Store
 from formrelay.store.revisions import LARGE_BYTES
 from formrelay.store.transaction import Transaction
+
+_MANY_PARTS = 100
 
 
 class _Checked(Struct, frozen=True):
@@ -47,8 +50,8 @@ class Intake:
         self._clock = clock
         self._limits = limits
 
-    async def submit(self, caller: Caller, form_name: str, body: bytes, parts: Sequence[Upload] = ()) -> Receipt:
-        slow = len(body) > LARGE_BYTES
+    async def submit(self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload] = ()) -> Receipt:
+        slow = len(body) > LARGE_BYTES or len(parts) > _MANY_PARTS
         checked = await self._store.database.read(partial(self._check, caller, form_name, body, parts), slow=slow)
         if isinstance(checked, Receipt):
             return checked
@@ -56,10 +59,10 @@ class Intake:
         return await write_with_files(self._store, caller.owner_id, checked.uploads.values(), accept, slow=slow)
 
     def _check(
-        self, caller: Caller, form_name: str, body: bytes, parts: Sequence[Upload], tx: Transaction
+        self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload], tx: Transaction
     ) -> _Checked | Receipt:
         stored = find_form(tx, caller, form_name)
-        document = exact_json.decode(body, self._limits)
+        document = decode_body(body, self._limits)
         submission = read_submission(document)
         fingerprint = b"" if submission.key is None else self._fingerprint(document, parts)
         # Before the answers are checked: a retry must succeed even if the form or a data model has changed since.
@@ -69,14 +72,14 @@ class Intake:
         if not 1 <= number <= stored.version:
             raise BadContent(f"form_version: the form has no version {number}. Its newest is {stored.version}.")
         form = forms.definition(tx, stored.id, number)
-        checker = AnswerChecker(form, partial(find_object, tx), parts)
+        checker = AnswerChecker(form, partial(find_object, tx), parts, limits=self._limits)
         answers = checker.check(submission.answers, completed=submission.completed)
         check_size(answers, self._limits)
         return _Checked(FormVersion(stored, number, form), submission, fingerprint, answers, checker.uploads)
 
     def _fingerprint(self, document: Any, parts: Sequence[Upload]) -> bytes:
         sent = [document, sorted((part.name, part.digest) for part in parts)]
-        return self._store.keys.fingerprint(exact_json.canonical(sent))
+        return self._store.keys.fingerprint(exact_json.digest(sent).encode())
 
     def _accept(self, caller: Caller, checked: _Checked, tx: Transaction) -> Receipt:
         submission, now = checked.submission, self._clock.now()

@@ -1,10 +1,15 @@
 """Bounds how fast submissions come through a `submit` token, which may be public."""
 
+import asyncio
 from collections import defaultdict, deque
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from formrelay.clock import MINUTE, Clock
 from formrelay.errors import TooOften
 from formrelay.relay.access import Caller
+from formrelay.store.revisions import LARGE_BYTES
+
+_LARGE_AT_ONCE = 2
 
 
 class Throttle:
@@ -12,6 +17,14 @@ class Throttle:
         self._clock = clock
         self._per_minute = per_minute
         self._recent: defaultdict[int | None, deque[int]] = defaultdict(deque)
+        self._turns: defaultdict[int | None, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_LARGE_AT_ONCE))
+
+    def turn(self, caller: Caller, size: int) -> AbstractAsyncContextManager[None]:
+        """Hold it while a request that has arrived is worked on.
+
+        A token's large ones wait on disk, so that a flood of them takes neither the memory nor all the threads.
+        """
+        return self._turns[caller.token_id] if caller.scope == "submit" and size > LARGE_BYTES else nullcontext()
 
     def admit(self, caller: Caller) -> None:
         """Call it before the body is read, so that a refusal is cheap."""

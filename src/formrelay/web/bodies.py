@@ -1,44 +1,79 @@
 """Reads request bodies within the limits. Files are streamed to the data folder."""
 
-import hashlib
-import secrets
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from pathlib import Path
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from multipart import MultipartError, MultipartSegment, PushMultipartParser
 
 from formrelay import exact_json
-from formrelay.errors import BadContent, Unavailable, quoted
+from formrelay.errors import BadContent, TooLarge, quoted
 from formrelay.forms.uploads import Upload
 from formrelay.limits import Limits
+from formrelay.relay.json_body import BASE64_MEMBER, FileFinder, JsonBody
+from formrelay.relay.scratch import LARGEST_IN_MEMORY, Scratch, Spool
+from formrelay.relay.slow_work import slowly
+from formrelay.store.revisions import LARGE_BYTES
 from formrelay.web.request import RelayRequest
 
-_MOST_PARTS = 50_000
-_LARGEST_PART_IN_MEMORY = 64 * 1024
-_MOST_IN_MEMORY = 4 * 1024 * 1024
+_MOST_PARTS = 20_000
 
 
-async def _chunks(request: RelayRequest, limit: str, what: str) -> AsyncIterator[bytes]:
+async def _receive(request: RelayRequest, limit: str, what: str, take: Callable[[bytes], None]) -> int:
+    """Gives the size. `take` runs in a thread once it may have to write to disk."""
     limits = request.relay.settings.limits
     limits.check(limit, request.content_length or 0, what)
+    limits.check("request_bytes", request.content_length or 0, "The request")
     size = 0
     async for chunk in request.stream():
         size += len(chunk)
         limits.check(limit, size, what)
-        yield chunk
+        limits.check("request_bytes", size, "The request")
+        if chunk and size > LARGEST_IN_MEMORY:
+            await asyncio.to_thread(take, chunk)
+        elif chunk:
+            take(chunk)
+    return size
+
+
+@asynccontextmanager
+async def spooled_body(request: RelayRequest, limit: str, what: str = "The request") -> AsyncIterator[Upload]:
+    """`limit` names one of `Limits`. The body's scratch file lasts as long as the block."""
+    async with Scratch(request.relay.scratch) as scratch:
+        spool = Spool(scratch)
+        await _receive(request, limit, what, spool.write)
+        yield spool.finish("", None)
 
 
 async def read_body(request: RelayRequest, limit: str, what: str = "The request") -> bytes:
-    """`limit` names one of `Limits`."""
-    return b"".join([chunk async for chunk in _chunks(request, limit, what)])
+    """It takes no memory while a slow client sends it."""
+    async with spooled_body(request, limit, what) as body:
+        return body.content if isinstance(body.content, bytes) else await asyncio.to_thread(body.read)
 
 
 async def read_json(request: RelayRequest) -> Any:
     """A body of settings or options. None at all is an empty object."""
-    body = await read_body(request, "answers_bytes")
-    return exact_json.decode(body, request.relay.settings.limits) if body.strip() else {}
+    body, limits = await read_body(request, "answers_bytes"), request.relay.settings.limits
+    if len(body) > LARGE_BYTES:
+        return await slowly(lambda: exact_json.decode(body, limits))
+    return exact_json.decode(body, limits) if body.strip() else {}
+
+
+@asynccontextmanager
+async def json_with_files(request: RelayRequest, opening: re.Pattern[bytes]) -> AsyncIterator[JsonBody]:
+    """`opening` says where its files begin. They last as long as the block."""
+    limits = request.relay.settings.limits
+    async with Scratch(request.relay.scratch) as scratch:
+        spool, finder = Spool(scratch), FileFinder(opening, limits)
+
+        def take(chunk: bytes) -> None:
+            finder.feed(chunk)
+            spool.write(chunk)
+
+        await _receive(request, "request_bytes", "The request", take)
+        yield JsonBody(spool.finish("original", "application/json"), opening, scratch, limits)
 
 
 def is_multipart(request: RelayRequest) -> bool:
@@ -48,9 +83,32 @@ def is_multipart(request: RelayRequest) -> bool:
 class Parts:
     """The parts of a multipart request, in order, each with the name of its field."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, scratch: Scratch) -> None:
         self.all: list[tuple[str, Upload]] = []
+        self.size = 0
         self._limits = limits
+        self._scratch = scratch
+        self._names_bytes = 0
+
+    def take(self, event: MultipartSegment | bytes | bytearray | None) -> None:
+        """The parser's events: a part's head, pieces of its content, and None at its end."""
+        if isinstance(event, MultipartSegment):
+            self._begin(event)
+        elif event is None:
+            self.all.append((self._field, self._spool.finish(self._name, self._type)))
+        else:
+            self._spool.write(event)
+
+    def _begin(self, head: MultipartSegment) -> None:
+        if len(self.all) >= _MOST_PARTS:
+            raise TooLarge(f"The request is over the limit of {_MOST_PARTS:,} parts.")
+        self._field, self._type = head.name or "", head.content_type or "application/octet-stream"
+        self._name, self._spool = head.filename or self._field, Spool(self._scratch)
+        self._names_bytes += len(self._field) + len(self._name) + len(self._type)
+        self._limits.check("answers_bytes", self._names_bytes - LARGEST_IN_MEMORY, "The size of the parts' names")
+
+    def as_json(self, part: Upload, opening: re.Pattern[bytes] = BASE64_MEMBER) -> JsonBody:
+        return JsonBody(part, opening, self._scratch, self._limits)
 
     def named(self, field: str) -> list[Upload]:
         return [upload for name, upload in self.all if name == field]
@@ -75,66 +133,21 @@ class Parts:
             raise BadContent(f"The part {quoted(field)} is not UTF-8 text.") from None
 
 
-class _Spool:
-    """One part as it arrives: in memory while it is small, else in a scratch file."""
-
-    def __init__(self, segment: MultipartSegment, folder: Path, room: int) -> None:
-        self.segment = segment
-        self.path = folder / secrets.token_hex(16)
-        self.held: bytearray | None = bytearray()
-        self._room = min(room, _LARGEST_PART_IN_MEMORY)
-        self._hash = hashlib.sha256()
-        self._size = 0
-
-    def write(self, chunk: bytes | bytearray) -> None:
-        self._hash.update(chunk)
-        self._size += len(chunk)
-        if self.held is not None and self._size <= self._room:
-            self.held += chunk
-            return
-        with self.path.open("ab") as file:
-            file.writelines((self.held or b"", chunk))
-        self.held = None
-
-    def upload(self) -> Upload:
-        name = self.segment.filename or self.segment.name or ""
-        content = self.path if self.held is None else bytes(self.held)
-        return Upload(
-            name, self.segment.content_type or "application/octet-stream", self._size, self._hash.hexdigest(), content
-        )
-
-
 @asynccontextmanager
 async def read_parts(request: RelayRequest) -> AsyncIterator[Parts]:
     """The parts' scratch files last as long as the block."""
     if not is_multipart(request):
         raise BadContent("This request must be multipart/form-data, as `curl -F` sends it.")
-    parts = Parts(request.relay.settings.limits)
-    spools: list[_Spool] = []
-    room = _MOST_IN_MEMORY
-    try:
-        boundary = request.content_type[1].get("boundary", "")
-        with _reading_faults(), PushMultipartParser(boundary, max_segment_count=_MOST_PARTS) as parser:
-            async for chunk in _chunks(request, "request_bytes", "The request"):
-                for event in parser.parse(chunk) if chunk else ():
-                    if isinstance(event, MultipartSegment):
-                        spools.append(_Spool(event, request.relay.scratch, room))
-                    elif event is not None:
-                        spools[-1].write(event)
-                    else:
-                        room -= len(spools[-1].held or b"")
-                        parts.all.append((spools[-1].segment.name or "", spools[-1].upload()))
+    async with Scratch(request.relay.scratch) as scratch:
+        parts = Parts(request.relay.settings.limits, scratch)
+
+        def take(chunk: bytes) -> None:
+            for event in parser.parse(chunk):
+                parts.take(event)
+
+        try:
+            with PushMultipartParser(request.content_type[1].get("boundary", "")) as parser:
+                parts.size = await _receive(request, "request_bytes", "The request", take)
+        except MultipartError as error:
+            raise BadContent(f"The multipart request is broken: {error}.") from None
         yield parts
-    finally:
-        for spool in spools:
-            spool.path.unlink(missing_ok=True)
-
-
-@contextmanager
-def _reading_faults() -> Iterator[None]:
-    try:
-        yield
-    except MultipartError as error:
-        raise BadContent(f"The multipart request is broken: {error}.") from None
-    except OSError as error:
-        raise Unavailable(f"Files cannot be stored now: {error.strerror}. Try again later.") from error

@@ -127,10 +127,14 @@ class Connection(HttpToolsProtocol):
             if message["type"] == "http.response.start":
                 if early:
                     message["headers"] = [*message["headers"], (b"connection", b"close")]
-                return await send_in_time(message)
-            if not early and len(message["body"]) <= _REPLY_SLICE:
-                return await send_in_time(message)
-            # In slices, so that a slow reader is seen to make progress.
+                await send_in_time(message)
+            elif not early and len(message["body"]) <= _REPLY_SLICE:
+                await send_in_time(message)
+            else:
+                await send_in_slices(message)
+
+        async def send_in_slices(message: Any) -> None:
+            """So that a slow reader is seen to make progress."""
             for start in range(0, len(message["body"]), _REPLY_SLICE):
                 await send_in_time(message | {"body": message["body"][start : start + _REPLY_SLICE], "more_body": True})
             if not message.get("more_body"):

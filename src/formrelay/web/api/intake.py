@@ -1,5 +1,6 @@
 """Adding, editing and deleting submissions."""
 
+from functools import partial
 from typing import Annotated
 
 from litestar import Response, delete, patch, post
@@ -11,9 +12,10 @@ from formrelay import exact_json
 from formrelay.forms.submission import read_edit
 from formrelay.forms.uploads import Upload
 from formrelay.relay.history import Receipt
+from formrelay.relay.json_body import BASE64_MEMBER, DATA_URL, JsonBody
 from formrelay.relay.slow_work import slowly
 from formrelay.web.api.authentication import SUBMIT
-from formrelay.web.bodies import is_multipart, read_body, read_parts
+from formrelay.web.bodies import is_multipart, json_with_files, read_parts, spooled_body
 from formrelay.web.instances import INSTANCE_PART, submit_instance_parts
 from formrelay.web.request import RelayRequest
 
@@ -46,39 +48,41 @@ async def submit(request: RelayRequest, source: Source = None) -> Response[Store
 
 async def _take(request: RelayRequest, source: str | None) -> Receipt:
     relay, caller, form = request.relay, request.caller, request.path_text("form")
+    turn = partial(relay.throttle.turn, caller)
     if source == "kobo":
-        return await relay.field_intake.submit_kobo_record(
-            caller, form, await read_body(request, "answers_bytes", "The record")
-        )
+        async with spooled_body(request, "answers_bytes", "The record") as record, turn(record.size):
+            return await relay.field_intake.submit_kobo_record(caller, form, record.read())
     if source == "surveyjs":
         key = request.headers.get("idempotency-key", "").strip() or None
-        return await relay.field_intake.submit_surveyjs_result(
-            caller, form, await read_body(request, "request_bytes"), key
-        )
+        async with json_with_files(request, DATA_URL) as body, turn(len(body)):
+            return await relay.field_intake.submit_surveyjs_result(caller, form, body.sent.read(), key)
     if request.content_type[0].lower() in ("application/xml", "text/xml"):
-        return await relay.field_intake.submit_instance(
-            caller, form, await read_body(request, "answers_bytes", "The XML instance")
-        )
+        async with spooled_body(request, "answers_bytes", "The XML instance") as xml, turn(xml.size):
+            return await relay.field_intake.submit_instance(caller, form, xml.read())
     if not is_multipart(request):
-        return await relay.intake.submit(caller, form, await read_body(request, "request_bytes"))
+        async with json_with_files(request, BASE64_MEMBER) as body, turn(len(body)):
+            return await relay.intake.submit(caller, form, body)
     async with read_parts(request) as parts:
         if parts.named(INSTANCE_PART):
             return await submit_instance_parts(request, form, parts)
-        return await relay.intake.submit(caller, form, parts.one("submission").read(), parts.other_than("submission"))
+        async with turn(parts.size):
+            body = parts.as_json(parts.one("submission"))
+            return await relay.intake.submit(caller, form, body, parts.other_than("submission"))
 
 
 @patch("/submissions/{id:str}")
 async def edit_submission(request: RelayRequest, id: FromPath[str]) -> Response[Stored]:
     """Replace the answers of the top-level questions that are named. One that changes nothing makes no revision."""
 
-    async def edit(body: bytes, files: list[Upload]) -> Response[Stored]:
-        document = await slowly(lambda: exact_json.decode(body, request.relay.settings.limits))
+    async def edit(body: JsonBody, files: list[Upload]) -> Response[Stored]:
+        document = await slowly(body.decode)
         return _reply(await request.relay.editing.edit(request.caller, id, read_edit(document), files))
 
     if not is_multipart(request):
-        return await edit(await read_body(request, "request_bytes"), [])
+        async with json_with_files(request, BASE64_MEMBER) as body:
+            return await edit(body, [])
     async with read_parts(request) as parts:
-        return await edit(parts.one("submission").read(), parts.other_than("submission"))
+        return await edit(parts.as_json(parts.one("submission")), parts.other_than("submission"))
 
 
 @delete("/submissions/{id:str}")

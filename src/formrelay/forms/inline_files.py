@@ -1,0 +1,49 @@
+"""Files that come as base64 inside JSON. A long one stays on disk, and is decoded a piece at a time."""
+
+import base64
+import mimetypes
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from formrelay.errors import BadContent
+from formrelay.exact_json import LongText, expect_object, expect_text, optional_text
+from formrelay.forms.uploads import Upload
+
+
+class InlineFile(LongText):
+    """Text that looks like a file's content. Only the form can tell whether it is one, or an answer like any other."""
+
+    @abstractmethod
+    def keep(self, name: str, content_type: str, content: Iterable[bytes]) -> Upload:
+        """Put the decoded content beside it, for as long as the request lasts."""
+
+
+def inline_upload(value: dict[str, Any], place: str) -> Upload:
+    expect_object(value, place, ("name", "type", "base64"))
+    name, text = optional_text(value.get("name"), f"{place}.name"), value["base64"]
+    if name is None:
+        raise BadContent(f'{place}: the file has no "name".')
+    content_type = (
+        optional_text(value.get("type"), f"{place}.type") or mimetypes.guess_type(name)[0] or "application/octet-stream"
+    )
+    try:
+        if isinstance(text, InlineFile):
+            return text.keep(name, content_type, decode_base64(text.pieces()))
+        return Upload.of(name, content_type, b"".join(decode_base64([expect_text(text, f"{place}.base64")])))
+    except ValueError as error:
+        raise BadContent(f"{place}.base64: this is not base64 ({error}).") from None
+
+
+def decode_base64(pieces: Iterable[str]) -> Iterator[bytes]:
+    """White space is ignored. Raises `ValueError`."""
+    held = b""
+    for piece in pieces:
+        held += "".join(piece.split()).encode("ascii")
+        # The last group waits, since only the very last may be padded.
+        whole = max(0, (len(held) - 1) // 4 * 4)
+        if b"=" in held[:whole]:
+            raise ValueError("it goes on after its padding")
+        yield base64.b64decode(held[:whole], validate=True)
+        held = held[whole:]
+    yield base64.b64decode(held, validate=True)
