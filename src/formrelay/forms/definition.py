@@ -39,7 +39,7 @@ _OPTION_PARTS = {
 
 def read_form(document: Any) -> Form:
     """The numbers that the API adds to a form are passed over, so that what it shows can be published again."""
-    members = expect_object(document, "The form", ("key", "name", "questions", "label", "id", "version"))
+    members = expect_object(document, "The form", ("key", "name", "questions", "label", "id", "version", "source"))
     return Form(
         key=_required(members, "key", "The form"),
         name=_required(members, "name", "The form"),

@@ -103,6 +103,8 @@ class Form(Struct, frozen=True, omit_defaults=True, dict=True):
     source: Source = "json"
     source_version: str | None = None  # what the tool that the form came from calls this version
     display_only: tuple[str, ...] = ()  # that tool's paths of notes, which are no answers
+    username_paths: tuple[str, ...] = ()  # where a phone writes who is using it
+    device_id_paths: tuple[str, ...] = ()  # and which phone it is
 
     @cached_property
     def reading_order(self) -> tuple[Question, ...]:

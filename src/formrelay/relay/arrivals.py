@@ -1,5 +1,7 @@
 """What a field tool's record is to the store: a new submission, an edit, another piece, or something already known."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -7,13 +9,14 @@ from formrelay.clock import MINUTE
 from formrelay.delivery import queueing
 from formrelay.errors import Conflict, Forbidden, quoted
 from formrelay.forms.answers import Revision, files_in
+from formrelay.forms.uploads import Upload
 from formrelay.relay import history
 from formrelay.relay.access import Caller
 from formrelay.relay.forms import FormVersion
 from formrelay.relay.history import Receipt
 from formrelay.sources.kobo import VALIDATION_STATUS
 from formrelay.sources.record import Record, carry_files, fill_in_files
-from formrelay.store import files, revisions, submissions
+from formrelay.store import files, kobo_records, revisions, submissions
 from formrelay.store.revisions import Original
 from formrelay.store.submissions import StoredSubmission
 from formrelay.store.transaction import Transaction
@@ -46,14 +49,14 @@ def accept_instance(tx: Transaction, arrival: Arrival, *, incomplete: bool) -> R
     record = arrival.record
     if submission := history.by_key(tx, arrival.form_id, record.instance_id, arrival.fingerprint):
         receipt, unannounced = _add_piece(tx, arrival, submission)
-    elif submission := history.by_key(tx, arrival.form_id, record.deprecated_id):
+    elif record.instance_id and (submission := history.by_key(tx, arrival.form_id, record.deprecated_id)):
         receipt = _edit_instance(tx, arrival, submission)
         unannounced = receipt.result == "changed"
     else:
         submission, revision = _begin(tx, arrival)
         receipt, unannounced = history.receipt(revision, "new"), True
     if not submission.deleted:
-        _keep_unnamed_files(tx, submission, record)
+        _keep_unnamed_files(tx, arrival, submission, record.unnamed_files)
     if unannounced:
         # Without an id, a further piece could not be told from a new submission, so none is awaited.
         awaited = incomplete and record.instance_id is not None
@@ -67,13 +70,19 @@ def _add_piece(tx: Transaction, arrival: Arrival, submission: StoredSubmission) 
     """Also says whether the newest revision is still to be announced."""
     if submission.deleted:
         return history.known(submission), False
+    record, current = arrival.record, revisions.get(tx, submission.id, submission.revision)
+    newest = record.instance_id == submission.instance_id
     awaited = submission.announce_at is not None
-    current = revisions.get(tx, submission.id, submission.revision)
-    answers, file_ids = fill_in_files(
-        current.form, current.answers, files_in(arrival.version.form, arrival.record.answers)
-    )
+    # An edit's first piece keeps each stored file that it names, before a later piece can bring a new one of that name.
+    replacing = newest and record.deprecated_id is not None
+    arrived = files_in(arrival.version.form, record.answers)
+    answers, file_ids = fill_in_files(current.form, current.answers, arrived, replacing=replacing)
+    if newest:
+        held = {(file["name"], file.get("digest")) for file in files_in(current.form, answers)}
+        _keep_unnamed_files(tx, arrival, submission, [up for up in record.uploads if (up.name, up.digest) not in held])
     if not file_ids:
-        return history.known(submission), awaited
+        return history.known(submission), awaited and newest
+    _check_may_edit(arrival.caller, submission)
     if awaited:
         revisions.replace_answers(tx, submission.id, current.number, answers)
         files.add(tx, submission.form_id, submission.id, file_ids)
@@ -91,15 +100,17 @@ def _edit_instance(tx: Transaction, arrival: Arrival, submission: StoredSubmissi
             "Make the change again on its newest version."
         )
     # Taken even for a deleted submission, or the next edit in the chain would bring it back as a new one.
-    if record.instance_id is not None:
-        submissions.add_key(tx, submission, record.instance_id, arrival.fingerprint)
-        submissions.set_instance_id(tx, submission.id, record.instance_id)
+    assert record.instance_id
+    submissions.add_key(tx, submission, record.instance_id, arrival.fingerprint)
+    submissions.set_instance_id(tx, submission.id, record.instance_id)
     revision = _replace_answers(tx, arrival, submission)
     return history.receipt(revision, "changed") if revision else history.known(submission)
 
 
 def accept_kobo_record(tx: Transaction, arrival: Arrival) -> Receipt:
-    record = arrival.record
+    # An old record may have no instance id. Its answers then tell one state of it from another.
+    record = replace(arrival.record, instance_id=arrival.record.instance_id or arrival.fingerprint.hex())
+    arrival = replace(arrival, record=record)
     submission = history.by_key(tx, arrival.form_id, record.key)
     if submission is None:
         submission, first = _begin(tx, arrival)
@@ -108,6 +119,8 @@ def accept_kobo_record(tx: Transaction, arrival: Arrival) -> Receipt:
         return history.receipt(first, "new")
     if submission.deleted:
         return history.known(submission)
+    if not kobo_records.came_from_kobo(tx, submission.id):
+        raise Conflict(f"The _id {record.key} is the key of a submission that did not come from Kobo.")
     if submissions.find_key(tx, submission.form_id, _kobo_key(arrival, record.instance_id)) is None:
         _check_may_edit(arrival.caller, submission)
         _remember_kobo_ids(tx, arrival, submission)
@@ -122,8 +135,8 @@ def accept_kobo_record(tx: Transaction, arrival: Arrival) -> Receipt:
 
 
 def _kobo_key(arrival: Arrival, instance_id: str | None) -> str:
-    """Kobo lets two records share an instance id, and an old record may have none."""
-    return f"{arrival.record.key}\n{instance_id or arrival.fingerprint.hex()}"
+    """Kobo lets two records share an instance id."""
+    return f"{arrival.record.key}\n{instance_id}"
 
 
 def _remember_kobo_ids(tx: Transaction, arrival: Arrival, submission: StoredSubmission) -> None:
@@ -192,10 +205,13 @@ def _replace_answers(tx: Transaction, arrival: Arrival, submission: StoredSubmis
     )
 
 
-def _keep_unnamed_files(tx: Transaction, submission: StoredSubmission, record: Record) -> None:
-    if not record.unnamed_files:
-        return
-    kept = {(file["name"], file["digest"]) for file in files.unnamed(tx, submission.id)}
-    for upload in record.unnamed_files:
+def _keep_unnamed_files(
+    tx: Transaction, arrival: Arrival, submission: StoredSubmission, uploads: Sequence[Upload]
+) -> None:
+    """The phone drops what it has sent, so a file that no answer has room for is kept beside the original."""
+    kept = {(file["name"], file["digest"]) for file in files.unnamed(tx, submission.id)} if uploads else set()
+    for upload in uploads:
         if (upload.name, upload.digest) not in kept:
+            _check_may_edit(arrival.caller, submission)
             files.add_unnamed(tx, submission.form_id, submission.id, upload.as_answer())
+            kept.add((upload.name, upload.digest))

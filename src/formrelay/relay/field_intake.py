@@ -13,6 +13,7 @@ from formrelay.relay.arrivals import Arrival, accept_instance, accept_kobo_recor
 from formrelay.relay.forms import FormVersion
 from formrelay.relay.history import Receipt
 from formrelay.relay.intake import check_size
+from formrelay.relay.prepared import Prepared
 from formrelay.relay.storing import write_with_files
 from formrelay.sources.instance import parse_instance, read_instance
 from formrelay.sources.kobo import kobo_version, read_kobo_record
@@ -44,40 +45,63 @@ class FieldIntake:
         incomplete: bool = False,
     ) -> Receipt:
         """With no `form_name`, the instance says which form it is of. `incomplete` says that more pieces follow."""
-
-        def read(tx: Transaction) -> _Reading:
-            instance = parse_instance(xml, self._limits)
-            name = form_name or instance.form_key
-            if name is None:
-                raise BadContent("The instance does not say which form it is of: its root has no id.")
-            version = _version(tx, caller, name, instance.version)
-            return version, read_instance(instance, version.form, parts, device_id)
-
-        return await self._take(caller, xml, "application/xml", read, partial(accept_instance, incomplete=incomplete))
+        return await self._submit(caller, await self.instance(caller, form_name, xml, parts, device_id, incomplete))
 
     async def submit_kobo_record(self, caller: Caller, form_name: str, body: bytes) -> Receipt:
+        return await self._submit(caller, await self.kobo_record(caller, form_name, body))
+
+    async def submit_surveyjs_result(self, caller: Caller, form_name: str, body: bytes, key: str | None) -> Receipt:
+        return await self._submit(caller, await self.surveyjs_result(caller, form_name, body, key))
+
+    async def _submit(self, caller: Caller, prepared: Prepared) -> Receipt:
+        return await write_with_files(
+            self._store, caller.owner_id, prepared.uploads, prepared.accept, slow=prepared.slow
+        )
+
+    async def instance(
+        self,
+        caller: Caller,
+        form_name: str | None,
+        xml: bytes,
+        parts: Sequence[Upload],
+        device_id: str | None,
+        incomplete: bool,
+    ) -> Prepared:
+        def read(tx: Transaction) -> _Reading:
+            instance = parse_instance(xml, self._limits)
+            name = form_name or instance.form_key or caller.form_id
+            if name is None:
+                raise BadContent("The instance does not say which form it is of: its root has no id.")
+            version = _version(tx, caller, str(name), instance.version)
+            return version, read_instance(instance, version.form, parts, device_id)
+
+        return await self._prepare(
+            caller, xml, "application/xml", read, partial(accept_instance, incomplete=incomplete)
+        )
+
+    async def kobo_record(self, caller: Caller, form_name: str, body: bytes) -> Prepared:
         def read(tx: Transaction) -> _Reading:
             document = exact_json.decode(body, self._limits)
             version = _version(tx, caller, form_name, kobo_version(document))
             return version, read_kobo_record(document, version.form)
 
-        return await self._take(caller, body, "application/json", read, accept_kobo_record)
+        return await self._prepare(caller, body, "application/json", read, accept_kobo_record)
 
-    async def submit_surveyjs_result(self, caller: Caller, form_name: str, body: bytes, key: str | None) -> Receipt:
+    async def surveyjs_result(self, caller: Caller, form_name: str, body: bytes, key: str | None) -> Prepared:
         def read(tx: Transaction) -> _Reading:
             version = _version(tx, caller, form_name, None)
             return version, read_result(exact_json.decode(body, self._limits), version.form)
 
-        return await self._take(caller, body, "application/json", read, partial(accept_result, key=key))
+        return await self._prepare(caller, body, "application/json", read, partial(accept_result, key=key))
 
-    async def _take(
+    async def _prepare(
         self,
         caller: Caller,
         body: bytes,
         content_type: str,
         read: Callable[[Transaction], _Reading],
         accept: Callable[[Transaction, Arrival], Receipt],
-    ) -> Receipt:
+    ) -> Prepared:
         slow = len(body) > LARGE_BYTES
         version, record = await self._store.database.read(read, slow=slow)
         check_size(record.answers, self._limits)
@@ -91,7 +115,7 @@ class FieldIntake:
         def take(tx: Transaction) -> Receipt:
             return accept(tx, Arrival(caller, version, record, fingerprint, original, self._clock.now()))
 
-        return await write_with_files(self._store, caller.owner_id, uploads, take, slow=slow)
+        return Prepared(take, uploads, slow)
 
 
 def _version(tx: Transaction, caller: Caller, form_name: str, source_version: str | None) -> FormVersion:

@@ -21,6 +21,7 @@ from formrelay.relay.lookups import bind_models
 from formrelay.relay.slow_work import slowly
 from formrelay.relay.storing import erase, write_with_files
 from formrelay.sources.form_file import ITEMSETS_FILE, FormFile, keep_keys, read_form_file
+from formrelay.sources.form_uploads import form_and_media
 from formrelay.store import destinations, files, forms, submissions
 from formrelay.store.forms import Medium, StoredForm, Version
 from formrelay.store.opening import Store
@@ -44,7 +45,7 @@ class Forms:
     async def publish(
         self, caller: Caller, uploads: Sequence[Upload], key: str | None = None, language: str | None = None
     ) -> tuple[FormVersion, bool]:
-        """The first upload is the form, and the others are its media. True if the key was new."""
+        """One upload is the form, and the others are its media. True if the key was new."""
         file, media = await slowly(lambda: self._read(uploads, key, language))
 
         def publish(tx: Transaction) -> tuple[FormVersion, bool]:
@@ -59,7 +60,7 @@ class Forms:
     ) -> tuple[FormFile, dict[Medium, Upload]]:
         if not uploads:
             raise BadContent('No form came. Send it as the part "file" of a multipart request, or as the JSON body.')
-        main, *media = uploads
+        main, media = form_and_media(uploads, self._limits)
         self._limits.check("file_bytes", main.size, "The form file")
         file = read_form_file(
             main.read(), filename=main.name, key=key, language=language, media=media, limits=self._limits

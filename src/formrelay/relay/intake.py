@@ -21,6 +21,7 @@ from formrelay.relay.forms import FormVersion
 from formrelay.relay.history import Receipt
 from formrelay.relay.json_body import Body, decode_body
 from formrelay.relay.lookups import find_object
+from formrelay.relay.prepared import Prepared
 from formrelay.relay.storing import write_with_files
 from formrelay.store import forms
 from formrelay.store.opening import Store
@@ -57,6 +58,14 @@ class Intake:
             return checked
         accept = partial(self._accept, caller, checked)
         return await write_with_files(self._store, caller.owner_id, checked.uploads.values(), accept, slow=slow)
+
+    async def prepare(self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload]) -> Prepared:
+        """For a batch, which stores many submissions in one transaction."""
+        slow = len(body) > LARGE_BYTES or len(parts) > _MANY_PARTS
+        checked = await self._store.database.read(partial(self._check, caller, form_name, body, parts), slow=slow)
+        if isinstance(checked, Receipt):
+            return Prepared(lambda tx: checked)
+        return Prepared(partial(self._accept, caller, checked), checked.uploads.values(), slow)
 
     def _check(
         self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload], tx: Transaction

@@ -4,6 +4,7 @@ from formrelay.clock import Clock
 from formrelay.delivery.courier import Courier
 from formrelay.delivery.transports import AddressRule
 from formrelay.links import LinkSigner
+from formrelay.relay.batches import Batches
 from formrelay.relay.blank_forms import BlankForms
 from formrelay.relay.deliveries import Deliveries
 from formrelay.relay.destinations import Destinations
@@ -54,5 +55,6 @@ class Relay:
         self.sessions = Sessions(store, clock, limits)
         self.overview = Overview(store, clock, limits)
         self.search = Search(store, clock, limits)
-        self.blank_forms = BlankForms(store, clock, limits)
-        self.monitoring = Monitoring(store, clock, limits)
+        self.blank_forms = BlankForms(store)
+        self.batches = Batches(store, self.intake, self.field_intake, limits)
+        self.monitoring = Monitoring(database, clock, settings.metrics_token)

@@ -14,16 +14,16 @@ from formrelay.forms.model import Form
 from formrelay.forms.rules import check_form
 from formrelay.forms.uploads import Upload
 from formrelay.limits import Limits
-from formrelay.sources import surveyjs
+from formrelay.sources import question_keys, surveyjs
 from formrelay.sources.kobo.asset import asset_sheets, is_asset, read_asset
-from formrelay.sources.question_keys import keep_keys
+from formrelay.sources.surveyjs.keys import with_unique_keys
 from formrelay.sources.workbook_size import ZIP_SIGNATURE
 from formrelay.sources.xforms.itemsets import ITEMSETS_FILE
 from formrelay.sources.xforms.xform import for_phones, read_xform
 from formrelay.sources.xforms.xlsform import XLS_SIGNATURE, convert, read_sheets
 from formrelay.sources.xml_input import parse_xml
 
-__all__ = ["ITEMSETS_FILE", "FormFile", "keep_keys", "read_form_file"]
+__all__ = ["ITEMSETS_FILE", "FormFile", "first_mark", "keep_keys", "read_form_file"]
 
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and white space
 
@@ -34,6 +34,18 @@ class FormFile(Struct, frozen=True):
     itemsets: bytes | None = None  # from an `external_choices` sheet; a phone needs it as the media file ITEMSETS_FILE
 
 
+def first_mark(data: bytes) -> bytes:
+    """What tells XML from JSON, in any of their encodings."""
+    return data.lstrip(_BEFORE_TEXT)[:1]
+
+
+def keep_keys(form: Form, previous: Form | None) -> Form:
+    """Give each question the key that it had in the previous version."""
+    if previous and form.source == previous.source == "surveyjs":
+        return replace(form, questions=with_unique_keys(form.questions, previous.questions))
+    return question_keys.keep_keys(form, previous)
+
+
 def read_form_file(
     data: bytes, *, filename: str | None, key: str | None, language: str | None, media: Sequence[Upload], limits: Limits
 ) -> FormFile:
@@ -42,7 +54,7 @@ def read_form_file(
     reader = _Reader(key, key or PureWindowsPath(filename or "").stem, language or None, media, limits)
     if data.startswith((ZIP_SIGNATURE, XLS_SIGNATURE)):
         return reader.xlsform(data)
-    match data.lstrip(_BEFORE_TEXT)[:1]:
+    match first_mark(data):
         case b"<":
             return reader.xform(data)
         case b"{" | b"[":
@@ -78,9 +90,8 @@ class _Reader(Struct, frozen=True):
             form = self._checked(read_asset(document, **self._options()))
             return FormFile(form, self._asset_for_phones(document, form))
         if surveyjs.is_survey(document):
-            return FormFile(
-                self._checked(surveyjs.read_survey(document, key=self.fallback_key, language=self.language))
-            )
+            survey = surveyjs.read_survey(document, key=self.fallback_key, language=self.language, limits=self.limits)
+            return FormFile(self._checked(survey))
         if self.key and isinstance(document, dict):
             document = document | {"key": self.key}
         return FormFile(self._checked(read_form(document)))

@@ -28,11 +28,27 @@ class Instance(Struct, frozen=True):
     submitted_at: int | None  # only an export from another server says when
     nodes: Sequence[Node]
 
+    def text_at(self, *paths: str) -> str | None:
+        """The first value at one of `paths`."""
+        return _text_at(self.nodes, *paths)
+
+    @property
+    def instance_id(self) -> str | None:
+        return self.text_at("meta/instanceID")
+
+    @property
+    def deprecated_id(self) -> str | None:
+        return self.text_at("meta/deprecatedID")
+
+
+def is_blank_form(root: Element) -> bool:
+    return local_name(root) == "html" and child(root, "head") is not None
+
 
 def parse_instance(data: bytes, limits: Limits) -> Instance:
     limits.check("answers_bytes", len(data), "The XML instance")
     root = parse_xml(data, limits)
-    if local_name(root) == "html" and child(root, "head") is not None:
+    if is_blank_form(root):
         raise BadContent("This XML is a blank form or a web page, not a filled-in instance. Send the saved answers.")
     submitted_at = None
     with suppress(BadContent):
@@ -55,17 +71,19 @@ def read_instance(instance: Instance, form: Form, parts: Sequence[Upload], devic
 
     nodes = instance.nodes
     answers = match_answers(form, nodes, find_file)
-    instance_id = _text_at(nodes, "meta/instanceID")
+    instance_id = instance.instance_id
     held = {(upload.name, upload.digest) for upload in named.values()}
     return Record(
         answers=answers,
         uploads=tuple(named.values()),
         key=instance_id,
         instance_id=instance_id,
-        deprecated_id=_text_at(nodes, "meta/deprecatedID"),
-        by=_text_of(answers.get("username"))
+        deprecated_id=instance.deprecated_id,
+        by=_text_at(nodes, *form.username_paths)
+        or _text_of(answers.get("username"))
         or _text_at(nodes, "meta/username", "meta/userID")
         or device_id
+        or _text_at(nodes, *form.device_id_paths)
         or _text_of(answers.get("deviceid"))
         or _text_at(nodes, "meta/deviceID"),
         submitted_at=instance.submitted_at,
@@ -90,8 +108,7 @@ def _nodes(parent: Element, path: str, place: str) -> list[Node]:
 
 
 def _text_at(nodes: Sequence[Node], *paths: str) -> str | None:
-    """The first value at one of `paths`."""
-    for node in nodes:
+    for node in nodes if paths else ():
         if node.path in paths and node.text.strip():
             return node.text.strip()
         if node.children and (text := _text_at(node.children, *paths)):

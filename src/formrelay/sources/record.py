@@ -69,13 +69,20 @@ def carry_files(record: Record, form: Form, stored: Iterable[File]) -> Record:
     return replace(record, answers=answers, uploads=tuple(each for each in record.uploads if each.id in named))
 
 
-def fill_in_files(form: Form, answers: Answers, arrived: Iterable[File]) -> tuple[Answers, set[str]]:
-    """Put files that have `arrived` where the answers name them but lack them. Also gives the ids of those used."""
+def fill_in_files(
+    form: Form, answers: Answers, arrived: Iterable[File], *, replacing: bool = False
+) -> tuple[Answers, set[str]]:
+    """Put files that have `arrived` where the answers name them but lack them. Also gives the ids of those used.
+
+    With `replacing`, they also take the place of stored files of the same name and other content.
+    """
     by_name = {file["name"]: file for file in arrived if "id" in file}
     used = set()
 
     def filled(file: File) -> File:
-        if "id" in file or "url" in file or file["name"] not in by_name:
+        if "url" in file or file["name"] not in by_name:
+            return file
+        if "id" in file and (not replacing or file.get("digest") == by_name[file["name"]].get("digest")):
             return file
         used.add(by_name[file["name"]]["id"])
         return by_name[file["name"]]

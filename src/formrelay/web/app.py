@@ -7,9 +7,11 @@ from litestar.types import ASGIApp, Message, Receive, Scope, Send
 from formrelay.relay.relay import Relay
 from formrelay.web.api import api_routes
 from formrelay.web.console import console_routes
+from formrelay.web.cors import open_to_surveys
 from formrelay.web.links import link_routes
 from formrelay.web.metrics import metrics_routes
 from formrelay.web.openrosa import openrosa_routes
+from formrelay.web.openrosa.envelope import speaking_openrosa
 from formrelay.web.problems import problem_reply
 from formrelay.web.request import RelayRequest, routing_path
 
@@ -48,4 +50,4 @@ def create_app(relay: Relay) -> ASGIApp:
             scope["path"] = routing_path(scope["raw_path"])
         await routes(scope, receive, send_guarded)
 
-    return app
+    return open_to_surveys(speaking_openrosa(app))

@@ -4,6 +4,7 @@ Its questions are read from its rows and not through pyxform, which refuses some
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -61,6 +62,8 @@ def read_asset(
         source="kobo",
         source_version=version,
         display_only=tuple(reader.display_only),
+        username_paths=tuple(reader.paths_by_type["username"]),
+        device_id_paths=tuple(reader.paths_by_type["deviceid"]),
     )
 
 
@@ -79,6 +82,7 @@ def asset_sheets(asset: dict[str, Any], form: Form) -> Sheets:
 class _Reader:
     def __init__(self, languages: list[str | None], choices: list[Row], files: ChoiceFiles, limits: Limits) -> None:
         self.display_only: list[str] = []
+        self.paths_by_type: defaultdict[str, list[str]] = defaultdict(list)
         self._languages = languages
         self._files = files
         self._limits = limits
@@ -106,6 +110,7 @@ class _Reader:
             if "name" not in row and kind != "note":
                 raise BadContent(f"content.survey: the {kind} labelled {quoted(self._text(row))} has no name.")
             path = prefix + row.get("name", "")
+            self.paths_by_type[kind].append(path)
             if kind.startswith("begin_"):
                 inner = tuple(self.questions(rows, path + "/"))
                 if kind != "begin_repeat":

@@ -32,6 +32,29 @@ class Page(Struct, frozen=True):
     next: str | None
 
 
+class Identity(Struct, frozen=True):
+    """Which record it is, and in which state."""
+
+    key: str | None
+    instance_id: str | None
+    deprecated_id: str | None
+    validation_status: str | None
+
+
+def is_record(document: Any) -> bool:
+    return isinstance(document, dict) and "_id" in document and len(document.keys() & _SYSTEM_KEYS) > 1
+
+
+def kobo_identity(members: dict[str, Any]) -> Identity:
+    uuid, status = _text(members.get("_uuid")), members.get(VALIDATION_STATUS)
+    return Identity(
+        key=_text(members.get("_id")),
+        instance_id=_text(members.get("meta/instanceID")) or (uuid and f"uuid:{uuid}"),
+        deprecated_id=_text(members.get("meta/deprecatedID")),
+        validation_status=_text(status.get("uid") if isinstance(status, dict) else status),
+    )
+
+
 def is_page(document: Any) -> bool:
     return isinstance(document, dict) and isinstance(document.get("results"), list) and "_id" not in document
 
@@ -53,26 +76,24 @@ def kobo_version(document: Any) -> str | None:
 def read_kobo_record(document: Any, form: Form) -> Record:
     """The fingerprint leaves out the validation status, so it tells a change of status alone from other changes."""
     members = expect_object(document, "The Kobo record")
-    key = _text(members.get("_id"))
-    if key is None:
+    identity = kobo_identity(members)
+    if identity.key is None:
         hint = (
             "This is a page of records: send each of its results." if is_page(members) else "Send it with all fields."
         )
         raise BadContent(f'The Kobo record has no "_id", which tells it from others. {hint}')
     nodes = _nodes({name: value for name, value in members.items() if name not in _SYSTEM_KEYS}, "", "")
     digest = sent_digest(nodes)
-    status = members.get(VALIDATION_STATUS)
-    if uid := _text(status.get("uid") if isinstance(status, dict) else status):
-        nodes.append(Node(VALIDATION_STATUS, VALIDATION_STATUS, uid))
+    if identity.validation_status:
+        nodes.append(Node(VALIDATION_STATUS, VALIDATION_STATUS, identity.validation_status))
     submitted_at = None
     with suppress(BadContent):
         submitted_at = parse_moment(str(members.get("_submission_time")), "_submission_time")
-    uuid = _text(members.get("_uuid"))
     return Record(
         answers=match_answers(form, nodes, Attachments(members.get("_attachments")).find),
-        key=key,
-        instance_id=_text(members.get("meta/instanceID")) or (uuid and f"uuid:{uuid}"),
-        deprecated_id=_text(members.get("meta/deprecatedID")),
+        key=identity.key,
+        instance_id=identity.instance_id,
+        deprecated_id=identity.deprecated_id,
         by=_text(members.get("_submitted_by")),
         submitted_at=submitted_at,
         sent_digest=digest,

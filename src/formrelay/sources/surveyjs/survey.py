@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from msgspec.structs import replace
-
 from formrelay.errors import BadContent
 from formrelay.exact_json import expect_object
 from formrelay.forms.model import Form, Question
 from formrelay.limits import Limits
 from formrelay.sources.surveyjs.element import Element
+from formrelay.sources.surveyjs.keys import with_unique_keys
 from formrelay.sources.surveyjs.questions import QuestionReader, inputs
 
 _DEFAULT_LIMITS = Limits()
@@ -44,8 +43,7 @@ def read_survey(document: Any, *, key: str | None, language: str | None, limits:
             questions.setdefault(value.name, Question(value.name, "SINGLE_LINE", value.name))
     if not questions:
         raise BadContent('The survey has no question that takes an answer. Add one to its "elements".')
-    taken = set(questions)
-    unique = tuple(_with_unique_keys(question, taken) for question in questions.values())
+    unique = with_unique_keys(tuple(questions.values()))
     return Form(key, survey.text("title") or key, unique, source="surveyjs")
 
 
@@ -57,15 +55,3 @@ def _languages(asked: str | None, locale: Any) -> tuple[str, ...]:
             root = language.lower().partition("-")[0]
             languages += [language.lower(), root, *(["default"] if root == "en" else [])]
     return (*languages, "default", "en")
-
-
-def _with_unique_keys(question: Question, taken: set[str]) -> Question:
-    """A name need only be unique in its own repeat, but a key in the whole form."""
-    inner = []
-    for each in question.questions:
-        key = each.key
-        while key in taken:
-            key = f"{question.key}/{key}"
-        taken.add(key)
-        inner.append(_with_unique_keys(replace(each, key=key, path=each.path or each.key), taken))
-    return replace(question, questions=tuple(inner))

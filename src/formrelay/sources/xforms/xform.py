@@ -67,6 +67,8 @@ def read_xform(
         source="xform",
         source_version=data.get("version", "").strip() or None,
         display_only=tuple(reader.display_only),
+        username_paths=reader.preloaded("username"),
+        device_id_paths=reader.preloaded("deviceid"),
     )
 
 
@@ -162,6 +164,14 @@ class _Reader:
                 self.display_only.append(path)
             elif path != "meta":
                 yield self._question(path)
+
+    def preloaded(self, name: str) -> tuple[str, ...]:
+        """The paths that a phone fills with its property of that name."""
+        return tuple(
+            path
+            for path, bind in self._binds.items()
+            if bind.get("preload") == "property" and bind.get("preloadParams", "").lower().removeprefix("uri:") == name
+        )
 
     def _is_note(self, path: str, element: Element) -> bool:
         bind, control = self._binds.get(path, {}), self._controls.get(path, _NOTHING)

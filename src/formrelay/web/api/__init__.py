@@ -5,14 +5,25 @@ from typing import Any
 
 from litestar import Router, get
 
-from formrelay.web.api import deliveries, destinations, forms, intake, models, public, queues, submissions, tokens
+from formrelay.web.api import (
+    batches,
+    deliveries,
+    destinations,
+    forms,
+    intake,
+    models,
+    public,
+    queues,
+    submissions,
+    tokens,
+)
 from formrelay.web.api.authentication import require_token
 from formrelay.web.api.description import describe_api
 
 _NOUNS = {
     "Forms": forms.ROUTES,
     "Data models": models.ROUTES,
-    "Submissions": intake.ROUTES + submissions.ROUTES,
+    "Submissions": intake.ROUTES + batches.ROUTES + submissions.ROUTES,
     "Destinations": destinations.ROUTES,
     "Queues and alerts": queues.ROUTES,
     "Deliveries": deliveries.ROUTES,

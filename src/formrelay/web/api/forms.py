@@ -30,6 +30,7 @@ class ListedForm(Struct):
 
 class Form(ListedForm):
     label: str
+    source: str  # the kind of file that it came from
     questions: list[dict[str, Any]]
 
 
@@ -44,7 +45,9 @@ async def _reply(shown: FormVersion, status: int = 200) -> Response[Form]:
     def encode() -> Any:
         form = shown.form
         questions = [write_question(question) for question in form.questions]
-        return exact_json.encode(Form(shown.stored.id, form.key, form.name, shown.version, show_label(form), questions))
+        return exact_json.encode(
+            Form(shown.stored.id, form.key, form.name, shown.version, show_label(form), form.source, questions)
+        )
 
     return Response(await slowly(encode), status_code=status, media_type="application/json")
 

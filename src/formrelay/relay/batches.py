@@ -1,0 +1,131 @@
+"""Takes in many records at once: in their order, in one transaction, each accepted or refused by itself."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+from msgspec import Struct
+
+from formrelay.errors import BadContent, Conflict, Forbidden, FormrelayError, TooLarge
+from formrelay.forms.uploads import Upload
+from formrelay.limits import Limits
+from formrelay.relay.access import Caller, find_form
+from formrelay.relay.field_intake import FieldIntake
+from formrelay.relay.history import Receipt
+from formrelay.relay.intake import Intake
+from formrelay.relay.prepared import Prepared
+from formrelay.relay.storing import write_with_files
+from formrelay.sources.instance import INCOMPLETE
+from formrelay.store import kobo_records, queued
+from formrelay.store.kobo_records import KoboRecord
+from formrelay.store.opening import Store
+from formrelay.store.pages import Page, Paging
+from formrelay.store.savepoints import undone, undone_if_refused
+from formrelay.store.transaction import Transaction
+
+Kind = Literal["submission", "instance", "kobo", "surveyjs"]
+
+MOST_RECORDS = 200
+"""No more than the writer commits at once anyway, so that a batch holds up other intake no longer than a rush does."""
+
+_REFUSALS = (BadContent, Conflict, Forbidden, TooLarge)
+
+
+class Item(Struct, frozen=True):
+    kind: Kind
+    body: Upload
+    files: list[Upload]
+
+
+class Outcome(Struct, frozen=True):
+    receipt: Receipt | None = None
+    refusal: FormrelayError | None = None
+    deliveries: Sequence[tuple[int, str]] = ()  # destination and event; told only by a dry run
+
+
+class Batches:
+    def __init__(self, store: Store, intake: Intake, field_intake: FieldIntake, limits: Limits) -> None:
+        self._store = store
+        self._intake = intake
+        self._field_intake = field_intake
+        self._limits = limits
+
+    async def submit(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Outcome]:
+        prepared = await self._prepare(caller, form_name, items)
+        uploads = [upload for each in prepared if isinstance(each, Prepared) for upload in each.uploads]
+
+        def accept(tx: Transaction) -> list[Outcome]:
+            return [_accept(tx, each) for each in prepared]
+
+        return await write_with_files(self._store, caller.owner_id, uploads, accept, slow=_any_slow(prepared))
+
+    async def check(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Outcome]:
+        """Only whether each can be read against the form and its data models."""
+        prepared = await self._prepare(caller, form_name, items)
+        return [Outcome(refusal=None if isinstance(each, Prepared) else each) for each in prepared]
+
+    async def dry_run(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Outcome]:
+        """Does all that `submit` does and undoes it, so that the two cannot disagree."""
+        if caller.scope != "admin":
+            raise Forbidden("A dry run tells what each destination would get, so it needs an admin token.")
+        prepared = await self._prepare(caller, form_name, items)
+
+        def rehearse(tx: Transaction) -> list[Outcome]:
+            outcomes = []
+            with undone(tx):
+                for each in prepared:
+                    mark, outcome = queued.last_number(tx), _accept(tx, each)
+                    if outcome.receipt:
+                        deliveries = queued.since(tx, outcome.receipt.respondent_id, mark)
+                        outcome = Outcome(outcome.receipt, deliveries=deliveries)
+                    outcomes.append(outcome)
+            return outcomes
+
+        return await self._store.database.write(caller.owner_id, rehearse, slow=_any_slow(prepared))
+
+    async def kobo_records(self, caller: Caller, form_name: str, paging: Paging) -> Page[KoboRecord]:
+        """What has come from Kobo so far, so that a client need send only the difference."""
+        return await self._store.database.read(
+            lambda tx: kobo_records.page(tx, find_form(tx, caller, form_name).id, paging), slow=True
+        )
+
+    async def _prepare(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Prepared | FormrelayError]:
+        await self._store.database.read(partial(find_form, caller=caller, name=form_name))
+        prepared: list[Prepared | FormrelayError] = []
+        for item in items:
+            try:
+                prepared.append(await self._prepare_one(caller, form_name, item))
+            except _REFUSALS as error:
+                prepared.append(error)
+            await asyncio.sleep(0)  # reading from SQLite never gives way by itself
+        return prepared
+
+    async def _prepare_one(self, caller: Caller, form_name: str, item: Item) -> Prepared:
+        if item.kind in ("instance", "kobo"):
+            self._limits.check("answers_bytes", item.body.size, "The record")
+        body = item.body.read()
+        match item.kind:
+            case "submission":
+                return await self._intake.prepare(caller, form_name, body, item.files)
+            case "instance":
+                incomplete = any(file.name == INCOMPLETE for file in item.files)
+                return await self._field_intake.instance(caller, form_name, body, item.files, None, incomplete)
+            case "kobo":
+                return await self._field_intake.kobo_record(caller, form_name, body)
+            case "surveyjs":
+                return await self._field_intake.surveyjs_result(caller, form_name, body, None)
+
+
+def _any_slow(prepared: Sequence[Prepared | FormrelayError]) -> bool:
+    return any(isinstance(each, Prepared) and each.slow for each in prepared)
+
+
+def _accept(tx: Transaction, prepared: Prepared | FormrelayError) -> Outcome:
+    if not isinstance(prepared, Prepared):
+        return Outcome(refusal=prepared)
+    try:
+        with undone_if_refused(tx):
+            return Outcome(prepared.accept(tx))
+    except _REFUSALS as error:
+        return Outcome(refusal=error)

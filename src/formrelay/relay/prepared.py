@@ -1,0 +1,15 @@
+"""A submission that has been read and checked, and waits for its transaction."""
+
+from collections.abc import Callable, Collection
+
+from msgspec import Struct
+
+from formrelay.forms.uploads import Upload
+from formrelay.relay.history import Receipt
+from formrelay.store.transaction import Transaction
+
+
+class Prepared(Struct, frozen=True):
+    accept: Callable[[Transaction], Receipt]
+    uploads: Collection[Upload] = ()  # to be stored first
+    slow: bool = False

@@ -1,0 +1,44 @@
+"""Lets a web page on any origin post SurveyJS results, and read the reply. No other route is open to other origins.
+
+Credentials are never allowed: the page sends its token itself, and a browser adds no cookie or saved password.
+"""
+
+import re
+from urllib.parse import parse_qs
+
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
+
+_ROUTE = re.compile(rb"/api/forms/[^/]+/submissions/?")
+_ANY_ORIGIN = (b"access-control-allow-origin", b"*")
+_HEADERS = {
+    "POST": (_ANY_ORIGIN, (b"access-control-expose-headers", b"formrelay-result, retry-after")),
+    "OPTIONS": (
+        _ANY_ORIGIN,
+        (b"access-control-allow-methods", b"POST"),
+        (b"access-control-allow-headers", b"authorization, content-type, idempotency-key, x-requested-with"),
+        (b"access-control-max-age", b"86400"),
+    ),
+}
+
+
+def open_to_surveys(app: ASGIApp) -> ASGIApp:
+    """A preflight goes to `app` like any request, so that it fails where the result would be refused for its route."""
+
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        headers = _HEADERS.get(str(scope.get("method")))
+        if not headers or not _is_surveyjs_route(scope):
+            return await app(scope, receive, send)
+
+        async def send_opened(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *headers]
+            await send(message)
+
+        return await app(scope, receive, send_opened)
+
+    return wrapped
+
+
+def _is_surveyjs_route(scope: Scope) -> bool:
+    query = scope["query_string"]
+    return bool(query and _ROUTE.fullmatch(scope["raw_path"])) and parse_qs(query).get(b"from") == [b"surveyjs"]
