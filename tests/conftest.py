@@ -1,9 +1,12 @@
+import itertools
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from formrelay.settings import StorageSettings
+from tests.support.postgres import PostgresServer
 from tests.support.receiver import Receiver
 from tests.support.server import Server
 
@@ -11,6 +14,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+ON_BOTH_DATABASES = [Path(__file__).parent / name for name in ("service", "store")]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -23,9 +28,50 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "only_on(database): runs on sqlite or on postgres, not on both")
+
+
+def pytest_generate_tests(metafunc):
+    if "database_kind" not in metafunc.fixturenames:
+        return
+    if only := metafunc.definition.get_closest_marker("only_on"):
+        metafunc.parametrize("database_kind", only.args)
+    elif any(map(metafunc.definition.path.is_relative_to, ON_BOTH_DATABASES)):
+        metafunc.parametrize("database_kind", ["sqlite", "postgres"])
+
+
 @pytest.fixture
-def storage(tmp_path):
-    return StorageSettings(tmp_path / "data")
+def database_kind():
+    return "sqlite"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with PostgresServer() as running:
+        yield running
+
+
+@pytest.fixture
+def new_storage(request, tmp_path, database_kind):
+    """Gives one more empty installation each time that it is called, by default of the test's kind."""
+    numbers = itertools.count()
+
+    def make(kind=database_kind):
+        folder = tmp_path / f"data{next(numbers) or ''}"
+        if kind == "sqlite":
+            return StorageSettings(folder)
+        postgres = request.getfixturevalue("postgres")
+        url = postgres.new_database()
+        request.addfinalizer(lambda: postgres.drop_database(url))
+        return StorageSettings(folder, url)
+
+    return make
+
+
+@pytest.fixture
+def storage(new_storage):
+    return new_storage()
 
 
 @pytest.fixture

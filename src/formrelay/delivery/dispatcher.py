@@ -30,7 +30,8 @@ class Dispatcher:
 
     def start(self) -> None:
         self._database.listeners.append(self._committed)
-        self._background.every(self._database.backend.sweep_interval, self._sweep)
+        backend = self._database.backend
+        backend.leases.hinted = self._background.every(backend.sweep_interval, self._sweep).hurry
 
     def _committed(self, effects: Effects) -> None:
         for owner_id, queue_id, due_at in effects.due_queues:
@@ -41,7 +42,8 @@ class Dispatcher:
 
     async def _sweep(self) -> None:
         """Finds what no commit of this process pointed at: after a start, another node's death or a long wait."""
-        for owner_id, queue_id, due_at in await self._database.read(partial(queues.due, until=self._horizon())):
+        due = partial(queues.due, until=self._horizon(), lease=self._database.backend.leases.current)
+        for owner_id, queue_id, due_at in await self._database.read(due):
             if queue_id not in self._running:
                 self._schedule(owner_id, queue_id, due_at)
 

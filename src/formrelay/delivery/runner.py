@@ -14,10 +14,10 @@ from formrelay.destinations.retries import Outcome, Verdict
 from formrelay.destinations.urls import host_of
 from formrelay.errors import FormrelayError, Unavailable
 from formrelay.forms.answers import Revision
-from formrelay.store import revisions
+from formrelay.store import attempts, revisions
 from formrelay.store.database import Database
 from formrelay.store.deliveries import Delivery
-from formrelay.store.transaction import Transaction
+from formrelay.store.transaction import EndedAttempt, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -30,46 +30,59 @@ class Runner:
         self._database = database
         self._courier = courier
         self._clock = clock
+        self._leases = database.backend.leases
 
     async def run(self, owner_id: int, queue_id: int, go_on: Callable[[bool], bool]) -> None:
         """`go_on` is asked before each attempt, and told whether one has just been made."""
+        lease = self._leases.current  # a run ends with the lease that it began under
         try:
             turn = None
             if self._database.backend.embedded and go_on(False):
                 # No other process runs queues, so the first attempt need not wait for a commit.
                 peek = partial(transitions.peek, queue_id=queue_id, now=self._clock.now())
                 turn = await _patiently(lambda: self._database.read(peek))
-            turn = turn or await self._step(owner_id, queue_id, None, go_on)
+            turn = turn or await self._step(owner_id, queue_id, lease, None, go_on)
             while turn:
-                turn = await self._step(owner_id, queue_id, await self._attempt(turn), go_on)
+                turn = await self._step(owner_id, queue_id, lease, await self._attempt(turn, lease), go_on)
         finally:
             await self._courier.transports.release(queue_id)
 
     async def _step(
-        self, owner_id: int, queue_id: int, result: Result | None, go_on: Callable[[bool], bool]
+        self, owner_id: int, queue_id: int, lease: str, result: Result | None, go_on: Callable[[bool], bool]
     ) -> Turn | None:
-        backend = self._database.backend
+        verdict: Verdict | None = None
+        in_doubt = False  # whether an earlier try got as far as its commit, whose reply may have been lost
 
-        def step(tx: Transaction) -> tuple[Verdict | None, Turn | None]:
-            if not (backend.holds if result else backend.claim)(tx, queue_id):
-                return None, None
-            verdict = transitions.record(tx, result) if result else None
-            turn = transitions.advance(tx, queue_id, self._clock.now(), go_on=go_on(result is not None))
+        def step(tx: Transaction) -> Turn | None:
+            nonlocal verdict, in_doubt
+            if not (self._leases.holds if result else self._leases.claim)(tx, queue_id, lease):
+                verdict = None
+                return None
+            if result:
+                if not (in_doubt and _is_recorded(tx, result)):
+                    verdict = transitions.record(tx, result)
+                tx.effects.attempt = _ended(result, verdict)
+            in_doubt = not self._database.backend.embedded
+            going_on = go_on(result is not None)
+            turn = transitions.advance(tx, queue_id, self._clock.now(), go_on=going_on)
             if turn is None:
-                backend.release(tx, queue_id)
-            return verdict, turn
+                self._leases.release(tx, queue_id, hint=not going_on)
+            return turn
 
-        verdict, turn = await _patiently(lambda: self._database.write(owner_id, step))
+        turn = await _patiently(lambda: self._database.write(owner_id, step))
         if result and verdict:
             _log(result, verdict)
         return turn
 
-    async def _attempt(self, turn: Turn) -> Result | None:
-        """None if the submission was erased since the delivery was taken."""
+    async def _attempt(self, turn: Turn, lease: str) -> Result | None:
+        """None if, since the delivery was taken, its submission was erased or the lease may have run out."""
         delivery, started_at = turn.delivery, self._clock.now()
         try:
             revision, large = await _patiently(lambda: self._database.read(partial(_load, delivery)))
             if revision is None or (revision.deleted and delivery.event != "deleted"):
+                return None
+            if not self._leases.may_send(lease):
+                await asyncio.sleep(_STORE_RETRY_SECONDS)
                 return None
             started_at = self._clock.now()
             outcome = await self._courier.send(
@@ -82,6 +95,16 @@ class Runner:
             outcome = Outcome(error=f"The delivery could not be built. {reason}")
             return Result(turn, outcome, started_at, self._clock.now(), unbuildable=True)
         return Result(turn, outcome, started_at, self._clock.now())
+
+
+def _is_recorded(tx: Transaction, result: Result) -> bool:
+    last = attempts.of_delivery(tx, result.turn.delivery.number)[-1:]
+    return [(each.started_at, each.finished_at) for each in last] == [(result.started_at, result.finished_at)]
+
+
+def _ended(result: Result, verdict: Verdict | None) -> EndedAttempt:
+    action, end = verdict.action if verdict else None, result.finished_at
+    return EndedAttempt(action, end - result.started_at, end - result.turn.delivery.created_at)
 
 
 def _load(delivery: Delivery, tx: Transaction) -> tuple[Revision | None, bool]:

@@ -1,12 +1,14 @@
 """What the service does by the clock, besides delivering."""
 
 import time
+from contextlib import suppress
 from functools import partial
 
 from formrelay.background import Background
 from formrelay.clock import DAY, HOUR, MINUTE, SECOND
 from formrelay.delivery import alerting, queueing
 from formrelay.relay.models import Models
+from formrelay.relay.storing import remove_files
 from formrelay.store import deliveries, files, models, queues, sign_ins, submissions
 from formrelay.store.database import NO_OWNER
 from formrelay.store.opening import Store
@@ -27,7 +29,7 @@ class Chores:
     def start(self) -> None:
         self._background.every(10 * SECOND, self.announce_overdue_pieces)
         self._background.every(MINUTE, self.alert_of_failures)
-        self._background.every(10 * SECOND, self._database.finish_erasing)
+        self._background.every(10 * SECOND, self.finish_erasing)
         self._background.every(HOUR, self.remove_expired)
         self._background.every(HOUR, self.sweep_orphans)
 
@@ -53,6 +55,10 @@ class Chores:
         for queue in await self._database.read(partial(queues.with_unalerted_failures, alerted_before=before)):
             await self._database.write(queue.owner_id, partial(alert, queue.id))
 
+    async def finish_erasing(self) -> None:
+        await self._database.finish_erasing()
+        await remove_files(self._store, list(self._store.unremoved))
+
     async def remove_expired(self) -> None:
         now = self._clock.now()
         await self._database.write(NO_OWNER, partial(sign_ins.remove_expired, now=now))
@@ -67,7 +73,8 @@ class Chores:
         before = time.time() - _ORPHAN_AGE_SECONDS  # files are stamped by the real clock
         async for file_ids in self._store.files.older_than(before):
             orphans = await self._database.read(partial(files.orphans_among, file_ids=file_ids), slow=True)
-            await self._store.files.remove(orphans)
+            await remove_files(self._store, orphans)
         for path in self._store.scratch.iterdir():
-            if path.stat().st_mtime < before:
-                path.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):  # its request has just ended
+                if path.stat().st_mtime < before:
+                    path.unlink()

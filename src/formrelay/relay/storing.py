@@ -1,6 +1,7 @@
 """A change that comes with files."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import TypeVar
 
 from formrelay.errors import FormrelayError, Unavailable
@@ -27,10 +28,15 @@ async def write_with_files(
     except FormrelayError as error:
         # A server that went away may have committed all the same. Then the sweep of orphans decides.
         if store.database.backend.embedded or not isinstance(error, Unavailable):
-            await store.files.remove(file_ids)
+            await _remove_unused(store, file_ids)
         raise
-    await store.files.remove(unused)
+    await _remove_unused(store, unused)
     return result
+
+
+async def _remove_unused(store: Store, file_ids: list[str]) -> None:
+    with suppress(Unavailable):  # then they are swept as orphans
+        await store.files.remove(file_ids)
 
 
 async def erase(store: Store, owner_id: int, change: Callable[[Transaction], None], *, slow: bool = False) -> None:
@@ -40,4 +46,15 @@ async def erase(store: Store, owner_id: int, change: Callable[[Transaction], Non
         change(tx)
         return tx.effects.erased_files
 
-    await store.files.remove(await store.database.write(owner_id, erasing, slow=slow))
+    await remove_files(store, await store.database.write(owner_id, erasing, slow=slow))
+
+
+async def remove_files(store: Store, file_ids: Collection[str]) -> None:
+    """For files whose rows are gone. While a backup may still need them, or their store is away, they wait."""
+    if not file_ids:
+        return
+    store.unremoved.update(file_ids)
+    with suppress(Unavailable):
+        if not await store.database.read(store.database.backend.is_backing_up):
+            await store.files.remove(file_ids)
+            store.unremoved.difference_update(file_ids)

@@ -1,6 +1,6 @@
 """What differs between SQLite and PostgreSQL."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Generator
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -8,17 +8,48 @@ from sqlalchemy import Connection, Dialect
 
 from formrelay.store.transaction import Transaction
 
+NO_OWNER = 0
+"""In place of an owner's id, for a change that belongs to no owner. It runs beside no other change."""
+
 
 class Busy(Exception):
     """Another process is writing. Nothing was begun, and a later try may succeed."""
 
 
+class Leases(Protocol):
+    """The right to run a queue, which one process has at a time."""
+
+    current: str  # this process's lease; another after each time that it was lost
+    hinted: Callable[[], None]  # called when another process has left queues for the taking
+
+    async def join(self) -> None:
+        """Register this process as one that delivers, or raise `SetupError`."""
+
+    async def leave(self) -> None: ...
+
+    def claim(self, tx: Transaction, queue_id: int, lease: str) -> bool:
+        """Take a queue, or confirm that it is taken under this lease."""
+
+    def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
+        """Whether the queue has been held without a break since it was claimed."""
+
+    def release(self, tx: Transaction, queue_id: int, *, hint: bool) -> None:
+        """With `hint`, the other processes are told to look."""
+
+    def may_send(self, lease: str) -> bool:
+        """Whether the lease is sure to be good at this moment. It asks nobody."""
+
+
 class Backend(Protocol):
     dialect: Dialect
+    leases: Leases
     embedded: bool  # its statements take microseconds and wait for nothing, so they may run on the event loop
     sweep_interval: int  # how often to look for due queues that no commit of this process pointed at
 
     def connect(self) -> Any: ...
+
+    def holds_schema(self) -> bool:
+        """Whether formrelay has ever set this database up. Asking creates nothing."""
 
     def migrating(self) -> AbstractContextManager[Connection]:
         """A transaction that excludes every other process that migrates."""
@@ -35,15 +66,15 @@ class Backend(Protocol):
     def outage(self, error: Exception) -> str | None:
         """If `error` means that the database cannot be used now, the reason in plain words."""
 
-    def start_serving(self) -> None:
-        """Register this process as one that delivers, or raise `SetupError`."""
+    def backing_up(self) -> AbstractContextManager[Any]:
+        """A connection for a backup. One runs at a time, and every process can see that it does."""
 
-    def claim(self, tx: Transaction, queue_id: int) -> bool:
-        """Take the right to run a queue, or confirm that this process still has it."""
+    def is_backing_up(self, tx: Transaction) -> bool: ...
 
-    def holds(self, tx: Transaction, queue_id: int) -> bool:
-        """Whether this process has had that right without a break since it claimed it."""
+    def stream(self, connection: Any, sql: str) -> Generator[tuple[Any, ...], None, None]:
+        """The rows of a query, without holding them all."""
 
-    def release(self, tx: Transaction, queue_id: int) -> None: ...
+    def counter(self, connection: Any, table: str, column: str) -> int:
+        """The last number that a table has issued."""
 
-    def close(self) -> None: ...
+    def set_counter(self, connection: Any, table: str, column: str, last: int) -> None: ...

@@ -10,14 +10,12 @@ from typing import Any, TypeVar
 from formrelay.errors import Unavailable
 from formrelay.forms.model import Form
 from formrelay.store import installation
+from formrelay.store.backend import NO_OWNER as NO_OWNER
 from formrelay.store.backend import Backend
 from formrelay.store.transaction import Effects, Transaction
 from formrelay.store.writer import Change, Writer
 
 _T = TypeVar("_T")
-
-NO_OWNER = 0
-"""In place of an owner's id, for changes that belong to no owner."""
 
 _READER_THREADS = 4
 _SLICE_SECONDS = 0.005
@@ -45,7 +43,7 @@ class Database:
             try:
                 return query(Transaction(connection, self.backend.dialect, self._form_cache))
             finally:
-                connection.execute("ROLLBACK")
+                connection.execute("COMMIT")  # after a ROLLBACK, psycopg forgets its prepared statements
                 self._idle_connections.append(connection)
                 connection = None
         except Exception as error:
@@ -58,19 +56,31 @@ class Database:
 
     def _reading_connection(self) -> Any:
         with suppress(IndexError):
-            while True:
-                connection = self._idle_connections.pop()
-                try:
-                    self.backend.begin_read(connection)
-                    return connection
-                except Exception:  # the database restarted while it lay idle
-                    connection.close()
-        connection = self.backend.connect()
-        self.backend.begin_read(connection)
+            connection = self._idle_connections.pop()
+            try:
+                return self._begin_read(connection)
+            except Exception:  # it went stale while it lay idle, and so will the others have
+                self._close_idle_connections()
+        return self._begin_read(self.backend.connect())
+
+    def _begin_read(self, connection: Any) -> Any:
+        try:
+            self.backend.begin_read(connection)
+        except Exception:
+            connection.close()
+            raise
         return connection
 
+    def _close_idle_connections(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle_connections.pop().close()
+
     async def write(self, owner_id: int, change: Callable[[Transaction], _T], *, slow: bool = False) -> _T:
-        """Returns once the change is on disk. It is made whole or not at all, even if the caller is cancelled."""
+        """Returns once the change is on disk. It is made whole or not at all, even if the caller is cancelled.
+
+        After `Unavailable` from PostgreSQL it may have been made all the same: the reply to a commit can be lost.
+        """
         done: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
         self._writer.submit(Change(owner_id, change, slow, done))
         return await done
@@ -107,9 +117,8 @@ class Database:
     async def close(self) -> None:
         await self._writer.close()
         self._readers.shutdown()
-        while self._idle_connections:
-            self._idle_connections.pop().close()
-        self.backend.close()
+        self._close_idle_connections()
+        await self.backend.leases.leave()
 
     def _committed(self, effects: Effects) -> None:
         for listener in self.listeners:

@@ -4,14 +4,16 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from formrelay.errors import NotFound, Unavailable
+from formrelay.errors import NotFound, SetupError, Unavailable
 from formrelay.forms.uploads import Upload
 from formrelay.keys import sync_folder
 
 CHUNK_BYTES = 256 * 1024
+MARKERS = "installation"  # the folder for empty files whose names say whose store this is
 
 
 class FileStore(Protocol):
@@ -21,16 +23,24 @@ class FileStore(Protocol):
     def read(self, file_id: str) -> AsyncIterator[bytes]:
         """Raises `NotFound` or `Unavailable`."""
 
-    async def remove(self, file_ids: Iterable[str]) -> None: ...
+    async def remove(self, file_ids: Iterable[str]) -> None:
+        """Those that are not there count as removed. Raises `Unavailable`."""
 
     def older_than(self, seconds_since_1970: float) -> AsyncIterator[list[str]]:
         """The ids of the files that were stored before then, some at a time."""
+
+    async def markers(self) -> set[str]:
+        """This and `set_marker` raise `SetupError`."""
+
+    async def set_marker(self, name: str, *, present: bool) -> None: ...
 
 
 class FolderStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+
+    def __str__(self) -> str:
+        return str(self._folder)
 
     def _path(self, file_id: str) -> Path:
         return self._folder / file_id[:2] / file_id
@@ -41,10 +51,12 @@ class FolderStore:
         try:
             await asyncio.to_thread(self._write, uploads)
         except OSError as error:
-            await self.remove(upload.id for upload in uploads)
+            with suppress(Unavailable):
+                await self.remove(upload.id for upload in uploads)
             raise Unavailable(f"Files cannot be stored now: {error.strerror}. Try again later.") from error
 
     def _write(self, uploads: Collection[Upload]) -> None:
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
         # No row names a file until it is whole, so it is written under its final name.
         for upload in uploads:
             path = self._path(upload.id)
@@ -75,11 +87,44 @@ class FolderStore:
                 path.unlink(missing_ok=True)
 
         if paths := [self._path(file_id) for file_id in file_ids]:
-            await asyncio.to_thread(unlink, paths)
+            try:
+                await asyncio.to_thread(unlink, paths)
+            except OSError as error:
+                raise Unavailable(f"Files cannot be removed now: {error.strerror}. Try again later.") from error
 
     async def older_than(self, seconds_since_1970: float) -> AsyncIterator[list[str]]:
         def scan(folder: Path) -> list[str]:
-            return [path.name for path in folder.glob("?" * 32) if path.stat().st_mtime < seconds_since_1970]
+            found = []
+            for path in folder.glob("[0-9a-f]" * 32):
+                with suppress(FileNotFoundError):  # erased meanwhile
+                    if path.stat().st_mtime < seconds_since_1970:
+                        found.append(path.name)
+            return found
 
         for folder in list(self._folder.glob("[0-9a-f][0-9a-f]")):
             yield await asyncio.to_thread(scan, folder)
+
+    async def markers(self) -> set[str]:
+        try:
+            return {path.name for path in (self._folder / MARKERS).iterdir()}
+        except FileNotFoundError:
+            return set()
+        except OSError as error:
+            raise self._unusable(error) from None
+
+    async def set_marker(self, name: str, *, present: bool) -> None:
+        path = self._folder / MARKERS / name
+        try:
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            path.parent.mkdir(0o700, exist_ok=True)
+            if present:
+                path.touch(0o600)
+            else:
+                path.unlink(missing_ok=True)
+            for folder in (path.parent, self._folder, self._folder.parent):
+                sync_folder(folder)
+        except OSError as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: OSError) -> SetupError:
+        return SetupError(f"Cannot use {self._folder}: {error.strerror}. Mend that, or give --files another folder.")

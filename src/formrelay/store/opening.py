@@ -3,13 +3,13 @@
 import stat
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from formrelay.errors import SetupError
 from formrelay.keys import Keys, create_key_file
 from formrelay.settings import StorageSettings
-from formrelay.store import installation
+from formrelay.store import file_markers, installation
 from formrelay.store.backend import Backend
 from formrelay.store.database import NO_OWNER, Database
 from formrelay.store.file_store import FileStore, FolderStore
@@ -24,60 +24,106 @@ class Store:
     files: FileStore
     keys: Keys
     scratch: Path  # for uploads while their request lasts
+    unremoved: set[str] = field(default_factory=set)  # erased files that could not be removed yet
 
 
 @asynccontextmanager
 async def open_store(settings: StorageSettings, *, serving: bool = False) -> AsyncIterator[Store]:
     """Creates what is missing and migrates what is old. `serving` is for the process that delivers."""
-    try:
-        scratch = _prepare_folder(settings.data_dir)
-        backend: Backend = Sqlite(settings.data_dir / "formrelay.db")
-        files = FolderStore(Path(settings.files or settings.data_dir / "files"))
-    except OSError as error:
-        raise _unusable(error) from None
+    backend, files = open_backend(settings), open_files(settings)
+    scratch = prepare_folder(settings.data_dir)
+    async with open_database(backend) as database:
+        keys = await matching_keys(database, key_path(settings))
+        if serving:
+            await backend.leases.join()
+            await file_markers.adopt(database, files)
+        yield Store(database, files, keys, scratch)
+
+
+@asynccontextmanager
+async def open_database(backend: Backend, *, or_else: SetupError | None = None) -> AsyncIterator[Database]:
+    """With `or_else`, a database that was never set up stays as it is, and that error is raised."""
     database = Database(backend)
     try:
-        migrate(backend)
-        if serving:
-            backend.start_serving()
-        key_file = settings.key_file or settings.data_dir / "key"
-        keys = await database.write(NO_OWNER, lambda tx: _matching_keys(tx, key_file))
-        yield Store(database, files, keys, scratch)
+        try:
+            migrate(backend, or_else)
+        except OSError as error:
+            raise unusable(error) from None
+        yield database
     finally:
         await database.close()
 
 
-def _unusable(error: OSError) -> SetupError:
+def open_backend(settings: StorageSettings) -> Backend:
+    if not settings.database:
+        return Sqlite(settings.data_dir / "formrelay.db")
+    if not settings.database.startswith(("postgresql://", "postgres://")):
+        raise SetupError("--database must begin with postgresql://. For SQLite, leave it out and give --data-dir.")
+    try:
+        from formrelay.store.postgres.backend import Postgres
+    except ImportError:
+        raise SetupError("--database needs the PostgreSQL driver. Install formrelay[postgres].") from None
+    return Postgres(settings.database)
+
+
+def open_files(settings: StorageSettings) -> FileStore:
+    if not settings.files or "://" not in settings.files:
+        return FolderStore(Path(settings.files or settings.data_dir / "files"))
+    if not settings.files.startswith("s3://"):
+        raise SetupError("--files must be a folder or s3://BUCKET/PREFIX. A server's address goes in AWS_ENDPOINT_URL.")
+    try:
+        from formrelay.store.s3 import BucketStore
+    except ImportError:
+        raise SetupError("--files s3://… needs the S3 client. Install formrelay[s3].") from None
+    return BucketStore(settings.files)
+
+
+def key_path(settings: StorageSettings) -> Path:
+    return settings.key_file or settings.data_dir / "key"
+
+
+def unusable(error: OSError) -> SetupError:
     return SetupError(
         f"Cannot use {error.filename}: {error.strerror}. Mend its permissions, or choose another --data-dir."
     )
 
 
-def _prepare_folder(folder: Path) -> Path:
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    if (mode := stat.S_IMODE(folder.stat().st_mode)) & 0o077:
-        folder.chmod(mode & 0o700)
-    scratch = folder / "scratch"
-    scratch.mkdir(0o700, exist_ok=True)
+def prepare_folder(folder: Path) -> Path:
+    """Returns its scratch folder."""
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if (mode := stat.S_IMODE(folder.stat().st_mode)) & 0o077:
+            folder.chmod(mode & 0o700)
+        scratch = folder / "scratch"
+        scratch.mkdir(0o700, exist_ok=True)
+    except OSError as error:
+        raise unusable(error) from None
     return scratch
 
 
-def _matching_keys(tx: Transaction, path: Path) -> Keys:
-    expected = installation.get(tx, "key")
-    try:
+async def matching_keys(database: Database, path: Path) -> Keys:
+    def first_key(tx: Transaction) -> str:
+        if identity := installation.get(tx, "key"):  # a node that started at the same time was first
+            return identity
         if not path.exists():
-            if expected:
-                raise SetupError(
-                    f"The key {path} is missing, and this database's secrets need it. Put it back, or give --key-file."
-                )
             create_key_file(path)
+        identity = Keys.load(path).identity
+        installation.put(tx, "key", identity)
+        return identity
+
+    remedy = "Put it back" if database.backend.embedded else "Copy it from another node"
+    try:
+        expected = await database.read(lambda tx: installation.get(tx, "key"))
+        expected = expected or await database.write(NO_OWNER, first_key)
+        if not path.exists():
+            raise SetupError(
+                f"The key {path} is missing, and this database's secrets need it. {remedy}, or give --key-file."
+            )
         keys = Keys.load(path)
     except OSError as error:
-        raise _unusable(error) from None
-    if expected is None:
-        installation.put(tx, "key", keys.identity)
-    elif expected != keys.identity:
+        raise unusable(error) from None
+    if keys.identity != expected:
         raise SetupError(
-            f"The key {path} is not the one that this database was set up with. Give that one: --key-file."
+            f"The key {path} is not the one that this database was set up with. {remedy}, or give --key-file."
         )
     return keys

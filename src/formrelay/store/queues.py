@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, or_, select, upda
 from formrelay.keys import digest
 from formrelay.store.deliveries import IS_FAILED, IS_PENDING
 from formrelay.store.pages import Page, Paging, read_page
-from formrelay.store.tables import deliveries, destinations, queues
+from formrelay.store.tables import deliveries, destinations, nodes, queues
 from formrelay.store.transaction import Statement, Transaction, by, columns_of, inserting, updating
 
 QueueState = Literal["idle", "sending", "waiting", "held", "paused"]
@@ -53,7 +53,7 @@ class QueueSummary(Struct, frozen=True):
 _IN_QUEUE = deliveries.c.queue_id == queues.c.id
 
 
-def _of_first(name: str) -> ColumnElement[Any]:
+def of_first(name: str) -> ColumnElement[Any]:
     return (
         select(deliveries.c[name])
         .where(_IN_QUEUE, IS_PENDING)
@@ -66,9 +66,9 @@ def _of_first(name: str) -> ColumnElement[Any]:
 _SUMMARIES = select(
     *queues.c["id", "owner_id", "url", "paused", "stalled", "failing_since"],
     *(select(func.count()).where(_IN_QUEUE, state).scalar_subquery() for state in (IS_PENDING, IS_FAILED)),
-    *map(_of_first, ("id", "created_at", "held", "next_attempt_at")),
+    *map(of_first, ("id", "created_at", "held", "next_attempt_at")),
 )
-_IN_USE = exists().where(destinations.c.queue_id == queues.c.id, ~destinations.c.deleted)
+IN_USE = exists().where(destinations.c.queue_id == queues.c.id, ~destinations.c.deleted)
 _COLUMNS = columns_of(Queue, queues)
 _THIS = by(queues, "id")
 _ADD = Statement(inserting(queues, "owner_id", "url", "url_digest").returning(*_COLUMNS))
@@ -77,13 +77,16 @@ _BY_URL = Statement(select(*_COLUMNS).where(*by(queues, "owner_id", "url_digest"
 _SUMMARY = Statement(_SUMMARIES.where(*_THIS))
 _TROUBLED = Statement(
     _SUMMARIES.where(
-        _IN_USE, or_(queues.c.paused, queues.c.stalled, _of_first("held"), exists().where(_IN_QUEUE, IS_FAILED))
+        IN_USE, or_(queues.c.paused, queues.c.stalled, of_first("held"), exists().where(_IN_QUEUE, IS_FAILED))
     ).order_by(queues.c.id)
 )
 _SET_DUE = Statement(updating(queues, "due_at").where(*_THIS))
 _ROUSE = Statement(updating(queues, "due_at").where(*_THIS, queues.c.due_at.is_(None), ~queues.c.paused))
+_RUN_BY_ANOTHER = exists().where(nodes.c.lease == queues.c.leased_to, nodes.c.lease != bindparam("lease"))
 _DUE = Statement(
-    select(*queues.c["owner_id", "id", "due_at"]).where(queues.c.due_at <= bindparam("until")).order_by(queues.c.due_at)
+    select(*queues.c["owner_id", "id", "due_at"])
+    .where(queues.c.due_at <= bindparam("until"), ~_RUN_BY_ANOTHER)
+    .order_by(queues.c.due_at)
 )
 _SET_PAUSED = Statement(updating(queues, "paused").where(*_THIS))
 _SET_OUTAGE = Statement(updating(queues, "failing_since", "stalled").where(*_THIS))
@@ -91,7 +94,7 @@ _SET_FAILURES = Statement(updating(queues, "failures_alerted_at", "unalerted_fai
 _UNALERTED = Statement(
     select(*_COLUMNS).where(queues.c.unalerted_failures > 0, queues.c.failures_alerted_at <= bindparam("before"))
 )
-_RESET = Statement(update(queues).values(paused=False, failing_since=None, stalled=False).where(*_THIS, ~_IN_USE))
+_RESET = Statement(update(queues).values(paused=False, failing_since=None, stalled=False).where(*_THIS, ~IN_USE))
 
 
 def for_url(tx: Transaction, owner_id: int, url: str) -> Queue:
@@ -111,7 +114,7 @@ def summary(tx: Transaction, queue_id: int) -> QueueSummary:
 
 
 def page(tx: Transaction, owner_id: int, paging: Paging) -> Page[QueueSummary]:
-    return read_page(tx, QueueSummary, _SUMMARIES.where(queues.c.owner_id == owner_id, _IN_USE), queues.c.id, paging)
+    return read_page(tx, QueueSummary, _SUMMARIES.where(queues.c.owner_id == owner_id, IN_USE), queues.c.id, paging)
 
 
 def troubled(tx: Transaction) -> list[QueueSummary]:
@@ -132,8 +135,9 @@ def rouse(tx: Transaction, owner_id: int, queue_id: int, now: int) -> None:
         tx.effects.due_queues.append((owner_id, queue_id, now))
 
 
-def due(tx: Transaction, until: int) -> list[tuple[int, int, int]]:
-    return tx.tuples(_DUE, until=until)
+def due(tx: Transaction, until: int, lease: str) -> list[tuple[int, int, int]]:
+    """But for those that are being run under another lease."""
+    return tx.tuples(_DUE, until=until, lease=lease)
 
 
 def set_paused(tx: Transaction, queue_id: int, paused: bool) -> None:

@@ -3,16 +3,17 @@
 import fcntl
 import os
 import sqlite3
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from sqlalchemy import Connection, Dialect, NullPool, create_engine
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from formrelay.clock import MINUTE
 from formrelay.errors import SetupError
-from formrelay.store.backend import Busy
+from formrelay.store.backend import Busy, Leases
 from formrelay.store.transaction import Transaction
 
 _PRAGMAS = (
@@ -42,11 +43,17 @@ class Sqlite:
     def __init__(self, path: Path) -> None:
         self.dialect: Dialect = SQLiteDialect_pysqlite(paramstyle="named")
         self._path = path
-        self._serving_lock: int | None = None
-        if not path.exists():
-            path.touch(0o600)
+        self.leases: Leases = SoleLease(path.parent)
+
+    def holds_schema(self) -> bool:
+        if not self._path.exists():
+            return False
+        with closing(self._connect_patiently()) as connection:
+            return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall())
 
     def _connect_patiently(self) -> sqlite3.Connection:
+        if not self._path.exists():
+            self._path.touch(0o600)
         connection = sqlite3.connect(
             self._path, 10, isolation_level=None, check_same_thread=False, cached_statements=512
         )
@@ -93,28 +100,72 @@ class Sqlite:
     def outage(self, error: Exception) -> str | None:
         return _OUTAGES.get(_primary_code(error))
 
-    def start_serving(self) -> None:
-        self._serving_lock = os.open(self._path.with_name("serve.lock"), os.O_CREAT | os.O_RDWR, 0o600)
+    @contextmanager
+    def backing_up(self) -> Iterator[sqlite3.Connection]:
+        with _lock_file(self._path.with_name("backup.lock")) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with closing(self._connect_patiently()) as connection:
+                yield connection
+
+    def is_backing_up(self, tx: Transaction) -> bool:
         try:
-            fcntl.flock(self._serving_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with self._path.with_name("backup.lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
+            return True
+        return False
+
+    def stream(self, connection: sqlite3.Connection, sql: str) -> Generator[tuple[Any, ...], None, None]:
+        yield from connection.execute(sql)
+
+    def counter(self, connection: sqlite3.Connection, table: str, column: str) -> int:
+        found = connection.execute("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).fetchall()
+        return int(found[0][0]) if found else 0
+
+    def set_counter(self, connection: sqlite3.Connection, table: str, column: str, last: int) -> None:
+        connection.execute("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
+        connection.execute("INSERT INTO sqlite_sequence (name, seq) VALUES (?, ?)", (table, last))
+
+
+class SoleLease:
+    """A lock on the folder, which covers every queue."""
+
+    def __init__(self, folder: Path) -> None:
+        self.current = ""
+        self.hinted: Callable[[], None] = lambda: None
+        self._folder = folder
+        self._lock: BinaryIO | None = None
+
+    async def join(self) -> None:
+        self._lock = _lock_file(self._folder / "serve.lock")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise SetupError(
-                f"Another formrelay serve is using {self._path.parent}. Stop it, or give this one its own --data-dir."
+                f"Another formrelay serve is using {self._folder}. Stop it, or give this one its own --data-dir."
             ) from None
 
-    def claim(self, tx: Transaction, queue_id: int) -> bool:
+    async def leave(self) -> None:
+        if self._lock:
+            self._lock.close()
+
+    def claim(self, tx: Transaction, queue_id: int, lease: str) -> bool:
         return True
 
-    def holds(self, tx: Transaction, queue_id: int) -> bool:
+    def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
         return True
 
-    def release(self, tx: Transaction, queue_id: int) -> None:
-        """The lock of `start_serving` covers every queue."""
+    def release(self, tx: Transaction, queue_id: int, *, hint: bool) -> None:
+        pass
 
-    def close(self) -> None:
-        if self._serving_lock is not None:
-            os.close(self._serving_lock)
-            self._serving_lock = None
+    def may_send(self, lease: str) -> bool:
+        return True
+
+
+def _lock_file(path: Path) -> BinaryIO:
+    return os.fdopen(os.open(path, os.O_CREAT | os.O_RDWR, 0o600), "rb")
 
 
 def _primary_code(error: Exception) -> int:

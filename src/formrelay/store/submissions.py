@@ -80,6 +80,7 @@ def add(
         token_id=token_id,
         instance_id=instance_id,
     )
+    tx.effects.accepted += 1
     return StoredSubmission(respondent_id, guid, form_id, 1, token_id, instance_id, None, False)
 
 

@@ -52,6 +52,15 @@ def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -
 
 installation = Table("installation", metadata, Column("name", Text, primary_key=True), _required("value", Text))
 
+# The processes that deliver, where several share the database.
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("lease", Text, primary_key=True),
+    _required("process", Text),
+    _required("renewed_at", BigInteger),  # by the database's clock
+)
+
 owners = _numbered(
     "owners",
     _required("email", Text, unique=True),
@@ -191,7 +200,7 @@ queues = _numbered(
     _required("stalled", Boolean, "false"),
     Column("failures_alerted_at", BigInteger),
     _required("unalerted_failures", Integer, "0"),
-    Column("leased_to", Text),  # the node that runs it, where several share the database
+    Column("leased_to", Text),  # the lease under which a node runs it; void once that has left `nodes`
     UniqueConstraint("owner_id", "url_digest"),
     _partial_index("queues_due_ix", "due_at", where="due_at IS NOT NULL"),
 )

@@ -52,12 +52,20 @@ def updating(table: Table, *names: str) -> Update:
     return update(table).values({name: bindparam(name) for name in names})
 
 
+class EndedAttempt(Struct, frozen=True):
+    action: str | None  # what it decided; None if its delivery was moved, discarded or erased meanwhile
+    took: int
+    since_queued: int
+
+
 class Effects(Struct):
     """What must follow once a transaction is committed."""
 
     due_queues: list[tuple[int, int, int]] = []  # owner, queue, and when to look at it
     erased_files: list[str] = []
     alerted: bool = False
+    accepted: int = 0  # new submissions
+    attempt: EndedAttempt | None = None
     erased: bool = False  # personal data was removed, and must leave the database's log too
 
 

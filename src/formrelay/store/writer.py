@@ -70,10 +70,14 @@ class Writer:
 
     async def _write_when_free(self, group: list[Change]) -> None:
         loop = asyncio.get_running_loop()
+        if not self._backend.embedded:
+            # In one go: other nodes wait for these locks, and must not wait for this node's event loop too.
+            await loop.run_in_executor(self._thread, self._apply_and_commit, group)
+            return
         deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
         while True:
             try:
-                if self._backend.embedded and not any(change.slow for change in group):
+                if not any(change.slow for change in group):
                     # In a thread each statement would wait its turn for the interpreter, which takes far longer
                     # than the statement. Only the commit waits for the disk.
                     self._apply(group)
@@ -88,9 +92,25 @@ class Writer:
             self._thread, self._commit, any(each.effects and each.effects.erased for each in group)
         )
 
+    def _apply_and_commit(self, group: list[Change]) -> None:
+        self._apply(group)
+        self._commit(scrub=False)
+
+    def _begin(self, owner_ids: set[int]) -> Any:
+        if self._connection:
+            try:
+                self._backend.begin_write(self._connection, owner_ids)
+                return self._connection
+            except Exception:
+                if not getattr(self._connection, "closed", False):
+                    raise
+                self._disconnect()  # it went stale while it lay idle, and nothing was begun
+        self._connection = self._backend.connect()
+        self._backend.begin_write(self._connection, owner_ids)
+        return self._connection
+
     def _apply(self, group: list[Change]) -> None:
-        connection = self._connection = self._connection or self._backend.connect()
-        self._backend.begin_write(connection, {change.owner_id for change in group})
+        connection = self._begin({change.owner_id for change in group})
         for change in group:
             tx = Transaction(connection, self._backend.dialect, self._form_cache)
             connection.execute("SAVEPOINT change")

@@ -1,7 +1,17 @@
-"""Metrics."""
+"""Where Prometheus fetches the operator's figures."""
 
-from litestar import Router
+from litestar import Response, Router, get
+
+from formrelay.web.api.authentication import presented_token
+from formrelay.web.request import RelayRequest
+
+
+@get("/metrics")
+async def metrics(request: RelayRequest) -> Response[bytes]:
+    monitoring = request.relay.monitoring
+    monitoring.check_enabled()
+    return Response(await monitoring.metrics(presented_token(request)), media_type="text/plain; version=0.0.4")
 
 
 def metrics_routes() -> list[Router]:
-    return []
+    return [Router("/", route_handlers=[metrics])]

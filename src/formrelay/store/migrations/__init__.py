@@ -1,9 +1,12 @@
 """Brings a database to the schema of `store.tables`. Each file in `versions` is one format version."""
 
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy.exc import DBAPIError
 
@@ -17,15 +20,31 @@ def alembic_config() -> Config:
     return config
 
 
-def migrate(backend: Backend) -> None:
+@cache
+def format_version() -> str:
+    return str(ScriptDirectory.from_config(alembic_config()).get_current_head())
+
+
+def migrate(backend: Backend, if_new: SetupError | None = None) -> None:
     config = alembic_config()
     try:
+        if not backend.holds_schema():
+            if if_new:
+                raise if_new
+        elif _is_current(backend):
+            return  # with no lock taken, so a command does not wait for a busy server
         with backend.migrating() as connection:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
     except CommandError:
         raise SetupError("This database was written by a newer formrelay. Install that version.") from None
-    except DBAPIError as error:
-        if isinstance(error.orig, Exception) and (reason := backend.outage(error.orig)):
+    except Exception as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        if isinstance(cause, Exception) and (reason := backend.outage(cause)):
             raise SetupError(f"Cannot open the database: {reason}.") from None
         raise
+
+
+def _is_current(backend: Backend) -> bool:
+    with closing(backend.connect()) as connection:
+        return bool(connection.execute("SELECT version_num FROM alembic_version").fetchall() == [(format_version(),)])

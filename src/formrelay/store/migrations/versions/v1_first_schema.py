@@ -17,6 +17,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("installation_pk")),
     )
     op.create_table(
+        "nodes",
+        sa.Column("lease", sa.Text(), nullable=False),
+        sa.Column("process", sa.Text(), nullable=False),
+        sa.Column("renewed_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("lease", name=op.f("nodes_pk")),
+    )
+    op.create_table(
         "owners",
         sa.Column("id", NUMBER, nullable=False),
         sa.Column("email", sa.Text(), nullable=False),

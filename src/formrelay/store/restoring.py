@@ -1,0 +1,112 @@
+"""Puts a backup into an empty store. The rows go in last and in one transaction: until then, the store is empty."""
+
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import func, select
+
+from formrelay.errors import SetupError, Unavailable
+from formrelay.forms.uploads import Upload
+from formrelay.keys import Keys, sync_folder
+from formrelay.settings import StorageSettings
+from formrelay.store import file_markers, installation, owners, tables
+from formrelay.store.backend import NO_OWNER, Backend
+from formrelay.store.backup_file import TABLES, BackupReader, Summary, reading
+from formrelay.store.database import Database
+from formrelay.store.file_store import FileStore
+from formrelay.store.opening import key_path, open_backend, open_database, open_files, prepare_folder, unusable
+from formrelay.store.transaction import Statement, Transaction, inserting
+
+COUNTER_GAP = 1_000_000
+"""Receivers may hold numbers that were issued after the backup, and none of those may be used again."""
+
+_NODES = Statement(select(func.count()).select_from(tables.nodes))
+
+
+async def restore(settings: StorageSettings, path: Path) -> Summary:
+    backend, file_store = open_backend(settings), open_files(settings)
+    with reading(path) as backup:
+        scratch = prepare_folder(settings.data_dir)
+        async with open_database(backend) as database:
+            await database.read(_check_empty)
+            await _exclude_servers(database)
+            try:
+                await _check_key(database, key_path(settings), backup.key)
+                await file_markers.adopt(database, file_store)
+                await _put_files(backup, file_store, scratch)
+                _put_key(key_path(settings), backup.key)
+            except OSError as error:
+                raise unusable(error) from None
+            await database.write(NO_OWNER, partial(_put_rows, backend, backup), slow=True)
+        return backup.manifest.summary
+
+
+def _check_empty(tx: Transaction) -> None:
+    if owners.everyone(tx):
+        raise SetupError("This store is not empty: it has owners. Restore into a new --data-dir, or a new --database.")
+
+
+async def _exclude_servers(database: Database) -> None:
+    """One that was started on the empty store would go on with the wrong key."""
+    try:
+        await database.backend.leases.join()
+        is_alone = await database.read(lambda tx: tx.value(_NODES)) <= 1
+    except SetupError:
+        is_alone = False
+    if not is_alone:
+        raise SetupError("A formrelay serve is using this store. Stop it, restore, and then start it again.")
+
+
+async def _check_key(database: Database, path: Path, key: bytes) -> None:
+    """The key that the empty store made for itself protects nothing. Any other may."""
+    if not path.exists() or path.read_bytes().strip() == key.strip():
+        return
+    if Keys.load(path).identity != await database.read(lambda tx: installation.get(tx, "key")):
+        raise SetupError(f"{path} is another installation's key. Restore with a new --data-dir or --key-file.")
+
+
+def _put_key(path: Path, key: bytes) -> None:
+    if path.exists():
+        if path.read_bytes().strip() == key.strip():
+            return
+        path.replace(path.with_name(f"{path.name}.replaced"))  # kept, in case something else uses it after all
+    with tempfile.NamedTemporaryFile(dir=path.parent) as scratch:
+        scratch.write(key)
+        scratch.flush()
+        os.fsync(scratch.fileno())
+        path.hardlink_to(scratch.name)
+    sync_folder(path.parent)
+
+
+async def _put_files(backup: BackupReader, file_store: FileStore, scratch: Path) -> None:
+    try:
+        for file_id in backup.file_ids:
+            with backup.file(file_id) as source, tempfile.NamedTemporaryFile(dir=scratch) as copy:
+                shutil.copyfileobj(source, copy)
+                copy.flush()
+                await file_store.put([Upload(file_id, None, copy.tell(), "", Path(copy.name), file_id)])
+    except BaseException:
+        with suppress(Unavailable):
+            await file_store.remove(backup.file_ids)
+        raise
+
+
+def _put_rows(backend: Backend, backup: BackupReader, tx: Transaction) -> None:
+    _check_empty(tx)
+    for table in TABLES:
+        names = table.c.keys()
+        insert = Statement(inserting(table, *names))
+        for rows in backup.rows(table):
+            if table is tables.installation:
+                for name, value in rows:
+                    if name not in file_markers.FACTS:  # those are of the store that the files were in
+                        installation.put(tx, name, value)
+            else:
+                tx.run_many(insert, [dict(zip(names, row, strict=True)) for row in rows])
+        if table.name in backup.manifest.counters:
+            last = backup.manifest.counters[table.name] + COUNTER_GAP
+            backend.set_counter(tx.connection, table.name, names[0], last)
