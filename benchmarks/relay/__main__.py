@@ -15,7 +15,8 @@ import uvloop
 from benchmarks.relay import machine
 from benchmarks.relay.bench import QUICK, Bench, Row, Sizes
 from benchmarks.relay.errors import Unmeasurable
-from benchmarks.relay.measures import backlog, growth, speed
+from benchmarks.relay.measures import backlog, growth, postgres, speed
+from benchmarks.relay.processes import forget_settings
 from benchmarks.relay.receivers import receiving
 
 MEASURES = {
@@ -25,6 +26,7 @@ MEASURES = {
     "idle": backlog.idle,
     "answers": growth.answers,
     "backfill": growth.backfill,
+    "postgres": postgres.postgres,
 }
 _LONGEST_MEASURE_SECONDS = 400
 _NOT_MEASURED = "not measured"
@@ -92,6 +94,7 @@ async def _run(arguments: argparse.Namespace) -> int:
 
 def main() -> None:
     arguments = _arguments()
+    forget_settings()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a thousand connections hang at once
     try:

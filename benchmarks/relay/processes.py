@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import sysconfig
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -17,8 +18,12 @@ from benchmarks.relay.errors import Unmeasurable
 
 _START_SECONDS = 60
 _STOP_SECONDS = 15
-# These would change a default, or point a program at a server that is not the benchmark's.
-_SETTINGS = ("FORMRELAY_", "CELERY_", "PG")
+
+
+def forget_settings() -> None:
+    """These variables would change a default, or point a program at a server that is not the benchmark's."""
+    for name in [name for name in os.environ if name.startswith(("FORMRELAY_", "CELERY_", "PG"))]:
+        del os.environ[name]
 
 
 def installed(name: str, advice: str) -> str:
@@ -49,28 +54,32 @@ def peak_memory(pid: int) -> int:
 
 @asynccontextmanager
 async def started(
-    *command: object, log: Path, ready: str, stop: int = signal.SIGTERM, variables: dict[str, str] | None = None
+    *command: object,
+    log: Path,
+    ready: str,
+    stop: int = signal.SIGTERM,
+    variables: dict[str, str] | None = None,
+    **options: Any,
 ) -> AsyncIterator[int]:
     """Gives the process's id once it has logged `ready`. Neither it nor its children outlive the block."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
-    options: dict[str, Any] = {"env": inherited | (variables or {}), "start_new_session": True}
+    options |= {"env": os.environ | (variables or {}), "start_new_session": True}
     with log.open("wb") as output:
-        process = await asyncio.create_subprocess_exec(
-            *map(str, command), stdin=asyncio.subprocess.DEVNULL, stdout=output, stderr=output, **options
+        process = subprocess.Popen(
+            list(map(str, command)), stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options
         )
     try:
         deadline = asyncio.get_running_loop().time() + _START_SECONDS
         while ready not in (logged := log.read_text(errors="replace")):
-            if process.returncode is not None or asyncio.get_running_loop().time() > deadline:
+            if process.poll() is not None or asyncio.get_running_loop().time() > deadline:
                 raise Unmeasurable(f"{log.stem} did not start:\n{logged[-2000:]}")
             await asyncio.sleep(0.01)
         yield process.pid
     finally:
         try:
-            with suppress(ProcessLookupError, TimeoutError):
+            with suppress(subprocess.TimeoutExpired):
                 process.send_signal(stop)
-                await asyncio.wait_for(process.wait(), _STOP_SECONDS)
+                await asyncio.to_thread(process.wait, _STOP_SECONDS)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()
+            process.wait()

@@ -15,7 +15,7 @@ async def record_profile(pid: int, file: Path, folder: Path, during: Awaitable[o
     """Writes folded stacks, which flame graph viewers read, and prints the functions that were most often running."""
     command = (
         installed("py-spy", "Install benchmarks/requirements.txt."),
-        *("record", "--pid", pid, "--output", file, "--format", "raw", "--rate", 250, "--function", "--nonblocking"),
+        *("record", "--pid", pid, "--output", file, "--format", "raw", "--rate", 100, "--function"),
     )
     async with started(*command, log=folder / "py-spy.log", ready="Sampling process", stop=signal.SIGINT):
         await during

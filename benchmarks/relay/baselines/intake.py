@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import uvicorn
 from litestar import Litestar, Request, post
@@ -12,7 +13,7 @@ def serve(accept: Callable[[str, bytes], Awaitable[None]]) -> None:
     """`accept` is given the path at the receiver, and the body."""
 
     @post("/api/forms/{form:str}/submissions")
-    async def submit(request: Request, form: FromPath[str]) -> dict[str, bool]:
+    async def submit(request: Request[Any, Any, Any], form: FromPath[str]) -> dict[str, bool]:
         await accept(f"/{form}", await request.body())
         return {"accepted": True}
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from time import perf_counter
+from typing import Any
 
 from benchmarks.relay.baselines.running import celery_on_redis, storeless_relay, tune_celery
 from benchmarks.relay.bench import STEADY_RATE, Bench, Row
@@ -70,8 +71,8 @@ async def latency(bench: Bench) -> list[Row]:
 async def _start_trouble(api: Api, queues: int, hanging_url: str, refusing_url: str) -> None:
     """Half of the queues hang and half are refused. They start one by one, as the submissions of a day would."""
     forms = [f"troubled-{number}" for number in range(queues)]
-    hang = {"timeout": _FAILURE_EVERY_SECONDS, "retry": [0] * _RETRIES}
-    refuse = {"retry": [_FAILURE_EVERY_SECONDS] * _RETRIES}
+    hang: dict[str, Any] = {"timeout": _FAILURE_EVERY_SECONDS, "retry": [0] * _RETRIES}
+    refuse: dict[str, Any] = {"retry": [_FAILURE_EVERY_SECONDS] * _RETRIES}
     await asyncio.gather(
         *(api.add_form(form, f"{hanging_url}/{form}", **hang) for form in forms[::2]),
         *(api.add_form(form, f"{refusing_url}/{form}", **refuse) for form in forms[1::2]),
