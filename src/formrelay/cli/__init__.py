@@ -16,10 +16,24 @@ from formrelay.errors import quoted, suggestion
 
 # Each command's module and its name there: a function, or a `Typer` that holds a group.
 _COMMANDS = {
+    "demo": "demo:demo",
+    "preview": "preview:preview",
+    "listen": "listen:listen",
     "serve": "serve:serve",
     "owner": "owner:app",
+    "status": "status:status",
+    "backup": "backup:backup",
+    "restore": "backup:restore",
+    "form": "form:app",
+    "model": "model:app",
+    "destination": "destination:app",
     "submit": "submit:submit",
     "pull": "pull:app",
+    "submission": "submission:app",
+    "queue": "queue:app",
+    "delivery": "delivery:app",
+    "alert": "alert:app",
+    "token": "token:app",
 }
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from formrelay import errors, exact_json
+from formrelay.cli.output import progress
 from formrelay.hosts import is_loopback
 from formrelay.limits import Limits
 from formrelay.settings import Settings
@@ -163,3 +164,14 @@ class Client(AbstractContextManager["Client"]):
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def call(method: str, path: str, **arguments: Any) -> Any:
+    """One request on a connection of its own, which is all that most commands need."""
+    with Client() as client, progress("Waiting for the server"):
+        return client.call(method, path, **arguments)
+
+
+def items(path: str, **query: Any) -> Iterator[Any]:
+    with Client() as client:
+        yield from client.items(path, **query)

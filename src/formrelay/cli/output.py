@@ -6,7 +6,7 @@ Whatever passes through here stays text: nothing is read as markup, and no contr
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -46,12 +46,29 @@ def print_json(value: Any, *, indent: int = 2) -> None:
     typer.echo(printable(msgspec.json.format(exact_json.encode(value), indent=indent).decode()).encode())
 
 
-def print_document(content: bytes) -> None:
-    """The exact bytes to a file or a pipe, and harmless text to a terminal."""
-    if sys.stdout.isatty():
-        say(content.decode(errors="replace").rstrip("\n"))
+def print_document(content: bytes, as_json: bool = False) -> None:
+    """JSON or XML: its exact bytes to a file or a pipe, and indented, harmless text to a terminal.
+
+    Where JSON is asked for, XML comes inside an object.
+    """
+    if as_json and not content.lstrip().startswith((b"{", b"[")):
+        print_json({"document": content.decode(errors="replace")}, indent=0)
+    elif sys.stdout.isatty():
+        say(indented(content))
     else:
         typer.echo(content, nl=False)
+
+
+def indented(content: bytes) -> str:
+    """For reading. What is neither JSON nor XML stays as it is."""
+    from lxml import etree
+
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        return msgspec.json.format(content).decode()
+    with suppress(etree.XMLSyntaxError):
+        root = etree.fromstring(content, etree.XMLParser(resolve_entities=False, remove_blank_text=True))
+        return etree.tostring(root, encoding="unicode", pretty_print=True).rstrip("\n")
+    return content.decode(errors="replace").rstrip("\n")
 
 
 def report(result: Any, as_json: bool, words: str, hint: str | None = None) -> None:

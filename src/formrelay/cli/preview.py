@@ -1,0 +1,72 @@
+"""`formrelay preview`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from formrelay.cli.client import given
+from formrelay.cli.destination_fields import Data, Format, Only, RbrLink, Version, When
+from formrelay.cli.flags import argument, flag, listed, pair
+from formrelay.cli.form import Language
+from formrelay.cli.output import AsJson, failures_as_messages, note, print_document, progress
+from formrelay.destinations.payload_options import read_payload_options
+
+NO_MATCH, BAD_INPUT = 1, 2
+
+
+def preview(
+    form: Annotated[Path, argument("FORM", "A form file of any kind.")],
+    submission: Annotated[Path, argument("SUBMISSION", "A file of any kind that `formrelay submit` takes.")],
+    when: When = None,
+    format: Format = None,
+    data: Data = None,
+    version: Version = None,
+    only: Only = None,
+    rbr_link: RbrLink = None,
+    model: Annotated[list[str] | None, flag("A data model. Repeatable; numbered in order.", "key=file")] = None,
+    model_id: Annotated[list[str] | None, flag("A data model's column of ids.", "key=column")] = None,
+    model_name: Annotated[list[str] | None, flag("How a data model names its objects.", "key=pattern")] = None,
+    media: Annotated[list[Path] | None, flag("A file that the form needs. Repeatable.", "path")] = None,
+    language: Language = None,
+    source: Annotated[
+        Literal["kobo", "surveyjs"] | None, typer.Option("--from", help="The tool that wrote the JSON.")
+    ] = None,
+    encoding: Annotated[str | None, flag("The encoding of CSV files that are not UTF-8.", "name")] = None,
+    date_order: Annotated[str | None, flag("How a table writes dates such as 03/04/2026.", "dmy|mdy")] = None,
+    decimal_mark: Annotated[str | None, flag("The mark before the decimals in a table.", "point|comma")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print what a receiver would get, with no server.
+
+    Each record gives one payload. The status is 1 if none matches --when, and 2 on bad input.
+    """
+    from formrelay.cli.previewing import ModelFile, Preview, load_form, load_models
+    from formrelay.cli.submit_inputs import InputReader
+    from formrelay.limits import Limits
+
+    with failures_as_messages(BAD_INPUT):
+        options = {"format": format, "data": data, "version": version, "only": listed(only), "rbr_link": rbr_link}
+        ids = dict(pair(text, "--model-id", "KEY=COLUMN") for text in model_id or ())
+        names = dict(pair(text, "--model-name", "KEY=PATTERN") for text in model_name or ())
+        files = dict(pair(text, "--model", "KEY=FILE") for text in model or ())
+        with progress("Reading"):
+            models = load_models(
+                {key: ModelFile(Path(file).expanduser(), ids.get(key), names.get(key)) for key, file in files.items()},
+                encoding,
+            )
+            loaded = load_form(form, media or (), language, models)
+            previewing = Preview(loaded, models, when or "", read_payload_options(given(options)))
+            reader = InputReader(loaded, Limits(), source, encoding, date_order, decimal_mark, note)
+            # All are read first, so that bad input prints no payload at all.
+            revisions = previewing.read(reader, submission)
+        matching = [revision for revision in revisions if previewing.matches(revision)]
+        for revision in matching:
+            print_document(previewing.payload(revision) + b"\n", as_json)
+    if len(revisions) > 1 and (when or sys.stderr.isatty()):
+        note(f"{len(matching):,} of {len(revisions):,} records would be sent.")
+    elif not matching:
+        note("The condition is false for this submission, so nothing would be sent.")
+    if not matching:
+        raise typer.Exit(NO_MATCH)
