@@ -147,7 +147,7 @@ async def test_a_connection_is_kept(transports):
     assert receiver.connections == 1
 
 
-@pytest.mark.parametrize("stale", [drop, reset, answer(408, then=drop)])
+@pytest.mark.parametrize("stale", [drop, reset])
 async def test_stale_connections_cost_no_attempt(transports, stale):
     async with RawReceiver(answer(), answer(), stale, answer(201)) as receiver:
         await asyncio.gather(transports.send(post(receiver.url)), transports.send(post(receiver.url)))

@@ -33,8 +33,7 @@ class HttpTransport:
         started = time.monotonic()
         exchange = Exchange()
         outcome = await _attempt(self._kept, request, exchange, request.timeout)
-        # Some servers say 408 as they close an idle connection.
-        if exchange.reused and (not exchange.received or outcome.status == 408):
+        if exchange.reused and not exchange.received:
             spent = time.monotonic() - started
             if spent < min(_STALE_WITHIN_SECONDS, request.timeout / 2):
                 return await _attempt(self._fresh, request, Exchange(), request.timeout - spent)
