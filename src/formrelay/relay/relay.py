@@ -17,6 +17,7 @@ from formrelay.relay.models import Models
 from formrelay.relay.monitoring import Monitoring
 from formrelay.relay.overview import Overview
 from formrelay.relay.owners import Owners
+from formrelay.relay.previews import Previews
 from formrelay.relay.queues import Queues
 from formrelay.relay.search import Search
 from formrelay.relay.sending import Sending
@@ -54,6 +55,7 @@ class Relay:
         self.deliveries = Deliveries(database, clock)
         self.sessions = Sessions(store, clock, limits)
         self.overview = Overview(store, clock, limits)
+        self.previews = Previews(store, courier, clock, limits)
         self.search = Search(store, clock, limits)
         self.blank_forms = BlankForms(store)
         self.batches = Batches(store, self.intake, self.field_intake, limits)

@@ -25,11 +25,36 @@ times, `data-copy` buttons, and the refreshing of each element that has `data-li
 
 from litestar import Router
 
-from formrelay.web.console import account, assets, submissions
+from formrelay.web.console import (
+    account,
+    assets,
+    connecting,
+    deliveries,
+    destination_actions,
+    destinations,
+    forms,
+    models,
+    overview,
+    queues,
+    submissions,
+    tokens,
+)
 from formrelay.web.console.pages import error_page
 from formrelay.web.console.session import require_same_origin, require_session
 
-_SIGNED_IN = [*account.ROUTES, *submissions.ROUTES]
+_SIGNED_IN = [
+    *overview.ROUTES,
+    *forms.ROUTES,
+    *connecting.ROUTES,
+    *submissions.ROUTES,
+    *destinations.ROUTES,
+    *destination_actions.ROUTES,
+    *queues.ROUTES,
+    *deliveries.ROUTES,
+    *models.ROUTES,
+    *tokens.ROUTES,
+    *account.ROUTES,
+]
 _OPEN = [*account.OPEN_ROUTES, *assets.ROUTES]
 
 

@@ -2,12 +2,12 @@
 
 import base64
 import hmac
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.filters import do_filesizeformat
-from litestar import Response
+from litestar import Request, Response
 
 from formrelay.clock import MINUTE, iso
 from formrelay.errors import FormrelayError, Unauthenticated
@@ -53,6 +53,8 @@ _templates.filters.update(
     duration=wording.duration,
     from_now=wording.from_now,
     utc=wording.utc,
+    outcome=wording.outcome,
+    readable=wording.readable,
     iso=iso,
     filesize=do_filesizeformat,
 )
@@ -84,7 +86,7 @@ async def render_slowly(request: RelayRequest, template: str, /, status: int = 2
 
 def refused(request: RelayRequest, error: FormrelayError, template: str, /, **values: Any) -> Html:
     problem = describe(request, error)
-    return render(request, template, problem.status, problem=problem.detail, **values)
+    return render(request, template, problem.status, problem=wording.without_flags(problem.detail), **values)
 
 
 def redirect(request: RelayRequest, path: str, message: str = "") -> Html:
@@ -95,16 +97,19 @@ def redirect(request: RelayRequest, path: str, message: str = "") -> Html:
     return reply
 
 
-def ask_first(request: RelayRequest, question: str, consequence: str, *, button: str, back: str) -> Html | None:
+def ask_first(
+    request: RelayRequest, question: str, consequence: str, *, button: str, back: str, danger: bool = True
+) -> Html | None:
     """The answer posts the same fields to the same address."""
     fields = fields_of(request)
     if fields.text("confirmed"):
         return None
-    words = {"question": question, "consequence": consequence, "button": button}
-    return render(request, "confirm.html", fields=fields.pairs, back=back, **words)
+    words: dict[str, Any] = {"question": question, "consequence": consequence, "button": button}
+    return render(request, "confirm.html", fields=fields.pairs, back=back, danger=danger, **words)
 
 
-def error_page(request: RelayRequest, error: Exception) -> Html:
+def error_page(connection: Request[Any, Any, Any], error: Exception) -> Html:
+    request = cast(RelayRequest, connection)
     if isinstance(error, Unauthenticated):
         back = _here(request) if request.method == "GET" else _referring_page(request)
         return redirect(request, "/sign-in" if back == "/" else f"/sign-in?{urlencode({'next': back})}")
@@ -119,9 +124,12 @@ def own_path(wanted: str, otherwise: str = "/") -> str:
     return wanted if is_own and wanted.isascii() and wanted.isprintable() else otherwise
 
 
-def query_number(request: RelayRequest, name: str) -> int | None:
-    text = request.query_params.get(name, "")
+def as_number(text: str) -> int | None:
     return int(text) if text.isascii() and text.isdigit() and len(text) <= 18 else None
+
+
+def query_number(request: RelayRequest, name: str) -> int | None:
+    return as_number(request.query_params.get(name, ""))
 
 
 def paging_of(request: RelayRequest, *, newest_first: bool = True) -> Paging:

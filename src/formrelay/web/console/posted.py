@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from urllib.parse import parse_qsl
 
 from formrelay.errors import BadContent, Forbidden
+from formrelay.forms.uploads import Upload
 from formrelay.web.bodies import Parts, read_body, read_parts
 from formrelay.web.console.cookies import read_cookie
 from formrelay.web.request import RelayRequest
@@ -49,6 +50,11 @@ async def posted_parts(request: RelayRequest) -> AsyncIterator[Parts]:
     async with read_parts(request) as parts:
         check_csrf_token(request, parts.text("csrf") or "")
         yield parts
+
+
+def chosen_files(parts: Parts, field: str) -> list[Upload]:
+    """A file box that was left empty still sends a part, with no name of its own and no content."""
+    return [upload for upload in parts.named(field) if upload.size or upload.name not in ("", field)]
 
 
 def session_mac(request: RelayRequest, content: str) -> str:

@@ -1,6 +1,19 @@
-"""Numbers and times as people read them. These are the templates' filters."""
+"""Numbers, times, outcomes and payloads as people read them. Most of these are the templates' filters."""
+
+import re
+from http import HTTPStatus
+
+import msgspec
+from lxml import etree
 
 from formrelay.clock import DAY, HOUR, MINUTE, SECOND, as_datetime
+from formrelay.destinations.urls import is_ftp
+from formrelay.store.attempts import Attempt
+
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_MOST_SHOWN = 100_000
+_BOXES = {"--encoding": "“Encoding”", "--id": "“Id column”", "--name": "“Name pattern”"}
+_FLAG = re.compile(rf"(?<!\S)({'|'.join(_BOXES)})\b")
 
 
 def number(amount: int) -> str:
@@ -27,3 +40,24 @@ def from_now(moment: int, now: int) -> str:
 def utc(moment: int) -> str:
     at = as_datetime(moment)
     return f"{at.day} {at:%b %Y, %H:%M:%S} UTC"
+
+
+def outcome(attempt: Attempt, url: str) -> str:
+    if attempt.error or attempt.status is None:
+        error = attempt.error or "no reply"
+        return error[0].upper() + error[1:]
+    return f"Answered {attempt.status} {'' if is_ftp(url) else _PHRASES.get(attempt.status, '')}".rstrip()
+
+
+def readable(payload: bytes) -> str:
+    """Indented, or where it is too long for a page, its beginning."""
+    if len(payload) > _MOST_SHOWN:
+        return f"{payload[:_MOST_SHOWN].decode(errors='ignore')}\n… and {len(payload) - _MOST_SHOWN:,} more bytes"
+    if payload.startswith(b"<"):
+        return etree.tostring(etree.fromstring(payload), encoding="unicode", pretty_print=True)
+    return msgspec.json.format(payload).decode()
+
+
+def without_flags(message: str) -> str:
+    """Where a message names a flag of the command line, the console has a box."""
+    return _FLAG.sub(lambda flag: _BOXES[flag[1]], message)

@@ -13,8 +13,8 @@ function enhance(root) {
   for (const box of root.querySelectorAll("[data-select-all]")) box.hidden = false;
 }
 
-// Rows and forms are told apart by id and address, so that a tick or the focus never passes to another one.
-const identity = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? ""} ${node.getAttribute?.("action") ?? ""}`;
+// Rows and buttons are told apart, so that a tick or the focus never passes to another one.
+const identity = (node) => [node.nodeName, node.getAttribute?.("id"), node.getAttribute?.("data-does")].join();
 
 // Changes `shown` into `fresh` in place, which keeps what is ticked, opened, selected and focused.
 function morph(shown, fresh) {
@@ -55,16 +55,19 @@ async function refresh() {
   enhance(page);
   for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
-    // A list stands still while rows of it are ticked, or new rows would push them off the page.
-    if (fresh && !part.querySelector("input:checked")) morph(part, fresh);
+    // A list stands still rather than lose a row that is ticked or has the focus.
+    const inUse = [...part.querySelectorAll("tr[id]:has(:checked, :focus-visible)")];
+    if (fresh && inUse.every((row) => page.getElementById(row.id))) morph(part, fresh);
   }
 }
 
 async function keepFresh() {
+  const started = performance.now();
   if (!document.hidden) {
     document.getElementById("out-of-touch").hidden = await refresh().then(() => true, () => false);
   }
-  setTimeout(keepFresh, REFRESH_MILLISECONDS);
+  // A page that is costly to make is asked for less often.
+  setTimeout(keepFresh, Math.min(Math.max(REFRESH_MILLISECONDS, 20 * (performance.now() - started)), 10_000));
 }
 
 document.addEventListener("click", async ({ target }) => {
@@ -76,6 +79,10 @@ document.addEventListener("click", async ({ target }) => {
     setTimeout(() => (target.textContent = "Copy"), 1500);
   }
 });
+
+// A page that shows a new secret is the reply to a POST. Reloading it must not make another.
+const address = document.querySelector("[data-address]")?.dataset.address;
+if (address) history.replaceState(null, "", address);
 
 enhance(document);
 if (document.querySelector("[data-live]")) setTimeout(keepFresh, REFRESH_MILLISECONDS);

@@ -1,0 +1,50 @@
+"""How submissions reach a form: from a phone, from Kobo, from a web page or from a program."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from litestar import get, post
+
+from formrelay.exact_json import expect_one_of
+from formrelay.hosts import is_loopback
+from formrelay.web.api.listing import Id
+from formrelay.web.console.collect_code import collect_code
+from formrelay.web.console.pages import Html, render
+from formrelay.web.console.posted import fields_of
+from formrelay.web.request import RelayRequest
+
+_TOKEN_NAMES = {"phone": "Phones", "kobo": "KoboToolbox", "page": "Web page", "program": "Program"}
+
+
+def phone_setup(request: RelayRequest, token: str, project: str) -> dict[str, Any]:
+    url = f"{request.relay.public_url}/odk/{token}"
+    return {"url": url, "code": collect_code(url, project), "local": is_loopback(urlsplit(url).hostname or "")}
+
+
+@get("/forms/{id:int}/connect")
+async def ways(request: RelayRequest, id: Id) -> Html:
+    shown = await request.relay.forms.get(request.caller, str(id))
+    newest = (await request.relay.forms.versions(request.caller, str(id)))[-1]
+    return render(
+        request, "form_connect.html", form=shown.stored, source=shown.form.source, on_phones=bool(newest.xform_md5)
+    )
+
+
+@post("/forms/{id:int}/connect")
+async def connect(request: RelayRequest, id: Id) -> Html:
+    form = (await request.relay.forms.get(request.caller, str(id))).stored
+    way = expect_one_of(fields_of(request).text("way"), "way", _TOKEN_NAMES)
+    wanted = {"name": _TOKEN_NAMES[way], "scope": "submit", "form": str(id)}
+    _, token = await request.relay.tokens.add(request.caller, wanted)
+    return render(
+        request,
+        "form_connected.html",
+        form=form,
+        way=way,
+        token=token,
+        url=f"{request.relay.public_url}/api/forms/{id}/submissions",
+        phone=phone_setup(request, token, form.name) if way == "phone" else None,
+    )
+
+
+ROUTES = [ways, connect]

@@ -1,0 +1,99 @@
+"""A form's destinations, and the page on which one is set up."""
+
+from typing import Any
+
+from litestar import get, post
+
+from formrelay.errors import BadContent
+from formrelay.relay.destinations import ShownDestination
+from formrelay.relay.forms import FormVersion
+from formrelay.relay.previews import Draft
+from formrelay.web.api.listing import Id
+from formrelay.web.console import destination_fields
+from formrelay.web.console.destination_actions import secret_page
+from formrelay.web.console.pages import Html, paging_of, redirect, refused, render, render_slowly
+from formrelay.web.console.posted import Fields, fields_of
+from formrelay.web.request import RelayRequest
+
+_URL_UNTIL_TYPED = "https://example.org/hook"
+
+
+@get("/forms/{id:int}/destinations")
+async def of_form(request: RelayRequest, id: Id) -> Html:
+    relay, caller = request.relay, request.caller
+    form = (await relay.forms.get(caller, str(id))).stored
+    page = await relay.destinations.page(caller, paging_of(request, newest_first=False), str(id))
+    queues = {queue_id: await relay.queues.get(caller, queue_id) for queue_id in {each.queue_id for each in page.items}}
+    return render(request, "form_destinations.html", form=form, page=page, queues=queues)
+
+
+async def _draft(request: RelayRequest, shown: FormVersion, typed: Fields) -> Draft:
+    try:
+        shape = destination_fields.request_shape(typed, shown.form)
+    except BadContent as error:
+        return Draft(0, problem=str(error))
+    shape["url"] = shape["url"] or _URL_UNTIL_TYPED
+    when = destination_fields.typed_condition(typed)
+    return await request.relay.previews.draft(request.caller, str(shown.stored.id), when, shape)
+
+
+async def _values(
+    request: RelayRequest, shown: FormVersion, stored: ShownDestination | None, typed: Fields
+) -> dict[str, Any]:
+    return {
+        "form": shown.stored,
+        "questions": shown.form.reading_order,
+        "stored": stored,
+        "typed": typed,
+        "only": set(typed.all("only")),
+        "headers": destination_fields.typed_headers(typed),
+        "draft": await _draft(request, shown, typed),
+    }
+
+
+async def _settings_page(request: RelayRequest, form_id: int, stored: ShownDestination | None) -> Html:
+    shown = await request.relay.forms.get(request.caller, str(form_id))
+    values = await _values(request, shown, stored, destination_fields.as_fields(stored, shown.form))
+    return await render_slowly(request, "destination_settings.html", **values)
+
+
+async def _save(request: RelayRequest, form_id: int, stored: ShownDestination | None) -> Html:
+    destinations, caller, typed = request.relay.destinations, request.caller, fields_of(request)
+    shown = await request.relay.forms.get(caller, str(form_id))
+    if typed.text("preview"):
+        template = "destination_draft.html" if "x-refresh" in request.headers else "destination_settings.html"
+        return await render_slowly(request, template, **await _values(request, shown, stored, typed))
+    try:
+        document = destination_fields.as_document(typed, shown.form, stored)
+        if stored is None:
+            return secret_page(request, shown.stored, *await destinations.add(caller, str(form_id), document), new=True)
+        changed = await destinations.change(caller, stored.id, document)
+    except BadContent as error:
+        return refused(request, error, "destination_settings.html", **await _values(request, shown, stored, typed))
+    hint = " To apply the new condition to earlier submissions, run a backfill." if changed.when != stored.when else ""
+    return redirect(request, f"/destinations/{stored.id}", f"Saved.{hint}")
+
+
+@get("/forms/{id:int}/destinations/new")
+async def add_page(request: RelayRequest, id: Id) -> Html:
+    return await _settings_page(request, id, None)
+
+
+@post("/forms/{id:int}/destinations/new")
+async def add(request: RelayRequest, id: Id) -> Html:
+    return await _save(request, id, None)
+
+
+@get("/destinations/{id:int}/edit")
+async def change_page(request: RelayRequest, id: Id) -> Html:
+    stored = await request.relay.destinations.get(request.caller, id)
+    return await _settings_page(request, stored.form_id, stored)
+
+
+@post("/destinations/{id:int}/edit")
+async def change(request: RelayRequest, id: Id) -> Html:
+    stored = await request.relay.destinations.get(request.caller, id)
+    return await _save(request, stored.form_id, stored)
+
+
+ROUTES = [of_form, add_page, add, change_page, change]

@@ -1,0 +1,67 @@
+"""Data models."""
+
+from contextlib import suppress
+from pathlib import PureWindowsPath
+
+from litestar import get, post
+
+from formrelay.errors import BadContent, Conflict, NotFound, TooLarge, quoted
+from formrelay.store.models import DataModel
+from formrelay.web.console.pages import Html, ask_first, paging_of, redirect, refused, render
+from formrelay.web.console.posted import chosen_files, fields_of, posted_parts
+from formrelay.web.console.wording import count
+from formrelay.web.request import RelayRequest
+
+
+@get("/models")
+async def models(request: RelayRequest) -> Html:
+    return render(request, "models.html", page=await request.relay.models.page(request.caller, paging_of(request)))
+
+
+async def _replaced(request: RelayRequest) -> DataModel | None:
+    key = request.query_params.get("replace")
+    return await request.relay.models.get(request.caller, key) if key else None
+
+
+@get("/models/load")
+async def load_page(request: RelayRequest) -> Html:
+    return render(request, "model_load.html", replaced=await _replaced(request), typed={})
+
+
+async def _free_key(request: RelayRequest, key: str) -> str:
+    with suppress(NotFound):
+        await request.relay.models.get(request.caller, key)
+        raise Conflict(
+            f"There is a data model {quoted(key)} already. Choose another key, or “Replace rows” on that one."
+        )
+    return key
+
+
+@post("/models/load", uploads=True)
+async def load(request: RelayRequest) -> Html:
+    replaced, typed = await _replaced(request), {}
+    try:
+        async with posted_parts(request) as parts:
+            typed = {name: parts.text(name) for name in ("key", "id_column", "name_pattern", "encoding")}
+            if len(files := chosen_files(parts, "file")) != 1:
+                raise BadContent("Choose the table's file.")
+            wanted = typed["key"] or PureWindowsPath(files[0].name).stem
+            key = replaced.key if replaced else await _free_key(request, wanted)
+            options = typed["id_column"], typed["name_pattern"], typed["encoding"]
+            model = await request.relay.models.load(request.caller, key, files[0], *options)
+    except (BadContent, Conflict, TooLarge) as error:
+        return refused(request, error, "model_load.html", replaced=replaced, typed=typed)
+    return redirect(request, "/models", f"Loaded {count(model.rows, 'row')} into {quoted(model.key)}.")
+
+
+@post("/models/remove")
+async def remove(request: RelayRequest) -> Html:
+    model = await request.relay.models.get(request.caller, fields_of(request).exact("key"))
+    consequence = f"This erases its {count(model.rows, 'row')}. Submissions keep what they looked up."
+    if asking := ask_first(request, f"Remove “{model.key}”?", consequence, button="Remove it", back="/models"):
+        return asking
+    await request.relay.models.remove(request.caller, model.key)
+    return redirect(request, "/models", "The data model is removed.")
+
+
+ROUTES = [models, load_page, load, remove]

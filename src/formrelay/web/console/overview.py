@@ -1,0 +1,32 @@
+"""The first page, and the alerts."""
+
+from litestar import get
+
+from formrelay.delivery.alert_texts import subject
+from formrelay.web.console.chart import SPANS, draw
+from formrelay.web.console.pages import Html, paging_of, render
+from formrelay.web.request import RelayRequest
+
+
+@get("/")
+async def overview(request: RelayRequest) -> Html:
+    span = SPANS.get(request.query_params.get("span", ""), SPANS["day"])
+    standing = await request.relay.overview.standing(request.caller, span.periods, span.length)
+    return render(
+        request,
+        "overview.html",
+        standing=standing,
+        chart=draw(standing.periods),
+        span=span,
+        spans=SPANS,
+        emails=bool(request.relay.settings.smtp_url),
+    )
+
+
+@get("/alerts")
+async def alerts(request: RelayRequest) -> Html:
+    page = await request.relay.queues.alerts(request.caller, paging_of(request))
+    return render(request, "alerts.html", page=page, subject=subject, emails=bool(request.relay.settings.smtp_url))
+
+
+ROUTES = [overview, alerts]

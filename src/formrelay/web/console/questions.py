@@ -1,0 +1,74 @@
+"""A form's questions and their parts, each with the names that a condition can use for it."""
+
+from msgspec import Struct
+
+from formrelay.forms.conditions.names import Names
+from formrelay.forms.model import Column, Form, Option, Question, Reference
+
+TYPE_NAMES = {
+    "PICK_ONE": "Pick one",
+    "DROPDOWN": "Drop-down",
+    "CHECKBOX": "Tick boxes",
+    "LISTBOX": "List",
+    "RANKING": "Ranking",
+    "RATE_SCALE": "Rating scale",
+    "SINGLE_LINE": "One line",
+    "MULTI_LINE": "Long text",
+    "NUMERIC_ALLOCATION": "Allocation",
+    "MATRIX": "Matrix",
+    "FILE_UPLOAD": "File",
+    "LOOKUP": "Lookup",
+    "MULTIPLE_LOOKUP": "Multiple lookup",
+    "REPEAT": "Repeat",
+}
+
+
+class NamedPart(Struct, frozen=True):
+    part: Option | Column
+    number: str
+    name: str
+    id_name: str
+
+
+class NamedQuestion(Struct, frozen=True):
+    question: Question
+    position: int
+    number: str
+    name: str
+    type_name: str
+    repeat: Question | None
+    parts: list[NamedPart]
+    part_count: int
+
+
+def name_questions(form: Form, positions: range, parts: range) -> list[NamedQuestion]:
+    """Positions count from 0. A question's columns come before its options, which may be very many."""
+    names = Names(form)
+    repeats = {inner.key: outer for outer in form.reading_order for inner in outer.questions}
+
+    def name_part(question: Question, number: str, index: int) -> NamedPart:
+        part: Option | Column
+        if index < len(question.columns):
+            part = question.columns[index]
+            reference, position, id_name = Reference(question.key, None, part.key), f"C{index + 1}", "ColumnID"
+        else:
+            index -= len(question.columns)
+            part = question.options[index]
+            reference, position, id_name = Reference(question.key, part.key), f"A{index + 1}", "AnswerID"
+        return NamedPart(part, names.spell(reference, f"{number}.{position}"), names.spell(reference), id_name)
+
+    def name_question(position: int) -> NamedQuestion:
+        question, number = form.reading_order[position], f"Q{position + 1}"
+        total, whole = len(question.columns) + len(question.options), Reference(question.key)
+        return NamedQuestion(
+            question,
+            position + 1,
+            names.spell(whole, number),
+            names.spell(whole),
+            TYPE_NAMES[question.type],
+            repeats.get(question.key),
+            [name_part(question, number, index) for index in parts if index < total],
+            total,
+        )
+
+    return [name_question(position) for position in positions if position < len(form.reading_order)]

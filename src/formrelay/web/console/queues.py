@@ -1,0 +1,81 @@
+"""Queues: watching them, and steering those that are chosen."""
+
+from litestar import get, post
+
+from formrelay.errors import BadContent
+from formrelay.exact_json import expect_one_of
+from formrelay.store.deliveries import DeliveryFilter
+from formrelay.store.pages import Paging
+from formrelay.store.queues import QueueSummary
+from formrelay.web.api.listing import Id
+from formrelay.web.console.deliveries import wanted_state
+from formrelay.web.console.pages import Html, as_number, ask_first, own_path, paging_of, redirect, render
+from formrelay.web.console.posted import fields_of
+from formrelay.web.console.wording import count
+from formrelay.web.request import RelayRequest
+
+_STEERED = {"retry": "Retried", "pause": "Paused", "resume": "Resumed"}
+
+
+@get("/queues")
+async def queues(request: RelayRequest) -> Html:
+    page = await request.relay.queues.page(request.caller, paging_of(request, newest_first=False))
+    return render(request, "queues.html", page=page)
+
+
+@get("/queues/{id:int}")
+async def queue(request: RelayRequest, id: Id) -> Html:
+    relay, caller = request.relay, request.caller
+    summary, wanted = await relay.queues.get(caller, id), DeliveryFilter(wanted_state(request), queue_id=id)
+    return render(
+        request,
+        "queue.html",
+        queue=summary,
+        first=await relay.overview.delivery(caller, summary.first_delivery) if summary.first_delivery else None,
+        destinations=(await relay.destinations.page(caller, Paging(20), queue_id=id)).items,
+        form_names=await relay.overview.form_names(caller),
+        page=await relay.overview.deliveries(caller, wanted, paging_of(request)),
+        wanted=wanted,
+    )
+
+
+@post("/queues")
+async def act(request: RelayRequest) -> Html:
+    fields, relay, caller = fields_of(request), request.relay, request.caller
+    action = expect_one_of(fields.text("do"), "do", (*_STEERED, "replay", "discard"))
+    back = own_path(fields.text("back"))
+    chosen = [await _chosen(request, each) for each in dict.fromkeys(fields.all("chosen"))]
+    if not chosen:
+        return redirect(request, back, "Nothing was ticked, so nothing was done.")
+    if action == "discard":
+        return await _discard_failed(request, chosen, back)
+    if action == "replay":
+        queued = sum([await relay.deliveries.replay_queue(caller, each.id) for each in chosen])
+        return redirect(request, back, f"Queued {count(queued, 'delivery', 'deliveries')} again.")
+    steered = [each for each in chosen if not (action == "retry" and each.paused)]
+    steer = {"retry": relay.queues.retry, "pause": relay.queues.pause, "resume": relay.queues.resume}[action]
+    for each in steered:
+        await steer(caller, each.id)
+    which = "the queue" if len(steered) == len(chosen) == 1 else count(len(steered), "queue")
+    left = " A paused queue tries nothing until it is resumed." if steered != chosen else ""
+    return redirect(request, back, f"{_STEERED[action]} {which}.{left}")
+
+
+async def _chosen(request: RelayRequest, text: str) -> QueueSummary:
+    if (queue_id := as_number(text)) is None:
+        raise BadContent("That is no queue's number. Reload the page and try again.")
+    return await request.relay.queues.get(request.caller, queue_id)
+
+
+async def _discard_failed(request: RelayRequest, chosen: list[QueueSummary], back: str) -> Html:
+    if not (failed := sum(each.failed for each in chosen)):
+        return redirect(request, back, "There are no failed deliveries to discard.")
+    question = f"Discard {count(failed, 'failed delivery', 'failed deliveries')}?"
+    consequence = "The receiver does not get what is discarded, so its copy may stay out of date."
+    if asking := ask_first(request, question, consequence, button="Discard", back=back):
+        return asking
+    discarded = sum([await request.relay.queues.discard_failed(request.caller, each.id) for each in chosen])
+    return redirect(request, back, f"Discarded {count(discarded, 'delivery', 'deliveries')}.")
+
+
+ROUTES = [queues, queue, act]

@@ -1,0 +1,48 @@
+"""Tokens."""
+
+from typing import Any
+
+from litestar import get, post
+
+from formrelay.errors import BadContent, NotFound
+from formrelay.web.api.listing import Id
+from formrelay.web.console.connecting import phone_setup
+from formrelay.web.console.pages import Html, ask_first, paging_of, redirect, refused, render
+from formrelay.web.console.posted import fields_of
+from formrelay.web.request import RelayRequest
+
+
+async def _listed(request: RelayRequest) -> dict[str, Any]:
+    return {
+        "page": await request.relay.tokens.page(request.caller, paging_of(request)),
+        "form_names": await request.relay.overview.form_names(request.caller),
+    }
+
+
+@get("/tokens")
+async def tokens(request: RelayRequest) -> Html:
+    return render(request, "tokens.html", typed={"scope": "submit"}, **await _listed(request))
+
+
+@post("/tokens")
+async def add(request: RelayRequest) -> Html:
+    typed = {name: fields_of(request).text(name) for name in ("name", "scope", "form")}
+    try:
+        token, secret = await request.relay.tokens.add(request.caller, typed | {"scope": typed["scope"] or "submit"})
+    except (BadContent, NotFound) as error:
+        return refused(request, error, "tokens.html", typed=typed, **await _listed(request))
+    phone = phone_setup(request, secret, token.name) if token.scope == "submit" else None
+    return render(request, "token_made.html", token=token, secret=secret, phone=phone)
+
+
+@post("/tokens/{id:int}/revoke")
+async def revoke(request: RelayRequest, id: Id) -> Html:
+    token = await request.relay.tokens.get(request.caller, id)
+    consequence = "Every phone, page or program that uses it is refused from now on. What it submitted stays."
+    if asking := ask_first(request, f"Revoke “{token.name}”?", consequence, button="Revoke the token", back="/tokens"):
+        return asking
+    await request.relay.tokens.revoke(request.caller, id)
+    return redirect(request, "/tokens", "The token is revoked.")
+
+
+ROUTES = [tokens, add, revoke]
