@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, cycle
@@ -16,7 +16,7 @@ from benchmarks.relay.errors import Unmeasurable
 from benchmarks.relay.messages import Messages
 from benchmarks.relay.receivers import Receiver
 
-_PATIENCE_SECONDS = 60
+_PATIENCE_SECONDS = 20
 _serials = count(1)
 
 
@@ -64,15 +64,17 @@ class _Run:
         self.fault = self.fault or fault
         self.ended.set()
 
+    def _progress(self) -> tuple[int, int]:
+        return len(self.timings.acceptances), len(self.timings.arrivals)
+
     async def finish(self) -> None:
-        try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                while self.outstanding and not self.fault:
-                    self.ended.clear()
-                    await self.ended.wait()
-        except TimeoutError:
-            accepted, arrived = len(self.timings.acceptances), len(self.timings.arrivals)
-            self.fail(f"After {_PATIENCE_SECONDS} s, {accepted:,} were accepted and {arrived:,} had arrived.")
+        while self.outstanding and not self.fault:
+            accepted, arrived = self._progress()
+            self.ended.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.ended.wait(), _PATIENCE_SECONDS)
+            if self._progress() == (accepted, arrived):
+                self.fail(f"{accepted:,} were accepted and {arrived:,} arrived. Then none, for {_PATIENCE_SECONDS} s.")
         if self.fault:
             raise Unmeasurable(self.fault)
 
