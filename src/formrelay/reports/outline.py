@@ -119,7 +119,7 @@ def _answered(question: Question, fields: list[Field]) -> Block:
     key, text = question.key, question.text
     match question.type:
         case "FILE_UPLOAD":
-            return Block(key, text, "files", files=[_attachment(field.file) for field in fields if field.file])
+            return Block(key, text, "files", files=[attachment(field.file) for field in fields if field.file])
         case "RANKING":
             ranked = sorted(fields, key=lambda field: int(field.value or 0))
             return Block(key, text, "ranking", [field.option.text for field in ranked if field.option])
@@ -163,7 +163,7 @@ def _few(parts: Sequence[_Part]) -> dict[str, str]:
     return {part.key: part.text for part in parts} if len(parts) <= _MOST_EMPTY_PARTS else {}
 
 
-def _attachment(file: File) -> Attachment:
+def attachment(file: File) -> Attachment:
     name = file["name"]
     if "id" in file:
         photo = (file["type"] or "").lower() in _PHOTO_TYPES or name.lower().endswith(_PHOTO_ENDINGS)

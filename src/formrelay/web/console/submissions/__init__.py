@@ -1,5 +1,5 @@
-"""The console's pages about submissions."""
+"""Submissions in the console: the list, one submission with its history, and the editor."""
 
-from litestar.handlers import HTTPRouteHandler
+from formrelay.web.console.submissions import editing, listing, viewing
 
-ROUTES: list[HTTPRouteHandler] = []
+ROUTES = [*listing.ROUTES, *viewing.ROUTES, *editing.ROUTES]

@@ -1,0 +1,153 @@
+"""Submissions as rows of a CSV file, under the headings that `sources.tables` reads."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from formrelay.clock import as_datetime
+from formrelay.forms.answers import Answers, Revision
+from formrelay.forms.model import BOX_TYPES, Form, Question
+from formrelay.forms.values import as_decimal
+from formrelay.sources.tables.names import unspaced
+
+BYTE_ORDER_MARK = "\ufeff".encode()
+"""Without it Excel takes the file for the computer's own code page."""
+
+_ENVELOPE = ("respondent_id", "submission_id", "revision", "key", "submitted_at", "by", "completed")
+_MOST_UNANSWERED_COLUMNS = 2000
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
+
+_Path = tuple[str | int, ...]  # keys, and the numbers of entries
+SparseRow = tuple[list[str], dict[int, str]]
+"""The envelope's cells, and the answers by the number that the sheet gave their column."""
+
+
+class Sheet:
+    """Only the rows tell which columns there are. So `row` takes them all first, and then `lines` writes them."""
+
+    def __init__(self, newest: Form) -> None:
+        self._form = newest
+        declared = islice(_declared(newest, ()), _MOST_UNANSWERED_COLUMNS)
+        self._numbers = {path: number for number, path in enumerate(declared)}
+        self._order: list[int] = []
+
+    def row(self, revision: Revision) -> SparseRow:
+        envelope = [
+            str(revision.respondent_id),
+            revision.submission_id,
+            str(revision.number),
+            _as_text(revision.key or ""),
+            as_datetime(revision.submitted_at).replace(tzinfo=None).isoformat(" ", "seconds"),
+            _as_text(revision.by or ""),
+            "yes" if revision.completed else "no",
+        ]
+        numbers, cells = self._numbers, _cells(revision.form, revision.answers, ())
+        return envelope, {numbers.setdefault(path, len(numbers)): _as_text(text) for path, text in cells}
+
+    def header(self) -> bytes:
+        paths = sorted(self._numbers, key=lambda path: _place(self._form, path))
+        self._order = [self._numbers[path] for path in paths]
+        headings = [_heading(path) for path in paths]
+        questions = set(map(unspaced, headings))
+        envelope = [f"submission.{name}" if unspaced(name) in questions else name for name in _ENVELOPE]
+        return _csv([map(_as_text, _distinct([*envelope, *headings]))])
+
+    def lines(self, rows: Iterable[SparseRow]) -> bytes:
+        return _csv([*envelope, *map(cells.get, self._order)] for envelope, cells in rows)
+
+
+def _csv(rows: Iterable[Iterable[str | None]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()
+
+
+def _as_text(cell: str) -> str:
+    """What a spreadsheet would run as a formula gets an apostrophe. A negative number is no formula."""
+    if _FORMULA.match(cell) and not (cell[0] == "-" and as_decimal(cell) is not None):
+        cell = "'" + cell
+    return cell.replace("\0", "\ufffd")
+
+
+def _has_rows(question: Question) -> bool:
+    return bool(question.options) and (question.type in BOX_TYPES or question.type in ("RATE_SCALE", "MATRIX"))
+
+
+def _declared(level: Form | Question, prefix: _Path) -> Iterator[_Path]:
+    for question in level.questions:
+        path = (*prefix, question.key)
+        if question.type == "REPEAT":
+            yield from _declared(question, (*path, 1))
+        elif question.type == "MATRIX":
+            yield from ((*path, row.key, column.key) for row in question.options for column in question.columns)
+        elif _has_rows(question):
+            yield from ((*path, row.key) for row in question.options)
+        else:
+            yield path
+
+
+def _cells(level: Form | Question, answers: Answers, prefix: _Path) -> Iterator[tuple[_Path, str]]:
+    for key, value in answers.items():
+        path, position = (*prefix, key), level.question_positions.get(key)
+        if position is None or isinstance(value, str):
+            yield path, value
+            continue
+        question = level.questions[position]
+        match question.type:
+            case "REPEAT":
+                for number, entry in enumerate(value, 1):
+                    yield from _cells(question, entry, (*path, number))
+            case "MATRIX":
+                for row, cells in value.items():
+                    yield from (((*path, row, column), _spelt(cell)) for column, cell in cells.items())
+            case "FILE_UPLOAD":
+                yield path, "; ".join(file.get("url", file["name"]) for file in value)
+            case "LOOKUP":
+                yield path, value["id"]
+            case "MULTIPLE_LOOKUP":
+                ids = "; ".join(each["id"] for each in value)
+                yield path, ids + ";" if len(value) == 1 and " " in ids else ids
+            case _ if _has_rows(question):
+                yield from (((*path, row), text) for row, text in value.items())
+            case _:
+                yield path, _spelt(value)
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, list):
+        return "; ".join(map(_spelt, value))
+    if isinstance(value, dict):
+        return "".join(f"{key}: {typed}" for key, typed in value.items())
+    return "yes" if value is True else str(value)
+
+
+def _heading(path: _Path) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:]
+
+
+def _place(form: Form, path: _Path) -> list[tuple[int, str]]:
+    """Sorts columns as the newest version is read. What it lacks comes after what it has, at each level."""
+    place: list[tuple[int, str]] = []
+    level: Form | Question | None = form
+    inner: list[dict[str, int]] = []
+    for step in path:
+        if isinstance(step, int):
+            place.append((step, ""))
+            continue
+        positions = level.question_positions if level else inner.pop() if inner else {}
+        place.append((positions.get(step, len(positions)), step))
+        level = level.questions[positions[step]] if level and step in positions else None
+        if level and level.type != "REPEAT":
+            level, inner = None, [level.column_positions, level.option_positions]
+    return place
+
+
+def _distinct(headings: list[str]) -> Iterator[str]:
+    """A key with a dot in it can spell what another question's part does."""
+    seen: dict[str, int] = {}
+    for heading in headings:
+        seen[heading] = seen.get(heading, 0) + 1
+        yield heading if seen[heading] == 1 else f"{heading} ({seen[heading]})"

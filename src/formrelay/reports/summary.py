@@ -1,0 +1,59 @@
+"""A submission in one line of a list."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from formrelay.forms.answers import Revision
+from formrelay.forms.conditions.coverage import Coverage
+from formrelay.forms.label import render_label
+from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Form, Question, Reference
+
+_COLUMNS = 3
+_LONGEST = 120
+# Phones record these by themselves, and most forms put them first.
+_RECORDED = frozenset({"start", "end", "today", "deviceid", "subscriberid", "simserial", "phonenumber", "username"})
+
+
+class Summary(Struct, frozen=True):
+    respondent_id: int
+    guid: str
+    key: str | None
+    submitted_at: int
+    by: str | None
+    revision: int
+    completed: bool
+    label: str
+    cells: list[str]
+
+
+def telling_questions(form: Form) -> list[Question]:
+    """The first few whose answer fits a cell, leaving out what the label shows."""
+    skipped = _RECORDED | {part.question for part in form.label_parts if isinstance(part, Reference)}
+    return [each for each in form.questions if each.key not in skipped and _fits_a_cell(each)][:_COLUMNS]
+
+
+def _fits_a_cell(question: Question) -> bool:
+    if question.type in PICK_ONE_TYPES or question.type in PICK_MANY_TYPES:
+        return True
+    return not question.options and (question.type in BOX_TYPES or question.type == "RATE_SCALE")
+
+
+def summarise(revision: Revision, questions: Sequence[Question]) -> Summary:
+    coverage = Coverage(revision)
+    cells = (", ".join(field.value or "" for field in coverage.fields(Reference(each.key))) for each in questions)
+    return Summary(
+        revision.respondent_id,
+        revision.submission_id,
+        revision.key and _cut(revision.key),
+        revision.submitted_at,
+        revision.by and _cut(revision.by),
+        revision.number,
+        revision.completed,
+        _cut(render_label(revision)),
+        [_cut(cell) for cell in cells],
+    )
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST else text[:_LONGEST] + "…"

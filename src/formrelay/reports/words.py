@@ -1,0 +1,98 @@
+"""Searching by words. Each must be somewhere in a submission: in any letter case, and as any part of a longer word."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from formrelay.errors import BadContent
+from formrelay.forms.answers import Revision
+from formrelay.forms.fields import flatten
+from formrelay.forms.model import Form
+
+_LONGEST = 300
+_MOST_KEYS = 50  # beyond this, looking for each costs more than reading the answers
+
+
+def _fold(text: str) -> str:
+    """Turkish has a dotted and a dotless i in each case, and phones curl apostrophes."""
+    if text.isascii():
+        return text.lower()
+    return text.casefold().replace("i\u0307", "i").replace("ı", "i").replace("’", "'")
+
+
+def _as_in_json(text: str) -> str:
+    return _fold(msgspec.json.encode(text).decode()[1:-1])
+
+
+class Words:
+    def __init__(self, text: str) -> None:
+        if len(text) > _LONGEST:
+            raise BadContent(f"A search may have {_LONGEST} characters. Keep the words that matter most.")
+        # Spelling each word in both ways costs nothing, while normalising all that is searched would cost the most.
+        self._words = [
+            {_fold(unicodedata.normalize(form, word)) for form in ("NFC", "NFD")}
+            for word in dict.fromkeys(text.split())
+        ]
+        self._in_json = [{_as_in_json(spelling) for spelling in word} for word in self._words]
+        self._signs: dict[int, list[set[str]]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._words)
+
+    def are_in(self, texts: Iterable[str]) -> bool:
+        return _has_one_of_each("\n".join(texts), self._words)
+
+    def are_in_revision(self, revision: Revision) -> bool:
+        return not self._words or self.are_in(_texts(revision))
+
+    def may_be_in_json(self, stored: str) -> bool:
+        return _has_one_of_each(stored, self._in_json)
+
+    def may_be_in_answers(self, form: Form, version: int, stored: str) -> bool:
+        """A quick test of undecoded answers, which is never false where `are_in_revision` is true."""
+        if version not in self._signs:
+            self._signs[version] = self._signs_in(form)
+        return _has_one_of_each(stored, self._signs[version])
+
+    def _signs_in(self, form: Form) -> list[set[str]]:
+        """A choice is stored by its key, so a word that is in its text shows as that key."""
+        folded = _folded_choices(form)
+        signs = []
+        for word, in_json in zip(self._words, self._in_json, strict=True):
+            keys = {key for spelling in word for key, text in folded if spelling in text}
+            if len(keys) <= _MOST_KEYS:
+                signs.append(in_json | {f'"{_as_in_json(key)}"' for key in keys})
+        return signs
+
+
+def _folded_choices(form: Form) -> list[tuple[str, str]]:
+    # Kept on the form, as a cached property is: a form is too large to hash.
+    cache = vars(form)
+    if __name__ not in cache:
+        cache[__name__] = [
+            (part.key, _fold(part.text))
+            for question in form.reading_order
+            for parts in (question.options, question.columns, *(column.options for column in question.columns))
+            for part in parts
+        ]
+    folded: list[tuple[str, str]] = cache[__name__]
+    return folded
+
+
+def _has_one_of_each(text: str, wanted: list[set[str]]) -> bool:
+    folded = _fold(text)
+    return all(any(spelling in folded for spelling in spellings) for spellings in wanted)
+
+
+def _texts(revision: Revision) -> Iterator[str]:
+    yield from (str(revision.respondent_id), revision.key or "", revision.by or "")
+    for item in flatten(revision.form, revision.answers):
+        for field in item.fields:
+            if field.value and field.type != "RANK":
+                yield field.value
+            if field.looked_up:
+                yield from (field.looked_up["id"], field.looked_up["name"])
+            elif choice := field.cell_option or (None if field.column else field.option):
+                is_chosen = field.type in ("RADIO", "CHECKBOX", "DROPDOWN", "LISTBOX", "RANK")
+                yield from (choice.key, choice.text) if is_chosen else ()

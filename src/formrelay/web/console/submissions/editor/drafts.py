@@ -1,0 +1,93 @@
+"""Drafts: stored answers, but that blanks may stand, entries have ids, and files may be new or marked to go."""
+
+from itertools import count
+from pathlib import PurePosixPath
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from formrelay.forms.answers import Answers, File
+from formrelay.forms.model import Form, Question
+from formrelay.forms.uploads import Upload
+
+
+class Entry(dict[str, Any]):
+    """One of a repeat's. Its id stays as others come and go, so that a file chosen for it stays with it."""
+
+    def __init__(self, entry_id: str, answers: Answers) -> None:
+        super().__init__(answers)
+        self.id = entry_id
+
+
+class Copy(dict[str, Any]):
+    """A stored file or a looked-up object, as much of it as the page carries."""
+
+
+class Removed(Struct, frozen=True):
+    file: Copy
+
+
+def entry_id(entry: Answers, index: int) -> str:
+    return entry.id if isinstance(entry, Entry) else str(index + 1)
+
+
+def question_at(level: Form | Question, key: str) -> Question:
+    """An undeclared answer is a text box."""
+    position = level.question_positions.get(key)
+    return Question(key, "SINGLE_LINE", key) if position is None else level.questions[position]
+
+
+def tidied(value: Any) -> Any:
+    """Without blanks and removed files. An empty entry keeps its place."""
+    if isinstance(value, Entry):
+        return Entry(value.id, tidied(dict(value)))
+    if isinstance(value, dict) and not isinstance(value, Copy):
+        return {key: kept for key, inner in value.items() if (kept := tidied(inner))}
+    if isinstance(value, list):
+        return [tidied(item) for item in value if not isinstance(item, Removed)]
+    return None if isinstance(value, str) and not value.strip() else value
+
+
+class Sent:
+    """Answers in the shape that an edit or a submission takes. Afterwards `uploads` holds the files that they name."""
+
+    def __init__(self) -> None:
+        self.uploads: dict[str, Upload] = {}
+
+    def level(self, level: Form | Question, answers: Answers) -> Answers:
+        return {key: self.answer(question_at(level, key), value) for key, value in answers.items()}
+
+    def answer(self, question: Question, value: Any) -> Any:
+        if not value:
+            return None
+        match question.type:
+            case "REPEAT":
+                return [self.level(question, entry) for entry in value]
+            case "FILE_UPLOAD":
+                return [self._file(file) for file in value]
+            case "LOOKUP":
+                return value["id"]
+            case "MULTIPLE_LOOKUP":
+                return [each["id"] for each in value]
+        return value
+
+    def _file(self, file: File | Upload) -> Any:
+        if not isinstance(file, Upload):
+            return {"name": file["name"], "size": file["size"], "url": file.get("id") or file.get("url")}
+        # Phones call every photo the same, and one request cannot hold two files of one name.
+        path, numbers, name = PurePosixPath(file.name), count(2), file.name
+        while name in self.uploads:
+            name = f"{path.stem} ({next(numbers)}){path.suffix}"
+        self.uploads[name] = replace(file, name=name)
+        return name
+
+
+def is_same(question: Question, one: Any, other: Any) -> bool:
+    return bool(Sent().answer(question, one) == Sent().answer(question, other))
+
+
+def changed(form: Form, stored: Answers, draft: Answers) -> Answers:
+    """The top-level answers in which a tidied draft differs; None for one that it clears."""
+    keys = stored | draft
+    return {key: draft.get(key) for key in keys if not is_same(question_at(form, key), stored.get(key), draft.get(key))}

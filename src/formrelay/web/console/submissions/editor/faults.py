@@ -1,0 +1,55 @@
+"""Puts a refusal at the control that it is about. The checker stops at the first fault, so the plain ones are all
+sought again here, and the person can mend them in one go."""
+
+from collections.abc import Iterator
+from decimal import Context, Decimal
+from functools import reduce
+
+from formrelay.forms.values import EXPECTED, as_decimal, fits
+from formrelay.web.console.submissions.editor.controls import Control
+from formrelay.web.console.submissions.editor.drafts import tidied
+
+_SUMS = Context(prec=200, traps=[])
+
+
+def each_control(control: Control, question_key: str = "") -> Iterator[tuple[str, Control]]:
+    """With the key of the question that it belongs to."""
+    question_key = control.question.key if control.question else question_key
+    yield question_key, control
+    for part in control.parts:
+        yield from each_control(part, question_key)
+
+
+def mark_faults(root: Control, stored: Control, refusal: str, *, completed: bool, was_completed: bool) -> list[Control]:
+    """`stored` is the layout of the revision that is being edited: what it holds may stay, however untidy."""
+    untidy = {(key, control.value) for key, control in each_control(stored) if _misfits(control)}
+    untotalled = [control.value for _, control in each_control(stored) if was_completed and _wrong_total(control)]
+    controls = list(each_control(root))
+    for key, control in controls:
+        if control.box and _misfits(control):
+            expected = EXPECTED[control.box.input]
+            if (key, control.value) in untidy:
+                control.hint = f"It came like this, and may stay. A new value must be {expected}."
+            elif refusal:
+                control.fault = f"Write {expected}."
+        elif refusal and completed and tidied(control.value) not in untotalled:
+            control.fault = _wrong_total(control)
+    named = [each for _, each in controls[1:] if refusal.startswith(tuple(each.place + mark for mark in ":.["))]
+    if named and not (deepest := max(named, key=lambda each: len(each.place))).fault:
+        words = refusal[len(deepest.place) :].partition(": ")[2]
+        if not any(part.fault for part in deepest.parts):
+            deepest.fault = "Keep just one." if words.endswith("but got a list.") else words[:1].upper() + words[1:]
+    return [control for _, control in controls if control.fault]
+
+
+def _misfits(control: Control) -> bool:
+    return bool(control.box and control.value and not fits(control.value, control.box.input))
+
+
+def _wrong_total(control: Control) -> str:
+    total = control.question and control.question.total
+    numbers = [as_decimal(text) for text in (tidied(control.value) or {}).values()] if total else []
+    if not total or not numbers or None in numbers:
+        return ""
+    found = reduce(_SUMS.add, filter(None, numbers), Decimal(0))
+    return "" if found == Decimal(total) else f"These add up to {found}, but must add up to {total}."

@@ -1,0 +1,58 @@
+"""All that the editor's page holds, from one request to the next."""
+
+from formrelay.errors import FormrelayError
+from formrelay.forms.answers import Answers, Revision
+from formrelay.forms.label import render_label
+from formrelay.relay.forms import FormVersion
+from formrelay.relay.slow_work import slowly
+from formrelay.web.console.pages import Html, render
+from formrelay.web.console.submissions.editor.boxes import box_for, read_box
+from formrelay.web.console.submissions.editor.controls import Control, Layout
+from formrelay.web.console.submissions.editor.faults import mark_faults
+from formrelay.web.console.submissions.editor.fields import Posted
+from formrelay.web.console.submissions.editor.merging import Overtaken
+from formrelay.web.console.submissions.editor.reading import DraftReader
+from formrelay.web.console.submissions.viewing import file_addresses
+from formrelay.web.problems import describe
+from formrelay.web.request import RelayRequest
+
+
+class Editor:
+    def __init__(self, version: FormVersion, base: Revision | None = None) -> None:
+        self.version = version
+        self.base = base  # None for a new submission
+        self.draft: Answers = base.answers if base else {}
+        self.completed = base.completed if base else True
+        self.comment = self.key = self.submitted_at = ""
+        self.focus = ""
+        self.overtaken: Overtaken | None = None
+
+    def read(self, posted: Posted) -> None:
+        reader = DraftReader(posted)
+        self.draft, self.focus = reader.read(self.version.form), reader.focus
+        self.completed = "completed" in posted
+        self.comment, self.key = read_box(posted, "comment", "text"), read_box(posted, "key", "text")
+        self.submitted_at = read_box(posted, "submitted_at", "datetime")
+
+    async def page(self, request: RelayRequest, refusal: FormrelayError | None = None) -> Html:
+        return await slowly(lambda: self._page(request, refusal))
+
+    def _page(self, request: RelayRequest, refusal: FormrelayError | None) -> Html:
+        form, base = self.version.form, self.base
+        root = Layout(form, self.draft).root
+        stored = root if base and self.draft is base.answers else Layout(form, base.answers if base else {}).root
+        words, was_completed = str(refusal or ""), bool(base and base.completed)
+        faults = mark_faults(root, stored, words, completed=self.completed, was_completed=was_completed)
+        return render(
+            request,
+            "submissions/edit.html",
+            describe(request, refusal).status if refusal else 409 if self.overtaken else 200,
+            editor=self,
+            form=self.version.stored,
+            label=render_label(base) if base else "",
+            root=root,
+            submitted_at=Control("box", "submitted_at", "", "Filled in at", box=box_for(self.submitted_at, "datetime")),
+            faults=faults,
+            refusal="" if faults else words,
+            file_address=file_addresses(request, base) if base else None,
+        )

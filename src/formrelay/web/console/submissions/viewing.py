@@ -1,0 +1,126 @@
+"""One submission: its answers, history and deliveries, the other shapes that it can be had in, and its deletion."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from urllib.parse import urlsplit
+
+from litestar import Response, get, post
+from litestar.params import FromPath
+from litestar.response import Stream
+from litestar.types import ControllerRouterHandler
+from msgspec.structs import replace
+
+from formrelay.destinations.payload_options import read_payload_options
+from formrelay.errors import NotFound
+from formrelay.forms.answers import Revision
+from formrelay.relay.slow_work import slowly
+from formrelay.reports.changes import changes
+from formrelay.reports.outline import attachment, outline
+from formrelay.reports.page import REPORT_CSP
+from formrelay.store.deliveries import DeliveryFilter
+from formrelay.store.pages import Paging
+from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, render_slowly
+from formrelay.web.console.session import owner_of
+from formrelay.web.downloads import download, pdf_reply
+from formrelay.web.request import RelayRequest
+
+_REVISIONS_AT_ONCE = 10
+
+
+def file_addresses(request: RelayRequest, revision: Revision) -> Callable[[int, str], str]:
+    """Of a file in a revision, by its number. They leave out the host, which may not be the one in the browser."""
+    return lambda number, file_id: (
+        urlsplit(request.relay.submissions.links(replace(revision, number=number)).file(file_id)).path
+    )
+
+
+async def _chosen(request: RelayRequest, guid: str) -> Revision:
+    return await request.relay.submissions.get(request.caller, guid, query_number(request, "revision"))
+
+
+async def _has_original(request: RelayRequest, revision: Revision) -> bool:
+    try:
+        return bool(await request.relay.submissions.original(revision))
+    except NotFound:
+        return False
+
+
+@get("/submissions/{guid:str}")
+async def show_submission(request: RelayRequest, guid: FromPath[str]) -> Html:
+    relay, caller = request.relay, request.caller
+    newest, revision = await relay.submissions.get(caller, guid), await _chosen(request, guid)
+    # One more than is listed, to compare the oldest with.
+    earlier = Paging(_REVISIONS_AT_ONCE + 1, revision.number + 1, newest_first=True)
+    history = (await relay.submissions.history(caller, guid, earlier)).items
+    deliveries = await relay.deliveries.page(caller, DeliveryFilter(guid=newest.submission_id), paging_of(request))
+    destinations = await relay.destinations.page(caller, Paging(1000), str(newest.form_id))
+    return await render_slowly(
+        request,
+        "submissions/show.html",
+        form=(await relay.forms.get(caller, str(newest.form_id))).stored,
+        revision=revision,
+        newest=newest.number,
+        report=await slowly(lambda: outline(revision)),
+        edits=await slowly(lambda: [(after, changes(before, after)) for after, before in pairwise(history)]),
+        oldest=history[-1],
+        deliveries=deliveries,
+        urls={each.id: each.settings.url for each in destinations.items},
+        has_original=await _has_original(request, revision),
+        other_files=[attachment(file) for file in await relay.submissions.unnamed_files(revision)],
+        file_address=file_addresses(request, revision),
+    )
+
+
+@get("/submissions/{guid:str}/report")
+async def show_report(request: RelayRequest, guid: FromPath[str]) -> Html:
+    revision = await _chosen(request, guid)
+    page = await request.relay.linked.as_page(revision, request.relay.submissions.links(revision))
+    return Response(page, media_type="text/html", headers={"Content-Security-Policy": REPORT_CSP})
+
+
+@get("/submissions/{guid:str}/report.pdf")
+async def show_pdf(request: RelayRequest, guid: FromPath[str]) -> Response[bytes]:
+    revision = await _chosen(request, guid)
+    return pdf_reply(await request.relay.linked.as_pdf(revision), revision.respondent_id, revision.number)
+
+
+@get("/submissions/{guid:str}/payload")
+async def show_payload(request: RelayRequest, guid: FromPath[str]) -> Response[bytes]:
+    """XML goes as plain text, so that the browser shows it and makes nothing of it."""
+    options = read_payload_options({name: request.query_params.get(name) or None for name in ("format", "data")})
+    payload = await request.relay.submissions.payload(await _chosen(request, guid), options)
+    return Response(payload, media_type="application/json" if "json" in options.content_type else "text/plain")
+
+
+@get("/submissions/{guid:str}/original")
+async def download_original(request: RelayRequest, guid: FromPath[str]) -> Stream:
+    revision = await _chosen(request, guid)
+    content_type, content = await request.relay.submissions.original(revision)
+    name = f"submission-{revision.respondent_id}.{content_type.partition('/')[2]}"
+    return await download(content, name, content_type, None)
+
+
+@post("/submissions/{guid:str}/delete")
+async def delete_submission(request: RelayRequest, guid: FromPath[str]) -> Html:
+    newest = await request.relay.submissions.get(request.caller, guid)
+    if question := ask_first(
+        request,
+        f"Delete submission {newest.respondent_id}?",
+        "Its answers, files and history are erased for good, and its links stop working. "
+        "Destinations that have it and take deletions are told to drop their copy.",
+        button="Delete it",
+        back=f"/submissions/{newest.submission_id}",
+    ):
+        return question
+    await request.relay.editing.delete(request.caller, guid, owner_of(request).email)
+    return redirect(request, f"/forms/{newest.form_id}/submissions", f"Submission {newest.respondent_id} is deleted.")
+
+
+ROUTES: list[ControllerRouterHandler] = [
+    show_submission,
+    show_report,
+    show_pdf,
+    show_payload,
+    download_original,
+    delete_submission,
+]
