@@ -75,7 +75,8 @@ class InputReader(Struct, frozen=True):
                 yield self._instance(path, file.read())
             else:
                 try:
-                    yield from self._json(path, io.TextIOWrapper(file, encoding, newline=""))
+                    with io.TextIOWrapper(file, encoding, newline="") as text:
+                        yield from self._json(path, text)
                 except UnicodeError:
                     raise BadContent("The JSON is not UTF-8 text. Save it as UTF-8.") from None
 
