@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from formrelay.cli.flags import argument, with_settings
 from formrelay.cli.output import AsJson, progress, report
-from formrelay.cli.running import expect_installation, run
+from formrelay.cli.running import run
 from formrelay.settings import StorageSettings
 
 
@@ -16,8 +16,7 @@ from formrelay.settings import StorageSettings
 def backup(
     storage: StorageSettings, file: Annotated[Path, argument("FILE", "The file to write.")], as_json: AsJson = False
 ) -> None:
-    """Save the database, the files and the key in one file, even while the server runs."""
-    expect_installation(storage)
+    """Save everything in one file, even while the server runs."""
     from formrelay.store.backup import back_up
 
     with progress("Backing up"):
@@ -39,4 +38,5 @@ def restore(
 
 
 def _counts(summary: Struct) -> str:
-    return ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in asdict(summary).items())
+    counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in asdict(summary).items() if count)
+    return counts or "empty"

@@ -107,6 +107,11 @@ class Client(AbstractContextManager["Client"]):
                     method, path, params=given(query or {}) or None, content=content, files=parts, headers=headers
                 )
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                    raise errors.SetupError(
+                        f"The certificate of {self.url} is not trusted ({error}). "
+                        "For an authority of your own, put the path of its certificate in SSL_CERT_FILE."
+                    ) from None
                 raise errors.Unavailable(
                     f"Cannot reach formrelay at {self.url} ({error}). "
                     "Start it with `formrelay serve`, or set FORMRELAY_URL to where it runs."
@@ -133,7 +138,9 @@ class Client(AbstractContextManager["Client"]):
         """Everything in a list, page after page."""
         after = None
         while True:
-            page = self.get(path, **query, limit=1000, after=after)
+            reply = self.request("GET", path, query={**query, "limit": 1000, "after": after})
+            if not isinstance(page := self.decode(reply), dict) or not page.keys() >= {"items", "next"}:
+                raise self._stranger(reply)
             yield from page["items"]
             if (after := page["next"]) is None:
                 return

@@ -67,7 +67,7 @@ def _invite(summary: dict[str, Any]) -> None:
     if "signin_url" not in summary:
         say("\nWithout --exit the demo stays up, with a console to look around in.")
         return
-    say("\nOpen the console (choose any password):", bold=True)
+    say("\nOpen the console, and choose a password:", bold=True)
     say(f"  {summary['signin_url']}")
     say("\nOr, in another terminal:", bold=True)
     say(f"  export FORMRELAY_URL={summary['url']} FORMRELAY_TOKEN={summary['token']}")

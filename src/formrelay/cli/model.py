@@ -9,7 +9,7 @@ from formrelay.cli.client import call, items, segment
 from formrelay.cli.flags import argument, flag
 from formrelay.cli.output import AsJson, as_text, counted, print_item, print_list, report
 
-app = typer.Typer(help="Load data models: the tables in which lookup questions find objects.")
+app = typer.Typer(help="Load data models: the tables behind lookup questions.")
 
 _Key = Annotated[str, argument("KEY", "The name by which forms refer to the data model.")]
 

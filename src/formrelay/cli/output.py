@@ -3,6 +3,7 @@
 Whatever passes through here stays text: nothing is read as markup, and no control character reaches a terminal.
 """
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -161,7 +162,7 @@ def failures_as_messages(status: int = 1) -> Iterator[None]:
     """Ends the command with one message and `status`. Typer ends it quietly when the reader of a pipe has gone."""
     try:
         yield
-    except BrokenPipeError:
+    except (BrokenPipeError, EOFError, typer.Exit, typer.Abort, typer.TyperException):
         raise
     except KeyboardInterrupt:
         note("Interrupted.")
@@ -175,4 +176,10 @@ def failures_as_messages(status: int = 1) -> Iterator[None]:
         raise typer.Exit(status) from None
     except UnicodeEncodeError:
         note("Error: An argument or a file name is not valid Unicode. Check that the terminal is set to UTF-8.")
+        raise typer.Exit(status) from None
+    except Exception as error:
+        if os.environ.get("FORMRELAY_TRACEBACK"):
+            raise
+        # Its message is left out, because it may quote an answer or a secret.
+        note(f"Error: formrelay has a fault ({type(error).__name__}). Set FORMRELAY_TRACEBACK=1 to see where.")
         raise typer.Exit(status) from None

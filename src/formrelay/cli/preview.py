@@ -12,13 +12,15 @@ from formrelay.cli.flags import argument, flag, listed, pair
 from formrelay.cli.form import Language
 from formrelay.cli.output import AsJson, failures_as_messages, note, print_document, progress
 from formrelay.destinations.payload_options import read_payload_options
+from formrelay.errors import BadContent, quoted, suggestion
+from formrelay.limits import Limits
 
 NO_MATCH, BAD_INPUT = 1, 2
 
 
 def preview(
     form: Annotated[Path, argument("FORM", "A form file of any kind.")],
-    submission: Annotated[Path, argument("SUBMISSION", "A file of any kind that `formrelay submit` takes.")],
+    submission: Annotated[Path, argument("SUBMISSION", "One file of any kind that `formrelay submit` takes.")],
     when: When = None,
     format: Format = None,
     data: Data = None,
@@ -44,13 +46,14 @@ def preview(
     """
     from formrelay.cli.previewing import ModelFile, Preview, load_form, load_models
     from formrelay.cli.submit_inputs import InputReader
-    from formrelay.limits import Limits
 
     with failures_as_messages(BAD_INPUT):
         options = {"format": format, "data": data, "version": version, "only": listed(only), "rbr_link": rbr_link}
         ids = dict(pair(text, "--model-id", "KEY=COLUMN") for text in model_id or ())
         names = dict(pair(text, "--model-name", "KEY=PATTERN") for text in model_name or ())
         files = dict(pair(text, "--model", "KEY=FILE") for text in model or ())
+        for key in (ids.keys() | names.keys()) - files.keys():
+            raise BadContent(f"No --model is called {quoted(key)}.{suggestion(key, files)}")
         with progress("Reading"):
             models = load_models(
                 {key: ModelFile(Path(file).expanduser(), ids.get(key), names.get(key)) for key, file in files.items()},

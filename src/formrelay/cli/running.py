@@ -34,21 +34,19 @@ def stop_signal() -> "asyncio.Event":
     return stop
 
 
-def expect_installation(storage: StorageSettings) -> None:
-    """Opening a store creates it, and a mistyped folder must not pass for an installation in which all is well."""
-    if not storage.database and not (storage.data_dir / "formrelay.db").is_file():
-        raise SetupError(
-            f"There is no formrelay installation in {storage.data_dir.absolute()}. "
-            "Give the --data-dir or --database that the server uses."
-        )
-
-
 def on_store(storage: StorageSettings, work: Callable[["Store"], Awaitable[_T]], *, create: bool = False) -> _T:
-    if not create:
-        expect_installation(storage)
-    from formrelay.store.opening import open_store
+    from formrelay.store.opening import open_backend, open_database, open_store
+
+    place = "that database" if storage.database else storage.data_dir.absolute()
+    nothing_there = SetupError(
+        f"There is no formrelay installation in {place}. Give the --data-dir or --database that the server uses."
+    )
 
     async def opened() -> _T:
+        if not create:
+            # Opening a store creates it, and a mistyped folder must not pass for an installation where all is well.
+            async with open_database(open_backend(storage), or_else=nothing_there):
+                pass
         async with open_store(storage) as store:
             return await work(store)
 

@@ -12,7 +12,10 @@ from formrelay.settings import Settings, StorageSettings
 
 @with_settings
 def serve(settings: Settings, as_json: AsJson = False) -> None:
-    """Run the API, the console and delivery, until SIGTERM or Ctrl-C."""
+    """Run the API, the console and delivery.
+
+    SIGTERM or Ctrl-C stops it cleanly. With --json it prints its address as JSON, and logs as JSON.
+    """
     logs.configure("json" if as_json else settings.log_format)
     run(_serve(settings, as_json))
 

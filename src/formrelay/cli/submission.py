@@ -11,6 +11,7 @@ from formrelay.cli.destination_fields import Data, Format, RbrLink, Version
 from formrelay.cli.flags import argument, flag, switch, with_flags_of
 from formrelay.cli.form import FormName
 from formrelay.cli.output import AsJson, print_document, print_item, print_list, print_rows, progress, report, say
+from formrelay.cli.submit import submit
 from formrelay.cli.typed_answers import TypedAnswers, read_answers
 from formrelay.errors import BadContent
 
@@ -27,6 +28,7 @@ _Completed = Annotated[bool | None, switch("--completed/--partial", "Whether the
 def add(
     typed: TypedAnswers,
     form: FormName,
+    files: Annotated[list[Path] | None, argument("[FILE]...", "Files to take as `formrelay submit` does.")] = None,
     key: Annotated[str | None, flag("A key of your own, which makes sending it twice safe.", "key")] = None,
     by: _By = None,
     completed: _Completed = None,
@@ -34,12 +36,17 @@ def add(
     form_version: Annotated[int | None, flag("The version that it was made on. Default: the newest.", "n")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Add one submission from flags. For files, use `formrelay submit`."""
+    """Add one submission from flags, or those in files."""
+    fields = {"key": key, "by": by, "completed": completed, "submitted_at": submitted_at, "form_version": form_version}
+    if files and (any(typed) or given(fields)):
+        raise BadContent("Give either files or flags: a file is sent as it is.")
+    if files:
+        submit(form, files, as_json=as_json)
+        return
     if not any(typed):
-        raise BadContent("There are no answers. Give them with --answer KEY=VALUE, or use: formrelay submit FORM FILE")
+        raise BadContent("There are no answers. Give a file, or --answer KEY=VALUE.")
     path = f"/forms/{segment(form)}"
     answers = typed.for_form(call("GET", path, query={"version": form_version}), {})
-    fields = {"key": key, "by": by, "completed": completed, "submitted_at": submitted_at, "form_version": form_version}
     stored = _send("POST", f"{path}/submissions", {"answers": answers, **given(fields)}, typed)
     report(stored, as_json, f"Stored as {stored['id']}, respondent {stored['respondent_id']}.")
 
@@ -121,8 +128,8 @@ def original(id: _Id, revision: _Revision = None, as_json: AsJson = False) -> No
     print_document(_download(id, "original", {"revision": revision}), as_json)
 
 
-@app.command()
-def files(id: _Id, as_json: AsJson = False) -> None:
+@app.command("files")
+def list_other_files(id: _Id, as_json: AsJson = False) -> None:
     """List the files that came with a field tool's record but are no answers."""
     print_list(items(f"/submissions/{segment(id)}/original/files"), as_json, "name type size url", "No such files.")
 
