@@ -13,11 +13,13 @@ FormrelayError
 """
 
 import difflib
+import heapq
 import json
 from collections.abc import Iterable
 from itertools import islice
 
 _MOST_CANDIDATES = 5000
+_MOST_WEIGHED = 30
 _MOST_QUOTED = 80
 
 
@@ -71,10 +73,15 @@ def suggestion(wrong: str, valid: Iterable[str]) -> str:
     # Cut in number and length, because a refusal must be quick even on the largest form.
     names = {name[:_MOST_QUOTED].casefold(): name for name in islice(valid, _MOST_CANDIDATES)}
     wanted = wrong[:_MOST_QUOTED].casefold()
-    if close := difflib.get_close_matches(wanted, names, n=1, cutoff=0.6):
+    # difflib takes up to a millisecond for each name, so it weighs only those that share the most pairs of letters.
+    pairs = {wanted[at : at + 2] for at in range(len(wanted))}
+    likely = heapq.nlargest(
+        _MOST_WEIGHED, names, key=lambda name: (sum(map(name.__contains__, pairs)), -abs(len(name) - len(wanted)))
+    )
+    if close := difflib.get_close_matches(wanted, likely, n=1, cutoff=0.6):
         return f" Did you mean {quoted(names[close[0]])}?"
     if not names:
         return ""
-    nearest = difflib.get_close_matches(wanted, names, n=5, cutoff=0)
+    nearest = difflib.get_close_matches(wanted, likely, n=5, cutoff=0)
     more = f" and {len(names) - len(nearest):,} more" if len(names) > len(nearest) else ""
     return f" Valid here: {', '.join(quoted(names[name]) for name in nearest)}{more}."

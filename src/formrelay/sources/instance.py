@@ -13,7 +13,7 @@ from formrelay.forms.answers import File
 from formrelay.forms.model import Form
 from formrelay.forms.uploads import Upload
 from formrelay.limits import Limits
-from formrelay.sources.matching import Node, match_answers, sent_digest
+from formrelay.sources.matching import Node, Places, match_answers, sent_digest
 from formrelay.sources.question_keys import name_in
 from formrelay.sources.record import Record
 from formrelay.sources.xml_input import Element, child, form_id, local_name, parse_xml
@@ -53,7 +53,9 @@ def parse_instance(data: bytes, limits: Limits) -> Instance:
     submitted_at = None
     with suppress(BadContent):
         submitted_at = parse_moment(root.get("submissionDate", ""), "submissionDate")
-    return Instance(form_id(root), root.get("version", "").strip() or None, submitted_at, _nodes(root, "", ""))
+    return Instance(
+        form_id(root), root.get("version", "").strip() or None, submitted_at, _nodes(root, "", "", Places(limits))
+    )
 
 
 def read_instance(instance: Instance, form: Form, parts: Sequence[Upload], device_id: str | None) -> Record:
@@ -92,7 +94,7 @@ def read_instance(instance: Instance, form: Form, parts: Sequence[Upload], devic
     )
 
 
-def _nodes(parent: Element, path: str, place: str) -> list[Node]:
+def _nodes(parent: Element, path: str, place: str, places: Places) -> list[Node]:
     nodes = []
     seen: Counter[str] = Counter()
     for element in parent:
@@ -101,9 +103,9 @@ def _nodes(parent: Element, path: str, place: str) -> list[Node]:
             continue
         name = local_name(element)
         seen[name] += 1
-        here = place + name + (f"[{seen[name]}]" if seen[name] > 1 else "")
+        here = places.counted(place + name + (f"[{seen[name]}]" if seen[name] > 1 else ""))
         text = (element.text or "") + "".join(inner.tail or "" for inner in element)
-        nodes.append(Node(path + name, here, text, _nodes(element, f"{path}{name}/", f"{here}/")))
+        nodes.append(Node(path + name, here, text, _nodes(element, f"{path}{name}/", f"{here}/", places)))
     return nodes
 
 

@@ -12,10 +12,12 @@ from msgspec import Struct
 
 from formrelay.forms.answers import Answers, File, in_form_order
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Form, Question
+from formrelay.limits import Limits
 from formrelay.sources.bookkeeping import is_bookkeeping
 from formrelay.sources.question_keys import name_in, shared_names
 from formrelay.sources.record import digest_of
 
+_PLACES_TO_ANSWERS = 8  # how much longer than a record its places may honestly be
 _MOST_NAMESAKES = 100  # that are weighed for one value, so that the cost follows the record and not the form
 
 
@@ -26,6 +28,19 @@ class Node(Struct, gc=False):
     place: str  # the path with the number of each entry after the first: kids[2]/name
     text: str = ""
     children: Sequence["Node"] = ()
+
+
+class Places:
+    """Counts the places of a record's nodes. Each repeats the names above it, so a small record can make gigabytes."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._size = 0
+
+    def counted(self, place: str) -> str:
+        self._size += len(place)
+        self._limits.check("answers_bytes", self._size // _PLACES_TO_ANSWERS, "The size of the answers' full names")
+        return place
 
 
 FindFile = Callable[[Node], File]

@@ -1,10 +1,13 @@
 """The revisions of submissions. One that a delivery carries never changes, except by being erased."""
 
 from functools import partial
+from itertools import accumulate
+from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, delete, func, select, update
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Select, bindparam, delete, func, select, update
 
 from formrelay.forms.answers import Answers, Revision
 from formrelay.store import forms
@@ -14,6 +17,7 @@ from formrelay.store.transaction import Statement, Transaction, by, columns_of, 
 
 LARGE_BYTES = 32 * 1024
 """Work on more answers than this takes milliseconds, and is kept off the event loop."""
+_PAGE_BYTES = 8 * 1024 * 1024
 
 
 class Original(Struct, frozen=True):
@@ -123,14 +127,23 @@ def is_large(tx: Transaction, respondent_id: int, number: int) -> bool:
 
 def history(tx: Transaction, respondent_id: int, paging: Paging) -> Page[Revision]:
     query = _REVISIONS.where(submissions.c.id == respondent_id)
-    return read_page(tx, partial(_revision, tx), query, revisions.c.number, paging)
+    return _page(tx, query, revisions.c.number, paging)
 
 
 def newest_of_form(tx: Transaction, form_id: int, paging: Paging) -> Page[Revision]:
     query = _REVISIONS.where(
         submissions.c.form_id == form_id, ~submissions.c.deleted, revisions.c.number == submissions.c.revision
     )
-    return read_page(tx, partial(_revision, tx), query, submissions.c.id, paging)
+    return _page(tx, query, submissions.c.id, paging)
+
+
+def _page(tx: Transaction, query: Select[Any], number: ColumnElement[int], paging: Paging) -> Page[Revision]:
+    """A page of large submissions ends early, since a thousand of them could be gigabytes."""
+    texts = (revisions.c.answers, revisions.c.comment, submissions.c.key, submissions.c.submitted_by)
+    sizes = query.with_only_columns(*map(func.length, texts), maintain_column_froms=True)
+    totals = accumulate(read_page(tx, lambda *lengths: sum(filter(None, lengths)), sizes, number, paging).items)
+    fitting = next((count for count, total in enumerate(totals, 1) if total >= _PAGE_BYTES), paging.limit)
+    return read_page(tx, partial(_revision, tx), query, number, replace(paging, limit=fitting))
 
 
 def original(tx: Transaction, respondent_id: int, number: int) -> Original | None:

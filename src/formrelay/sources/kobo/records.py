@@ -9,9 +9,10 @@ from formrelay.clock import parse_moment
 from formrelay.errors import BadContent
 from formrelay.exact_json import expect_list, expect_object, expect_whole_number, optional_text
 from formrelay.forms.model import Form
+from formrelay.limits import Limits
 from formrelay.sources.kobo.asset import VALIDATION_STATUS
 from formrelay.sources.kobo.attachments import Attachments
-from formrelay.sources.matching import Node, match_answers, sent_digest
+from formrelay.sources.matching import Node, Places, match_answers, sent_digest
 from formrelay.sources.record import Record
 
 # Listed in full, because a question's name may start with an underscore too: Kobo names "1st choice" `_1st_choice`.
@@ -73,7 +74,7 @@ def kobo_version(document: Any) -> str | None:
     return _text(expect_object(document, "The Kobo record").get("__version__"))
 
 
-def read_kobo_record(document: Any, form: Form) -> Record:
+def read_kobo_record(document: Any, form: Form, limits: Limits | None = None) -> Record:
     """The fingerprint leaves out the validation status, so it tells a change of status alone from other changes."""
     members = expect_object(document, "The Kobo record")
     identity = kobo_identity(members)
@@ -82,7 +83,8 @@ def read_kobo_record(document: Any, form: Form) -> Record:
             "This is a page of records: send each of its results." if is_page(members) else "Send it with all fields."
         )
         raise BadContent(f'The Kobo record has no "_id", which tells it from others. {hint}')
-    nodes = _nodes({name: value for name, value in members.items() if name not in _SYSTEM_KEYS}, "", "")
+    given = {name: value for name, value in members.items() if name not in _SYSTEM_KEYS}
+    nodes = _nodes(given, "", "", Places(limits or Limits()))
     digest = sent_digest(nodes)
     if identity.validation_status:
         nodes.append(Node(VALIDATION_STATUS, VALIDATION_STATUS, identity.validation_status))
@@ -104,15 +106,15 @@ def _text(value: Any) -> str | None:
     return value.strip() or None if isinstance(value, str) else None
 
 
-def _nodes(members: dict[str, Any], path: str, place: str) -> list[Node]:
+def _nodes(members: dict[str, Any], path: str, place: str, places: Places) -> list[Node]:
     """The keys inside an entry are full paths, which start with the repeat's `path`."""
     nodes = []
     for name, value in members.items():
         own = name.removeprefix(path)
         for number, item in enumerate(_flat(value) if isinstance(value, list) else [value], 1):
-            here = f"{place}{own}[{number}]" if number > 1 else place + own
+            here = places.counted(f"{place}{own}[{number}]" if number > 1 else place + own)
             if isinstance(item, dict):
-                nodes.append(Node(path + own, here, "", _nodes(item, f"{path}{own}/", f"{here}/")))
+                nodes.append(Node(path + own, here, "", _nodes(item, f"{path}{own}/", f"{here}/", places)))
             else:
                 text = "" if item is None else str(item).lower() if isinstance(item, bool) else str(item)
                 nodes.append(Node(path + own, here, text))

@@ -98,15 +98,17 @@ class _ResultReader:
 
 
 def _add(members: dict[str, Any], name: str, value: Any) -> None:
-    while name in members:
-        name += "_"
-    members[name] = value
+    key, number = name, len(members)
+    while key in members:
+        # Numbered after the first clash, or each of many blank names would be longer than the last.
+        key, number = f"{name}_" if key == name else f"{name}_{number}", number + 1
+    members[key] = value
 
 
 def _filled(members: dict[str, Any]) -> dict[str, Any]:
     filled = {name: value for name, value in members.items() if not is_empty(value)}
-    for blank in [name for name in filled if not name.strip()]:
-        _add(filled, "_", filled.pop(blank))
+    for value in [filled.pop(name) for name in list(filled) if not name.strip()]:
+        _add(filled, "_", value)
     return filled
 
 
