@@ -22,6 +22,7 @@ DateOrder = StrEnum("DateOrder", ["dmy", "mdy"])
 DecimalMark = StrEnum("DecimalMark", ["point", "comma"])
 
 _EVENTS = ("created", "modified", "deleted")
+_LIMITS = Limits(answers_bytes=Limits.request_bytes)  # the server may allow more than the default, and will say
 
 
 def submit(
@@ -51,7 +52,7 @@ def submit(
     summary = Summary()
     events: defaultdict[int, Counter[str]] = defaultdict(Counter)
     with PatientClient() as client, tempfile.TemporaryFile() as spool:
-        reader = InputReader(_published(client, form), Limits(), source, encoding, date_order, decimal_mark, note)
+        reader = InputReader(_published(client, form), _LIMITS, source, encoding, date_order, decimal_mark, note)
         destinations = list(client.items(f"/forms/{segment(form)}/destinations")) if dry_run else []
         plan = Plan(reader, spool, summary)
         with progress("Reading") as advance:

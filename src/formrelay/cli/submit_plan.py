@@ -61,7 +61,7 @@ class Plan:
                 detail = f"{error.strerror}." if isinstance(error, OSError) else str(error)
                 file.records, file.faults = [], [Unreadable(str(file.path), detail)]
             self._files.append(file)
-        self._files = [file for file in self._files if file.path not in self._attachments]
+        self._files = [file for file in self._files if not self._is_attachment(file)]
         self._pass_over_other_forms()
         for fault in (fault for file in self._files for fault in file.faults):
             self._summary.refuse(fault.place, fault.detail)
@@ -76,6 +76,9 @@ class Plan:
             file.records.append(_Spooled(start, size, entry.instance_id, entry.deprecated_id))
             file.form_key, file.is_table = entry.form_key, entry.is_row
             self._attachments.update(entry.files)
+
+    def _is_attachment(self, file: _File) -> bool:
+        return file.path in self._attachments and not any(record.instance_id for record in file.records)
 
     def _pass_over_other_forms(self) -> None:
         """A phone keeps the instances of all its forms in one folder. If none has this id, ids say nothing."""

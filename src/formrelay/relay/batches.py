@@ -14,6 +14,7 @@ from formrelay.relay.access import Caller, find_form
 from formrelay.relay.field_intake import FieldIntake
 from formrelay.relay.history import Receipt
 from formrelay.relay.intake import Intake
+from formrelay.relay.json_body import JsonBody
 from formrelay.relay.prepared import Prepared
 from formrelay.relay.storing import write_with_files
 from formrelay.sources.instance import INCOMPLETE
@@ -36,6 +37,7 @@ class Item(Struct, frozen=True):
     kind: Kind
     body: Upload
     files: list[Upload]
+    as_json: JsonBody  # the body, for the kinds of record that may hold files themselves
 
 
 class Outcome(Struct, frozen=True):
@@ -104,17 +106,18 @@ class Batches:
     async def _prepare_one(self, caller: Caller, form_name: str, item: Item) -> Prepared:
         if item.kind in ("instance", "kobo"):
             self._limits.check("answers_bytes", item.body.size, "The record")
-        body = item.body.read()
         match item.kind:
             case "submission":
-                return await self._intake.prepare(caller, form_name, body, item.files)
+                return await self._intake.prepare(caller, form_name, item.as_json, item.files)
             case "instance":
                 incomplete = any(file.name == INCOMPLETE for file in item.files)
-                return await self._field_intake.instance(caller, form_name, body, item.files, None, incomplete)
+                return await self._field_intake.instance(
+                    caller, form_name, item.body.read(), item.files, None, incomplete
+                )
             case "kobo":
-                return await self._field_intake.kobo_record(caller, form_name, body)
+                return await self._field_intake.kobo_record(caller, form_name, item.body.read())
             case "surveyjs":
-                return await self._field_intake.surveyjs_result(caller, form_name, body, None)
+                return await self._field_intake.surveyjs_result(caller, form_name, item.as_json, None)
 
 
 def _any_slow(prepared: Sequence[Prepared | FormrelayError]) -> bool:

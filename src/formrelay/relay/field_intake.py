@@ -13,6 +13,7 @@ from formrelay.relay.arrivals import Arrival, accept_instance, accept_kobo_recor
 from formrelay.relay.forms import FormVersion
 from formrelay.relay.history import Receipt
 from formrelay.relay.intake import check_size
+from formrelay.relay.json_body import Body, decode_body
 from formrelay.relay.prepared import Prepared
 from formrelay.relay.storing import write_with_files
 from formrelay.sources.instance import parse_instance, read_instance
@@ -50,7 +51,7 @@ class FieldIntake:
     async def submit_kobo_record(self, caller: Caller, form_name: str, body: bytes) -> Receipt:
         return await self._submit(caller, await self.kobo_record(caller, form_name, body))
 
-    async def submit_surveyjs_result(self, caller: Caller, form_name: str, body: bytes, key: str | None) -> Receipt:
+    async def submit_surveyjs_result(self, caller: Caller, form_name: str, body: Body, key: str | None) -> Receipt:
         return await self._submit(caller, await self.surveyjs_result(caller, form_name, body, key))
 
     async def _submit(self, caller: Caller, prepared: Prepared) -> Receipt:
@@ -87,17 +88,17 @@ class FieldIntake:
 
         return await self._prepare(caller, body, "application/json", read, accept_kobo_record)
 
-    async def surveyjs_result(self, caller: Caller, form_name: str, body: bytes, key: str | None) -> Prepared:
+    async def surveyjs_result(self, caller: Caller, form_name: str, body: Body, key: str | None) -> Prepared:
         def read(tx: Transaction) -> _Reading:
             version = _version(tx, caller, form_name, None)
-            return version, read_result(exact_json.decode(body, self._limits), version.form)
+            return version, read_result(decode_body(body, self._limits), version.form)
 
         return await self._prepare(caller, body, "application/json", read, partial(accept_result, key=key))
 
     async def _prepare(
         self,
         caller: Caller,
-        body: bytes,
+        body: Body,
         content_type: str,
         read: Callable[[Transaction], _Reading],
         accept: Callable[[Transaction, Arrival], Receipt],
@@ -106,10 +107,11 @@ class FieldIntake:
         version, record = await self._store.database.read(read, slow=slow)
         check_size(record.answers, self._limits)
         uploads = [*record.uploads, *record.unnamed_files]
-        original = Original(content_type, original=body)
         if len(body) > _LARGEST_ORIGINAL_IN_A_ROW:
-            uploads.append(Upload.of("original", content_type, body))
+            uploads.append(Upload.of("original", content_type, body) if isinstance(body, bytes) else body.sent)
             original = Original(content_type, original_file=uploads[-1].id)
+        else:
+            original = Original(content_type, original=body if isinstance(body, bytes) else body.sent.read())
         fingerprint = self._store.keys.fingerprint(record_fingerprint(record).encode())
 
         def take(tx: Transaction) -> Receipt:

@@ -1,6 +1,5 @@
 """One record of a field tool, read against a form."""
 
-import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -36,7 +35,7 @@ def record_fingerprint(record: Record) -> str:
 
 
 def digest_of(value: Any) -> str:
-    return hashlib.sha256(exact_json.canonical(value)).hexdigest()
+    return exact_json.digest(value)
 
 
 def _files_by_name(value: Any) -> Any:

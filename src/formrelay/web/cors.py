@@ -10,28 +10,27 @@ from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 _ROUTE = re.compile(rb"/api/forms/[^/]+/submissions/?")
 _ANY_ORIGIN = (b"access-control-allow-origin", b"*")
-_HEADERS = {
-    "POST": (_ANY_ORIGIN, (b"access-control-expose-headers", b"formrelay-result, retry-after")),
-    "OPTIONS": (
-        _ANY_ORIGIN,
-        (b"access-control-allow-methods", b"POST"),
-        (b"access-control-allow-headers", b"authorization, content-type, idempotency-key, x-requested-with"),
-        (b"access-control-max-age", b"86400"),
-    ),
-}
+_ON_REPLY = (_ANY_ORIGIN, (b"access-control-expose-headers", b"formrelay-result, retry-after"))
+_ON_PREFLIGHT = (
+    _ANY_ORIGIN,
+    (b"access-control-allow-methods", b"POST"),
+    (b"access-control-allow-headers", b"authorization, content-type, idempotency-key, x-requested-with"),
+    (b"access-control-max-age", b"86400"),
+)
 
 
 def open_to_surveys(app: ASGIApp) -> ASGIApp:
-    """A preflight goes to `app` like any request, so that it fails where the result would be refused for its route."""
-
     async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
-        headers = _HEADERS.get(str(scope.get("method")))
-        if not headers or not _is_surveyjs_route(scope):
+        method = scope.get("method")
+        if method not in ("POST", "OPTIONS") or not _is_surveyjs_route(scope):
             return await app(scope, receive, send)
+        if method == "OPTIONS":  # a preflight carries no token
+            await send({"type": "http.response.start", "status": 204, "headers": list(_ON_PREFLIGHT)})
+            return await send({"type": "http.response.body", "body": b"", "more_body": False})
 
         async def send_opened(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], *headers]
+                message["headers"] = [*message["headers"], *_ON_REPLY]
             await send(message)
 
         return await app(scope, receive, send_opened)

@@ -14,15 +14,16 @@ INSTANCE_PART = "xml_submission_file"
 async def submit_instance_parts(request: RelayRequest, form_name: str | None, parts: Parts) -> Receipt:
     instance = parts.one(INSTANCE_PART)
     request.relay.settings.limits.check("answers_bytes", instance.size, "The XML instance")
-    xml = instance.read()
-    return await request.relay.field_intake.submit_instance(
-        request.caller,
-        form_name,
-        xml,
-        [_as_named(field, upload, xml) for field, upload in parts.all if field not in (INSTANCE_PART, INCOMPLETE)],
-        device_id=request.query_params.get("deviceID"),
-        incomplete=bool(parts.named(INCOMPLETE)),
-    )
+    async with request.relay.throttle.turn(request.caller, instance.size):
+        xml = instance.read()
+        return await request.relay.field_intake.submit_instance(
+            request.caller,
+            form_name,
+            xml,
+            [_as_named(field, upload, xml) for field, upload in parts.all if field not in (INSTANCE_PART, INCOMPLETE)],
+            device_id=request.query_params.get("deviceID"),
+            incomplete=bool(parts.named(INCOMPLETE)),
+        )
 
 
 def _as_named(field: str, upload: Upload, xml: bytes) -> Upload:

@@ -3,10 +3,13 @@
 import base64
 import mimetypes
 import re
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote, unquote_to_bytes
 
 from formrelay.forms.answers import File
+from formrelay.forms.inline_files import InlineFile, decode_base64
 from formrelay.forms.uploads import Upload
 from formrelay.sources.surveyjs.values import as_text, is_empty
 
@@ -19,12 +22,22 @@ _MEMBERS = ("name", "type", "content")
 def read_file(item: Any, default_name: str) -> tuple[File, Upload | None, Any]:
     """The answer, the content to store, and whatever else the item held."""
     members = item if isinstance(item, dict) else {"content": item}
-    name, content_type, content = ("" if is_empty(members.get(each)) else as_text(members[each]) for each in _MEMBERS)
+    name, content_type = _text(members.get("name")), _text(members.get("type"))
     rest = {key: value for key, value in members.items() if key not in _MEMBERS}
-    content = content.strip()
+
+    def named(url: re.Match[str]) -> tuple[str, str]:
+        found_type = content_type or url[1] or "application/octet-stream"
+        return name or default_name + (mimetypes.guess_extension(found_type) or ""), found_type
+
+    if isinstance(on_disk := members.get("content"), InlineFile):
+        pieces = on_disk.pieces()
+        if (url := _DATA_URL.fullmatch(next(pieces))) and url[2].lower().endswith(";base64"):
+            with suppress(ValueError):  # untidy base64 is read whole, below
+                upload = on_disk.keep(*named(url), decode_base64(chain([url[3]], pieces)))
+                return upload.as_answer(), upload, rest
+    content = _text(members.get("content")).strip()
     if (url := _DATA_URL.fullmatch(content)) and (data := _decode(url[2], url[3])) is not None:
-        content_type = content_type or url[1] or "application/octet-stream"
-        upload = Upload.of(name or default_name + (mimetypes.guess_extension(content_type) or ""), content_type, data)
+        upload = Upload.of(*named(url), data)
         return upload.as_answer(), upload, rest
     is_link = bool(content and _LINK.fullmatch(content))
     if is_link and not name:
@@ -35,6 +48,10 @@ def read_file(item: Any, default_name: str) -> tuple[File, Upload | None, Any]:
     elif content:
         rest["content"] = content
     return file, None, rest
+
+
+def _text(value: Any) -> str:
+    return "" if is_empty(value) else as_text(value)
 
 
 def _decode(parameters: str, body: str) -> bytes | None:

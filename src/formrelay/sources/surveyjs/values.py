@@ -3,7 +3,7 @@
 from typing import Any
 
 from formrelay import exact_json
-from formrelay.exact_json import Number
+from formrelay.exact_json import LongText, Number
 from formrelay.forms.model import Question
 from formrelay.forms.values import as_decimal
 
@@ -29,6 +29,8 @@ def as_text(value: Any) -> str:
     """Any value as one text that leaves nothing out."""
     if isinstance(value, str):
         return str(value)
+    if isinstance(value, LongText):
+        return value.read()
     if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
         return "; ".join(as_text(item) for item in value if not is_empty(item))
     return exact_json.encode(value).decode()

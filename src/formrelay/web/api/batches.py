@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from formrelay.errors import BadContent, TooOften, quoted
 from formrelay.relay.batches import MOST_RECORDS, Item, Kind, Outcome
+from formrelay.relay.json_body import BASE64_MEMBER, DATA_URL
 from formrelay.store.kobo_records import KoboRecord
 from formrelay.store.pages import Paging
 from formrelay.web.api.authentication import READ, SUBMIT
@@ -51,7 +52,7 @@ async def submit_batch(
     """
     batches, caller, form = request.relay.batches, request.caller, request.path_text("form")
     request.relay.throttle.admit(caller)
-    async with read_parts(request) as parts:
+    async with read_parts(request) as parts, request.relay.throttle.turn(caller, parts.size):
         take = batches.check if check else batches.dry_run if dry_run else batches.submit
         outcomes = await take(caller, form, _admitted(request, _items(parts)))
     return BatchResult([_shown(request, outcome, dry_run) for outcome in outcomes])
@@ -61,7 +62,8 @@ def _items(parts: Parts) -> list[Item]:
     items: list[Item] = []
     for name, upload in parts.all:
         if name in _KINDS:
-            items.append(Item(cast(Kind, name), upload, []))
+            opening = DATA_URL if name == "surveyjs" else BASE64_MEMBER
+            items.append(Item(cast(Kind, name), upload, [], parts.as_json(upload, opening)))
         elif name == "file" and items:
             items[-1].files.append(upload)
         else:
@@ -73,8 +75,11 @@ def _items(parts: Parts) -> list[Item]:
 
 
 def _admitted(request: RelayRequest, items: list[Item]) -> list[Item]:
-    """The first was counted before the body was read."""
+    """The first was counted before the body was read. Memory holds no more than two of the largest submissions."""
+    room = 2 * request.relay.settings.limits.answers_bytes - sum(item.body.size for item in items[:1])
     for count in range(1, min(len(items), MOST_RECORDS)):
+        if (room := room - items[count].body.size) < 0:
+            return items[:count]
         try:
             request.relay.throttle.admit(request.caller)
         except TooOften:

@@ -55,7 +55,7 @@ async def _take(request: RelayRequest, source: str | None) -> Receipt:
     if source == "surveyjs":
         key = request.headers.get("idempotency-key", "").strip() or None
         async with json_with_files(request, DATA_URL) as body, turn(len(body)):
-            return await relay.field_intake.submit_surveyjs_result(caller, form, body.sent.read(), key)
+            return await relay.field_intake.submit_surveyjs_result(caller, form, body, key)
     if request.content_type[0].lower() in ("application/xml", "text/xml"):
         async with spooled_body(request, "answers_bytes", "The XML instance") as xml, turn(xml.size):
             return await relay.field_intake.submit_instance(caller, form, xml.read())

@@ -14,7 +14,7 @@ from litestar.response import Stream
 from formrelay.errors import Forbidden, Unauthenticated
 from formrelay.web.api.authentication import SUBMIT
 from formrelay.web.api.listing import Id
-from formrelay.web.bodies import is_multipart, read_body, read_parts
+from formrelay.web.bodies import is_multipart, read_parts, spooled_body
 from formrelay.web.downloads import download
 from formrelay.web.instances import submit_instance_parts
 from formrelay.web.openrosa import replies
@@ -80,9 +80,12 @@ async def take_submission(request: RelayRequest) -> Response[bytes]:
         async with read_parts(request) as parts:
             receipt = await submit_instance_parts(request, None, parts)
     else:
-        xml = await read_body(request, "answers_bytes", "The XML instance")
-        device_id = request.query_params.get("deviceID")
-        receipt = await request.relay.field_intake.submit_instance(request.caller, None, xml, device_id=device_id)
+        relay, caller, device_id = request.relay, request.caller, request.query_params.get("deviceID")
+        async with (
+            spooled_body(request, "answers_bytes", "The XML instance") as xml,
+            relay.throttle.turn(caller, xml.size),
+        ):
+            receipt = await relay.field_intake.submit_instance(caller, None, xml.read(), device_id=device_id)
     text = "This was received before." if receipt.result == "known" else "Received. Thank you."
     body = replies.message(text, "submit_success")
     return Response(body, status_code=201, media_type=replies.MEDIA_TYPE, headers=_piece_size(request))

@@ -1,0 +1,130 @@
+"""Measures a Kobo import, and what a long list of choices adds to a payload. On Linux, from the project's root:
+
+    python -m benchmarks.field_data [--records 40000] [--choices 50000]
+
+The server and `formrelay pull kobo` are processes of their own, with SQLite. Kobo is the tests' stand-in, on loopback.
+"""
+
+import argparse
+import asyncio
+import json
+import re
+import statistics
+import tempfile
+import time
+import timeit
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from formrelay.destinations.payload_options import PayloadOptions
+from formrelay.forms.answers import Revision
+from formrelay.forms.numbering import Ledger, number_form
+from formrelay.limits import Limits
+from formrelay.payloads.sender import build_payload
+from formrelay.settings import StorageSettings
+from formrelay.sources.form_file import read_form_file
+from formrelay.sources.kobo import read_kobo_record
+from tests.support.kobo import TOKEN, Kobo, asset, record
+from tests.support.process import COMMAND, ServerProcess, environment, formrelay, storage_flags
+
+MORE_QUESTIONS = [{"type": "text", "name": f"q{number}", "label": [f"Question {number}"]} for number in range(28)]
+SMALL_LIST = 10
+ONE_IN = 100  # of the records is edited before the last run
+
+
+def survey_record(number: int, edit: int = 0) -> dict[str, object]:
+    answers = {row["name"]: f"answer {number} to {row['name']}" for row in MORE_QUESTIONS}
+    return record(number, f"Person {number}, edit {edit}", edit, **answers)
+
+
+def peak_mib(pid: int) -> float:
+    """Zero once the process has ended."""
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
+            return int(found[1]) / 1024
+    return 0
+
+
+async def pull(name: str, kobo: Kobo, server: ServerProcess, token: str) -> list[str]:
+    variables = environment(FORMRELAY_URL=server.url, FORMRELAY_TOKEN=token, KOBO_TOKEN=TOKEN)
+    started, peak = time.perf_counter(), 0.0
+    process = await asyncio.create_subprocess_exec(
+        *COMMAND, "pull", "kobo", kobo.url, "--json", env=variables, stdout=asyncio.subprocess.PIPE
+    )
+    finished = asyncio.create_task(process.communicate())
+    while not finished.done():
+        peak = max(peak, peak_mib(process.pid))
+        await asyncio.wait([finished], timeout=0.02)
+    seconds = time.perf_counter() - started
+    if process.returncode:
+        raise SystemExit(f"{name} failed.")
+    summary = json.loads(finished.result()[0])
+    counts = [f"{count:,}" for count in (len(kobo.records), summary["new"], summary["changed"], summary["known"])]
+    return [name, *counts, f"{seconds:.1f}", f"{peak:.0f}", f"{peak_mib(server.process.pid):.0f}"]
+
+
+async def import_rows(count: int, *, again: bool) -> list[list[str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        storage = StorageSettings(Path(folder) / "data")
+        owner = await formrelay("owner", "add", "owner@example.org", "--json", *storage_flags(storage))
+        token = json.loads(owner.out)["token"]
+        async with ServerProcess(storage) as server, Kobo([survey_record(n) for n in range(1, count + 1)]) as kobo:
+            kobo.asset = asset(more=MORE_QUESTIONS)
+            rows = [await pull("first import", kobo, server, token)]
+            if again:
+                rows.append(await pull("again, no change", kobo, server, token))
+                for number in range(1, count + 1, ONE_IN):
+                    kobo.records[number - 1] = survey_record(number, edit=1)
+                rows.append(await pull(f"again, 1 in {ONE_IN} edited", kobo, server, token))
+            return rows
+
+
+class NoLinks:
+    """The record has no files, and the payload no report."""
+
+
+def payload_row(choices: int) -> list[str]:
+    document = asset(more=MORE_QUESTIONS)
+    filler = ({"list_name": "needs", "name": f"c{n}", "label": [f"Choice {n}"]} for n in range(choices - 3))
+    document["content"]["choices"][:0] = filler  # the chosen ones come last
+    data, limits = json.dumps(document).encode(), Limits()
+    form = read_form_file(data, filename=None, key=None, language=None, media=(), limits=limits).form
+    form, sent = number_form(form, Ledger()), survey_record(1) | {"_id": "1"}
+    revision = Revision(form, 1, 1, "guid", "1", 0, None, 1, True, read_kobo_record(sent, form).answers)
+
+    def build() -> bytes:
+        return build_payload(revision, "created", PayloadOptions(), NoLinks(), limits)
+
+    def microseconds(work: object) -> str:
+        return f"{statistics.median(timeit.repeat(work, number=200, repeat=15)) / 200 * 1e6:.0f}"
+
+    return [
+        f"{choices:,}",
+        f"{len(build()):,}",
+        microseconds(lambda: read_kobo_record(sent, form)),
+        microseconds(build),
+    ]
+
+
+def table(headings: list[str], rows: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    for row in (headings, ["-" * width for width in widths], *rows):
+        yield "| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--records", type=int, default=40_000, help="a quarter as many are imported too, to compare")
+    parser.add_argument("--choices", type=int, default=50_000)
+    options = parser.parse_args()
+    rows = asyncio.run(import_rows(options.records // 4, again=False))
+    rows += asyncio.run(import_rows(options.records, again=True))
+    headings = ["pull, 30 answers a record", "records", "new", "changed", "known", "seconds"]
+    print(*table([*headings, "peak MiB, pull", "peak MiB, server"], rows), "", sep="\n")
+    headings = ["choices", "compact payload, bytes", "read a record, µs", "build the payload, µs"]
+    print(*table(headings, [payload_row(SMALL_LIST), payload_row(options.choices)]), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""`formrelay pull kobo`, against a stand-in for Kobo's API."""
+
+import asyncio
+import json
+
+import pytest
+from aiohttp import web
+
+from tests.support.kobo import TOKEN, UID, Kobo, asset, record, throttled
+from tests.support.process import COMMAND, environment
+
+
+@pytest.fixture
+async def kobo():
+    async with Kobo([record(number) for number in range(1, 6)], most_per_page=2) as running:
+        yield running
+
+
+@pytest.fixture
+def pull(run, kobo):
+    return lambda *flags, **variables: run("pull", "kobo", kobo.url, *flags, **variables)
+
+
+async def keys(api):
+    return [each["key"] for each in await api.items(f"/api/forms/{UID}/submissions")]
+
+
+def second_page(request):
+    return request.query.get("start") == "2"
+
+
+@pytest.mark.only_on("sqlite", "postgres")
+async def test_the_form_and_history_come_in_order_and_a_second_run_sends_only_changes(
+    server, api, receiver, kobo, pull
+):
+    first = await pull()
+    assert (first.status, first.counts) == (0, (5, 0, 0, 0))
+    assert await keys(api) == ["1", "2", "3", "4", "5"]
+    await api.add_destination(receiver.url, UID, events=["modified"])
+    kobo.asset = asset("v2", group="renamed")
+    kobo.records = [record(1), record(2, "B", 1), record(3, status="approved"), *map(record, (4, 5, 6))]
+    # Had this one been sent, it would be refused for its size.
+    kobo.records[0]["padding"] = "x" * 6_000_000
+    assert (await pull()).counts == (1, 2, 3, 0)
+    assert (await pull()).counts == (0, 0, 6, 0)
+    await server.settled()
+    assert receiver.summaries() == [("modified", "2", 2), ("modified", "3", 2)]
+    assert (await api.get(f"/api/forms/{UID}"))["version"] == 2
+
+
+async def test_records_that_have_gone_are_reported_and_only_kobos_are_deleted_when_asked(api, kobo, pull):
+    await pull()
+    await api.submit("77", UID, name="Typed in")
+    xml = b"<data><meta><instanceID>78</instanceID></meta></data>"
+    await api.post(f"/api/forms/{UID}/submissions", data=xml, headers={"Content-Type": "text/xml"})
+    gone = kobo.records.pop(1)
+    reported = await pull()
+    assert (reported.json["gone_ids"], reported.json["deleted"], len(await keys(api))) == (["2"], 0, 7)
+    assert (await pull("--delete")).json["deleted"] == 1
+    kobo.records.insert(1, gone)
+    assert (await pull("--delete")).counts == (0, 0, 5, 0)
+    assert await keys(api) == ["1", "3", "4", "5", "77", "78"]
+
+
+async def test_no_listing_that_misses_a_record_leads_to_a_deletion(api, kobo, pull):
+    await pull()
+
+    def shift(request, *added):
+        kobo.records = [*kobo.records[1:], *added]
+
+    for fault in (
+        lambda request: web.json_response(kobo.page(request) | {"next": None}),
+        lambda request: web.json_response(kobo.page(request) | {"next": str(request.url)}),
+        lambda request: web.Response(text="<html>Maintenance</html>"),
+        lambda request: web.Response(status=500, headers={"Retry-After": "0"}),
+        shift,
+        lambda request: shift(request, record(6)),  # no count shows this one
+    ):
+        kobo.records = [record(number) for number in range(1, 6)]
+        kobo.interfere = lambda request, fault=fault: fault(request) if second_page(request) else None
+        finished = await pull("--delete")
+        assert (finished.status == 0) == (len(await keys(api)) == 6)
+        assert (await keys(api))[:5] == ["1", "2", "3", "4", "5"]
+
+
+async def test_an_account_that_sees_only_some_records_deletes_none(api, kobo, pull):
+    await pull()
+    kobo.asset["effective_permissions"], kobo.records = [{"codename": "partial_submissions"}], []
+    assert "only some" in (await pull("--delete")).err
+    assert len(await keys(api)) == 5
+
+
+async def test_rate_limits_and_passing_errors_are_waited_out(kobo, pull):
+    faults = [throttled(), web.Response(status=502, headers={"Retry-After": "0"}), throttled()]
+    kobo.interfere = lambda request: faults.pop() if faults and second_page(request) else None
+    finished = await pull()
+    assert (finished.status, finished.counts, finished.err.count("Trying again")) == (0, (5, 0, 0, 0), 3)
+
+
+@pytest.mark.parametrize("way", ["next", "redirect"])
+async def test_the_token_goes_to_no_other_origin(api, receiver, kobo, pull, way):
+    def elsewhere(request):
+        if way == "next" and request.path.endswith("/data/"):
+            return web.json_response(kobo.page(request) | {"next": receiver.url})
+        return web.Response(status=302, headers={"Location": receiver.url}) if second_page(request) else None
+
+    kobo.interfere = elsewhere
+    finished = await pull()
+    assert (finished.status, receiver.requests, await keys(api)) == (1, [], ["1", "2"])
+    assert "another host" in finished.err
+
+
+async def test_a_wrong_token_or_project_is_named_and_the_token_is_not_shown(run, kobo, pull):
+    wrong = await pull("--every", "1h", KOBO_TOKEN="mistyped")
+    assert (wrong.status, "KOBO_TOKEN" in wrong.err, "mistyped" in wrong.err) == (1, True, False)
+    assert "KOBO_TOKEN" in (await pull(KOBO_TOKEN="")).err
+    assert "Check the URL" in (await run("pull", "kobo", kobo.url.replace(UID, "aOther"))).err
+
+
+async def test_the_address_from_a_browser_works_and_choice_files_come_along(api, run, kobo):
+    kobo.asset = asset(more=[{"type": "select_one_from_file villages.csv", "name": "village", "label": ["Village"]}])
+    content = f"{kobo.url}files/af1/content/"
+    kobo.asset["files"] = [{"file_type": "form_media", "content": content, "metadata": {"filename": "villages.csv"}}]
+    kobo.files["af1"] = b"name,label\nahero,Ahero\n"
+    assert (await run("pull", "kobo", f"{kobo.origin}/#/forms/{UID}/summary")).counts == (5, 0, 0, 0)
+    assert (await api.get(f"/api/forms/{UID}"))["questions"][3]["options"][0]["text"] == "Ahero"
+
+
+async def test_every_goes_on_pulling_after_a_failed_round(server, api, kobo):
+    variables = environment(FORMRELAY_URL=server.url, FORMRELAY_TOKEN=api.token, KOBO_TOKEN=TOKEN)
+    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
+    process = await asyncio.create_subprocess_exec(
+        *COMMAND, "pull", "kobo", kobo.url, "--every", "0.1s", "--json", env=variables, **pipes
+    )
+    try:
+        assert json.loads(await process.stdout.readline())["new"] == 5
+        kobo.interfere = lambda request: web.Response(status=404)
+        assert b"404" in await process.stderr.readline()
+        kobo.records, kobo.interfere = [*kobo.records, record(6)], lambda request: None
+        while not json.loads(await process.stdout.readline())["new"]:
+            pass
+    finally:
+        process.kill()
+        await process.communicate()
+    assert (await keys(api))[-1] == "6"
