@@ -1,0 +1,287 @@
+"""Who gets what, on every route that the application has. A new route fails here until it has been thought about."""
+
+import json
+import re
+from dataclasses import dataclass
+
+import pytest
+
+from formrelay.web.app import create_routes
+from tests.safety.wire import SUBMISSIONS
+from tests.support.api import VISITS, multipart
+from tests.support.console import Console
+
+MARK = "confidential"  # is in each thing that the owner has
+XML = {"Content-Type": "text/xml"}
+INSTANCE = f'<data id="visits"><note>{MARK}</note></data>'.encode()
+XFORM = f"""<h:html xmlns="http://www.w3.org/2002/xforms" xmlns:h="http://www.w3.org/1999/xhtml">
+<h:head><h:title>{MARK}</h:title><model><instance><data id="visits"><note/></data></instance></model></h:head>
+<h:body><input ref="/data/note"><label>Note</label></input></h:body></h:html>""".encode()
+
+# What a stranger who is an owner too, a read token, a submit token and an admin token tied to another form get.
+# With "own" the request succeeds, and shows nothing of the form `visits` or what belongs to it.
+OK, OWN = "ok", "own"
+ADMIN, READ, SUBMIT, BLANK_FORM = (404, 403, 403, 403), (404, OK, 403, 403), (404, 403, OK, 403), (404, OK, OK, 403)
+LIST_OF_FORMS_THINGS, SHARED_BY_FORMS = (OWN, 403, 403, OWN), (OWN, 403, 403, 403)
+API = {
+    "GET /forms": (OWN, OK, OK, OWN),
+    "POST /forms": SHARED_BY_FORMS,
+    "GET /forms/{form}": BLANK_FORM,
+    "DELETE /forms/{form}": ADMIN,
+    "GET /forms/{form}/versions": BLANK_FORM,
+    "GET /forms/{form}/submissions": READ,
+    "POST /forms/{form}/submissions": SUBMIT,
+    "POST /forms/{form}/submissions/batch": SUBMIT,
+    "GET /forms/{form}/kobo-records": READ,
+    "GET /forms/{form}/destinations": ADMIN,
+    "POST /forms/{form}/destinations": ADMIN,
+    "GET /models": SHARED_BY_FORMS,
+    "GET /models/{key}": ADMIN,
+    "PUT /models/{key}": SHARED_BY_FORMS,
+    "DELETE /models/{key}": ADMIN,
+    "GET /submissions/{id}": READ,
+    "PATCH /submissions/{id}": ADMIN,
+    "DELETE /submissions/{id}": ADMIN,
+    "GET /submissions/{id}/revisions": READ,
+    "GET /submissions/{id}/payload": READ,
+    "GET /submissions/{id}/original": READ,
+    "GET /submissions/{id}/original/files": READ,
+    "GET /submissions/{id}/report.pdf": READ,
+    "GET /destinations": LIST_OF_FORMS_THINGS,
+    "GET /destinations/{id}": ADMIN,
+    "PATCH /destinations/{id}": ADMIN,
+    "DELETE /destinations/{id}": ADMIN,
+    "POST /destinations/{id}/test": ADMIN,
+    "POST /destinations/{id}/backfill": ADMIN,
+    "POST /destinations/{id}/replay": ADMIN,
+    "POST /destinations/{id}/rotate-secret": ADMIN,
+    "POST /destinations/{id}/revoke-links": ADMIN,
+    "GET /queues": SHARED_BY_FORMS,
+    "GET /queues/{id}": ADMIN,
+    "POST /queues/{id}/retry": ADMIN,
+    "POST /queues/{id}/pause": ADMIN,
+    "POST /queues/{id}/resume": ADMIN,
+    "POST /queues/{id}/replay": ADMIN,
+    "POST /queues/{id}/discard-failed": ADMIN,
+    "GET /deliveries": LIST_OF_FORMS_THINGS,
+    "GET /deliveries/{id}": ADMIN,
+    "POST /deliveries/{id}/replay": ADMIN,
+    "POST /deliveries/{id}/discard": ADMIN,
+    "GET /alerts": SHARED_BY_FORMS,
+    "GET /alerts/{id}": ADMIN,
+    "GET /tokens": SHARED_BY_FORMS,
+    "POST /tokens": SHARED_BY_FORMS,
+    "GET /tokens/{id}": ADMIN,
+    "DELETE /tokens/{id}": ADMIN,
+}
+OPEN_TO_ALL = re.compile(r"/health|/api/openapi\.json|/api/schemas(/\{name\})?|/static/\{name\}|/sign-in")
+SECRET_IN_ADDRESS = re.compile(r"/links/\{token\}/.*|/welcome/\{secret\}")
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    uploads: bool = False
+
+    def __str__(self):
+        return f"{self.method} {self.path}"
+
+    @property
+    def area(self):
+        if OPEN_TO_ALL.fullmatch(self.path):
+            return "open"
+        if SECRET_IN_ADDRESS.fullmatch(self.path):
+            return "secret"
+        return next((area for area in ("api", "odk", "metrics") if self.path.split("/")[1] == area), "console")
+
+
+class World:
+    """An owner with one of everything, and all who might want it."""
+
+    async def build(self, server, api, receiver):
+        self.server, self.owner, self.receiver = server, api, receiver
+        receiver.reply = 404
+        self.routes = [
+            Route(str(method), re.sub(r":\w+\}", "}", route.path), bool(handler.opt.get("uploads")))
+            for route in create_routes(server.service.relay).routes
+            for handler in route.route_handlers
+            for method in handler.http_methods
+            if method != "OPTIONS"
+        ]
+        form = await api.post("/api/forms", data=multipart(("file", "a.xml", XFORM), ("file", "logo.png", b"a logo")))
+        await api.publish(key="other")
+        await api.put("/api/models/sites", data=multipart(("file", "sites.csv", f"id,{MARK}\n1,a".encode())))
+        destination = await api.add_destination(f"{receiver.url}/{MARK}")
+        submission = await api.post(SUBMISSIONS, data=INSTANCE, headers=XML)
+        await server.settled()
+        self.things = {
+            "forms": form["id"],
+            "models": "sites",
+            "submissions": submission["id"],
+            "destinations": destination["id"],
+            "queues": destination["queue"],
+            "deliveries": (await api.items("/api/deliveries"))[0]["id"],
+            "alerts": (await api.items("/api/alerts"))[0]["id"],
+            "tokens": (await api.post("/api/tokens", {"name": MARK, "scope": "submit"}))["id"],
+        }
+        manifest = await api.send("GET", f"/odk/{api.token}/forms/{form['id']}/{form['version']}/manifest")
+        self.things["media"] = re.search(r"/media/(\w+)", manifest.body.decode())[1]
+        self.version = form["version"]
+        self.stranger = await server.new_owner("stranger@example.org")
+        self.read, self.submit = await api.new_token("read"), await api.new_token("submit")
+        self.tied = await api.new_token("admin", "other")
+        revoked = await api.post("/api/tokens", {"name": "lost", "scope": "submit"})
+        await api.using(revoked["token"]).get("/api/forms")
+        await api.delete(f"/api/tokens/{revoked['id']}")
+        self.nobodies = [api.using(token) for token in (None, "frt_unknown", revoked["token"])]
+        return self
+
+    def of(self, area):
+        routes = [route for route in self.routes if route.area == area]
+        assert routes
+        # Reading first, and the removing of a form last.
+        return sorted(routes, key=lambda route: (route.method != "GET", route.method == "DELETE", -len(route.path)))
+
+    def address(self, route, token=""):
+        """A parameter stands for the owner's thing of the noun before it."""
+        path = route.path.replace("/odk/{token}", f"/odk/{token}")
+        path = re.sub(r"/(\w+)/\{\w+\}", lambda found: f"/{found[1]}/{self.things.get(found[1], 1)}", path)
+        return re.sub(r"\{\w+\}", str(self.version), path)
+
+    async def call(self, client, route):
+        bodies = {
+            "POST /api/forms": lambda: json.dumps(VISITS | {"key": "new"}),
+            "POST /api/forms/{form}/submissions": lambda: '{"answers": {}}',
+            "POST /api/forms/{form}/submissions/batch": lambda: multipart(submission='{"answers": {}}'),
+            "POST /api/forms/{form}/destinations": lambda: json.dumps({"url": self.receiver.url}),
+            "PUT /api/models/{key}": lambda: multipart(("file", "sites.csv", b"id,name\n2,b")),
+            "POST /odk/{token}/submission": lambda: multipart(("xml_submission_file", "a.xml", INSTANCE)),
+        }
+        body = bodies.get(str(route), lambda: None if route.method in ("GET", "HEAD") else "{}")()
+        return await client.send(route.method, self.address(route, client.token or "none"), data=body)
+
+    def shows_things(self, text):
+        return any(str(sign) in text for sign in (MARK, self.things["submissions"], self.things["deliveries"]))
+
+    async def everything(self):
+        await self.server.settled()
+        nouns = ["forms/visits/submissions", *(noun for noun in self.things if noun not in ("submissions", "media"))]
+        return [await self.owner.items(f"/api/{noun}") for noun in nouns], len(self.receiver.requests)
+
+
+@pytest.fixture
+async def world(server, api, receiver):
+    return await World().build(server, api, receiver)
+
+
+async def test_each_route_of_the_api_gives_each_caller_what_is_theirs_and_no_more(world):
+    expected = {name.replace(" /", " /api/"): row for name, row in API.items()}
+    assert {str(route) for route in world.of("api")} == set(expected)
+    callers = {"another owner": world.stranger, "read": world.read, "submit": world.submit, "tied": world.tied}
+    cases = [
+        (route, who, client, wanted)
+        for route in world.of("api")
+        for (who, client), wanted in [
+            *zip(callers.items(), expected[str(route)], strict=True),
+            *((("nobody", nobody), 401) for nobody in world.nobodies),
+        ]
+    ]
+    before = await world.everything()
+    for route, who, client, wanted in sorted(cases, key=lambda case: case[3] == OWN):
+        if wanted != OK:
+            reply = await world.call(client, route)
+            assert reply.status in ((200, 201) if wanted == OWN else (wanted,)), (str(route), who, reply.body)
+            assert MARK.encode() not in reply.body, (str(route), who)
+            assert wanted != OWN or not world.shows_things(reply.body.decode()), (str(route), who)
+    assert await world.everything() == before
+    for route, who, client, wanted in cases:
+        if wanted == OK:
+            assert (await world.call(client, route)).status in (200, 201), (str(route), who)
+    # The owner finds each address, so no 404 above was for a thing that was never there.
+    for route in world.of("api"):
+        assert (await world.call(world.owner, route)).status not in (401, 403, 404, 500), str(route)
+
+
+async def test_a_phones_address_needs_a_token_that_may_submit_and_reaches_only_its_forms(world):
+    strangers_phone, tied_phone = await world.stranger.new_token("submit"), await world.owner.new_token("submit", "other")
+    before = await world.everything()
+    for route in world.of("odk"):
+        about_a_form = "{form}" in route.path or route.method == "POST"
+        for client, status in [
+            *((nobody, 401) for nobody in world.nobodies),
+            (world.read, 403),
+            (strangers_phone, 404 if about_a_form else None),
+            (tied_phone, 403 if about_a_form else None),
+        ]:
+            reply = await world.call(client, route)
+            assert reply.status in ((status,) if status else (200, 204)), (str(route), reply.body)
+            assert not world.shows_things(reply.body.decode()), str(route)
+    assert await world.everything() == before
+    for route in world.of("odk"):
+        assert (await world.call(world.submit, route)).status in (200, 201, 204), str(route)
+
+
+async def test_the_console_takes_no_token_and_shows_an_owner_nothing_of_another(world, server):
+    unexpected = {}
+    before = await world.everything()
+    async with Console(server) as owner, Console(server) as stranger:
+        await owner.welcome()
+        await stranger.welcome("stranger@example.org")
+
+        async def visit(console, route, **fields):
+            if route.method == "GET":
+                return await console.get(world.address(route), allow_redirects=False)
+            fields |= {"version": 1, "revision": 1, "url": world.receiver.url}
+            files = {} if route.uploads else None
+            return await console.post(world.address(route), fields, files, allow_redirects=False)
+
+        for route in sorted(world.of("console"), key=lambda route: route.path == "/sign-out"):
+            for client in (world.nobodies[0], world.owner, world.read, world.submit):
+                reply = await world.call(client, route)
+                assert (reply.status, reply.headers.get("Location", "")[:8]) == (303, "/sign-in"), str(route)
+            shown = await visit(stranger, route, confirmed="yes")
+            if not (shown.status == 404 if "{" in route.path else shown.status < 500):
+                unexpected[str(route)] = shown.status
+            assert MARK not in shown.body, str(route)
+            if route.method == "GET":
+                assert (await visit(owner, route)).status < 500, str(route)
+            else:
+                assert (await visit(owner, route, confirmed="yes", csrf="forged")).status == 403, str(route)
+        assert (await owner.get("/api/forms")).status == 401
+    assert unexpected == {}
+    assert await world.everything() == before
+
+
+async def test_no_token_stands_in_for_a_secret_address_or_the_operators_token(world, server):
+    await server.restart(metrics_token="for the operator")
+    for client in (*world.nobodies, world.owner, world.read, world.submit):
+        for route in world.of("secret"):
+            assert (await world.call(client, route)).status in ((404,) if route.method == "GET" else (404, 422))
+        for route in world.of("metrics"):
+            assert (await world.call(client, route)).status in (401, 403)
+
+
+async def test_what_is_open_to_all_shows_nothing_of_an_owner(world):
+    for route in world.of("open"):
+        reply = await world.call(world.nobodies[0], route)
+        assert (reply.status < 500, world.shows_things(reply.body.decode())) == (True, False), str(route)
+
+
+async def test_a_submit_token_learns_nothing_from_replies_about_what_others_stored(api):
+    await api.publish(key="staff-salaries")
+    await api.submit("taken", note=MARK)
+    await api.post(SUBMISSIONS + "?from=kobo", {"_id": 7, "meta/instanceID": "a", "note": MARK})
+    await api.post(SUBMISSIONS, data=f"<d><note>{MARK}</note><meta><instanceID>a</instanceID></meta></d>", headers=XML)
+    phone = await api.new_token("submit", "visits")
+    edit = "<d><meta><instanceID>b</instanceID><deprecatedID>a</deprecatedID></meta></d>"
+    replies = [
+        await phone.send("POST", SUBMISSIONS, {"key": "taken", "answers": {}}),
+        await phone.send("POST", SUBMISSIONS + "?from=kobo", {"_id": 7, "meta/instanceID": "b"}),
+        await phone.send("POST", SUBMISSIONS, data=edit, headers=XML),
+        await phone.send("POST", SUBMISSIONS + "/batch?dry_run=true", data=multipart(submission='{"answers": {}}')),
+        await phone.send("POST", "/api/forms/staff-salary/submissions", {"answers": {}}),
+    ]
+    assert [reply.status for reply in replies] == [409, 403, 403, 403, 404]
+    assert [reply.detail for reply in replies if MARK in reply.detail or "salaries" in reply.detail] == []
+    assert [each["revision"] for each in await api.items(SUBMISSIONS)] == [1, 1, 1]
