@@ -63,6 +63,18 @@ class Console:
                 data.add_field(name, content, filename=file_name)
         return await self.request("POST", path, data=data, **options)
 
+    async def submit(self, shown, form_id=None, **changes):
+        """Posts a page's form as it stands, but for `changes`."""
+        [form] = shown.html.xpath(f"//form[@id='{form_id}']" if form_id else "//main//form")
+        fields = {}
+        for name, value in form.form_values():
+            fields.setdefault(name, []).append(value)
+        return await self.post(form.action, fields | changes)
+
+    async def confirm(self, shown):
+        assert shown.html.xpath("//input[@name='confirmed']"), shown.text
+        return await self.submit(shown)
+
     async def request(self, method, path, **options):
         async with self.session.request(method, self.server.url + path, **options) as reply:
             shown = Shown(reply.status, reply.url.path_qs, reply.headers, await reply.text(errors="replace"))

@@ -3,7 +3,7 @@
 import ipaddress
 from collections import OrderedDict
 
-from formrelay.clock import DAY, MINUTE, SECOND, Clock
+from formrelay.clock import DAY, HOUR, MINUTE, SECOND, Clock
 from formrelay.errors import TooOften
 
 Source = tuple[str, ...]
@@ -38,7 +38,9 @@ class Guesses:
             words = f"{-(-wait // MINUTE)} minutes" if wait > MINUTE else "a minute"
             raise TooOften(f"Too many wrong passwords. Try again in {words}.")
         for source in sources:
-            self._wrong[source] = self._wrong.pop(source, (0, 0))[0] + 1, now
+            count, last = self._wrong.pop(source, (0, now))
+            # One is forgiven for each quiet hour, or an office's typing mistakes would add up over the months.
+            self._wrong[source] = max(0, count - (now - last) // HOUR) + 1, now
 
     def was_right(self, sources: list[Source]) -> None:
         for source in sources:

@@ -5,13 +5,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import parse_qsl
 
-from formrelay.errors import BadContent, Forbidden
+from formrelay.errors import BadContent, Forbidden, TooLarge
 from formrelay.forms.uploads import Upload
+from formrelay.relay.slow_work import slowly
 from formrelay.web.bodies import Parts, read_body, read_parts
 from formrelay.web.console.cookies import read_cookie
 from formrelay.web.request import RelayRequest
 
 _MOST_FIELDS = 50_000
+_SMALL_BYTES = 32 * 1024
 
 
 class Fields:
@@ -32,12 +34,18 @@ class Fields:
 
 async def read_fields(request: RelayRequest) -> Fields:
     body = await read_body(request, "answers_bytes")
+    if len(body) > _SMALL_BYTES and "owner" not in request.state:
+        raise TooLarge(f"An email and a password must together be under {_SMALL_BYTES:,} bytes.")
+    fields = _parse(body) if len(body) <= _SMALL_BYTES else await slowly(lambda: _parse(body))
+    request.state["fields"] = fields
+    return fields
+
+
+def _parse(body: bytes) -> Fields:
     try:
-        pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS)
+        return Fields(parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS))
     except ValueError:
         raise BadContent("What the browser sent cannot be read as a form. Reload the page and try again.") from None
-    request.state["fields"] = fields = Fields(pairs)
-    return fields
 
 
 def fields_of(request: RelayRequest) -> Fields:
