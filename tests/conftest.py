@@ -15,7 +15,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-ON_BOTH_DATABASES = [Path(__file__).parent / name for name in ("service", "store")]
+ON_BOTH_DATABASES = [Path(__file__).parent / name for name in ("monitoring", "service", "store")]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -13,6 +13,7 @@ from formrelay.store import owners
 from formrelay.store.backup import Summary, back_up, restore
 from formrelay.store.file_store import FolderStore
 from formrelay.store.opening import open_files, open_store
+from tests.support.postgres import query
 from tests.support.server import Server
 from tests.support.stored import file_ids, photo, photo_of
 
@@ -238,3 +239,10 @@ async def test_a_restore_that_fails_leaves_an_empty_store_and_can_be_repeated(
     await restore(target, path)
     async with Server(target) as successor:
         assert await photo_of(successor.api(api.token), submitted[1]) == b"second"
+
+
+@pytest.mark.only_on("postgres")
+async def test_a_node_that_died_long_ago_does_not_prevent_a_restore(submission, new_storage, path):
+    target = new_storage()
+    query(target.database, "INSERT INTO nodes VALUES ('lease', 'process', 0)")
+    assert (await restore(target, path)).submissions == 1

@@ -11,6 +11,9 @@ from formrelay.store.transaction import Transaction
 NO_OWNER = 0
 """In place of an owner's id, for a change that belongs to no owner. It runs beside no other change."""
 
+LEASE_SECONDS = 8
+"""A node that has been silent for this long counts as gone."""
+
 
 class Busy(Exception):
     """Another process is writing. Nothing was begun, and a later try may succeed."""

@@ -28,13 +28,15 @@ class Database:
         self._form_cache: dict[tuple[int, int], Form] = {}
         self._writer = Writer(backend, self._form_cache, self._committed)
         self._readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-reader")
+        self._slow_readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-slow-reader")  # intake never waits for them
         self._idle_connections: list[Any] = []
 
     async def read(self, query: Callable[[Transaction], _T], *, slow: bool = False) -> _T:
         """`slow` keeps a query that may take more than a millisecond or two off the event loop."""
         if self.backend.embedded and not slow:
             return self.read_blocking(query)
-        return await asyncio.get_running_loop().run_in_executor(self._readers, self.read_blocking, query)
+        threads = self._slow_readers if slow else self._readers
+        return await asyncio.get_running_loop().run_in_executor(threads, self.read_blocking, query)
 
     def read_blocking(self, query: Callable[[Transaction], _T]) -> _T:
         connection = None
@@ -117,6 +119,7 @@ class Database:
     async def close(self) -> None:
         await self._writer.close()
         self._readers.shutdown()
+        self._slow_readers.shutdown()
         self._close_idle_connections()
         await self.backend.leases.leave()
 

@@ -45,6 +45,11 @@ class FolderStore:
     def _path(self, file_id: str) -> Path:
         return self._folder / file_id[:2] / file_id
 
+    def _make_folder(self) -> None:
+        if not self._folder.is_dir():
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            sync_folder(self._folder.parent)
+
     async def put(self, uploads: Collection[Upload]) -> None:
         if not uploads:
             return
@@ -56,7 +61,7 @@ class FolderStore:
             raise Unavailable(f"Files cannot be stored now: {error.strerror}. Try again later.") from error
 
     def _write(self, uploads: Collection[Upload]) -> None:
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        self._make_folder()
         # No row names a file until it is whole, so it is written under its final name.
         for upload in uploads:
             path = self._path(upload.id)
@@ -115,13 +120,13 @@ class FolderStore:
     async def set_marker(self, name: str, *, present: bool) -> None:
         path = self._folder / MARKERS / name
         try:
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            self._make_folder()
             path.parent.mkdir(0o700, exist_ok=True)
             if present:
                 path.touch(0o600)
             else:
                 path.unlink(missing_ok=True)
-            for folder in (path.parent, self._folder, self._folder.parent):
+            for folder in (path.parent, self._folder):
                 sync_folder(folder)
         except OSError as error:
             raise self._unusable(error) from None

@@ -13,8 +13,8 @@ from formrelay.errors import SetupError, Unavailable
 from formrelay.forms.uploads import Upload
 from formrelay.keys import Keys, sync_folder
 from formrelay.settings import StorageSettings
-from formrelay.store import file_markers, installation, owners, tables
-from formrelay.store.backend import NO_OWNER, Backend
+from formrelay.store import file_markers, files, installation, owners, tables
+from formrelay.store.backend import LEASE_SECONDS, NO_OWNER, Backend
 from formrelay.store.backup_file import TABLES, BackupReader, Summary, reading
 from formrelay.store.database import Database
 from formrelay.store.file_store import FileStore
@@ -24,7 +24,8 @@ from formrelay.store.transaction import Statement, Transaction, inserting
 COUNTER_GAP = 1_000_000
 """Receivers may hold numbers that were issued after the backup, and none of those may be used again."""
 
-_NODES = Statement(select(func.count()).select_from(tables.nodes))
+_LAST_RENEWAL = select(func.max(tables.nodes.c.renewed_at)).correlate(None).scalar_subquery()
+_LIVE_NODES = Statement(select(func.count()).where(tables.nodes.c.renewed_at > _LAST_RENEWAL - LEASE_SECONDS * 1000))
 
 
 async def restore(settings: StorageSettings, path: Path) -> Summary:
@@ -37,11 +38,9 @@ async def restore(settings: StorageSettings, path: Path) -> Summary:
             try:
                 await _check_key(database, key_path(settings), backup.key)
                 await file_markers.adopt(database, file_store)
-                await _put_files(backup, file_store, scratch)
-                _put_key(key_path(settings), backup.key)
+                await _fill(database, file_store, backup, key_path(settings), scratch)
             except OSError as error:
                 raise unusable(error) from None
-            await database.write(NO_OWNER, partial(_put_rows, backend, backup), slow=True)
         return backup.manifest.summary
 
 
@@ -54,7 +53,7 @@ async def _exclude_servers(database: Database) -> None:
     """One that was started on the empty store would go on with the wrong key."""
     try:
         await database.backend.leases.join()
-        is_alone = await database.read(lambda tx: tx.value(_NODES)) <= 1
+        is_alone = await database.read(lambda tx: tx.value(_LIVE_NODES)) <= 1
     except SetupError:
         is_alone = False
     if not is_alone:
@@ -82,16 +81,21 @@ def _put_key(path: Path, key: bytes) -> None:
     sync_folder(path.parent)
 
 
-async def _put_files(backup: BackupReader, file_store: FileStore, scratch: Path) -> None:
+async def _fill(database: Database, file_store: FileStore, backup: BackupReader, key: Path, scratch: Path) -> None:
     try:
         for file_id in backup.file_ids:
             with backup.file(file_id) as source, tempfile.NamedTemporaryFile(dir=scratch) as copy:
                 shutil.copyfileobj(source, copy)
                 copy.flush()
                 await file_store.put([Upload(file_id, None, copy.tell(), "", Path(copy.name), file_id)])
+        _put_key(key, backup.key)
+        await database.write(NO_OWNER, partial(_put_rows, database.backend, backup), slow=True)
     except BaseException:
+        # Asked as a change, so that it waits for the rows: they may be going in although this was interrupted.
         with suppress(Unavailable):
-            await file_store.remove(backup.file_ids)
+            await file_store.remove(
+                await database.write(NO_OWNER, lambda tx: files.orphans_among(tx, backup.file_ids), slow=True)
+            )
         raise
 
 

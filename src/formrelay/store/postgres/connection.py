@@ -1,6 +1,8 @@
 """A connection that takes any text, never waits for ever, and says in plain words why it failed."""
 
+import os
 import secrets
+import socket
 import time
 from typing import Any, TypeVar
 
@@ -88,7 +90,9 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
 
 class Server:
     def __init__(self, url: str) -> None:
-        self.process_name = f"formrelay {secrets.token_hex(8)}"  # this process's sessions, in pg_stat_activity
+        # Names this process in `nodes` and pg_stat_activity, which keeps 63 characters of ASCII.
+        host = socket.gethostname().encode("ascii", "ignore").decode()[:30]
+        self.process_name = f"formrelay {host}:{os.getpid()} {secrets.token_hex(4)}"
         try:
             given = conninfo_to_dict(url)
             # An unescaped @ or / in a password spills it into the host or the port, which messages show.

@@ -17,14 +17,14 @@ import psycopg
 from sqlalchemy import bindparam, exists, or_, select, update
 
 from formrelay.errors import SetupError
+from formrelay.store.backend import LEASE_SECONDS
 from formrelay.store.postgres.connection import Connection, Server, outage
 from formrelay.store.tables import nodes, queues
 from formrelay.store.transaction import Statement, Transaction, by
 
 log = logging.getLogger(__name__)
 
-LEASE_SECONDS = 8
-_TRUSTED_SECONDS = 6  # of those, for how long an attempt may be started
+_TRUSTED_SECONDS = LEASE_SECONDS - 2  # after a renewal, for how long an attempt may be started
 _RENEWAL_SECONDS = 1
 _SETTLING_SECONDS = 3  # after an outage, the time that others get to renew before this node judges them
 _HINT_PAUSE_SECONDS = 0.05
@@ -93,11 +93,13 @@ class NodeLeases:
     async def _keep(self) -> None:
         """On the event loop, so that a node whose loop is stuck loses its queues."""
         while True:
+            was_connected = self._connection is not None
             await self._pause()
             try:
                 await asyncio.get_running_loop().run_in_executor(self._thread, self._renew)
             except psycopg.Error as error:
-                log.warning("This node's lease cannot be renewed now: %s.", outage(error) or type(error).__name__)
+                if was_connected:
+                    log.warning("This node's lease cannot be renewed now: %s.", outage(error) or type(error).__name__)
             if self._has_hint:
                 self._has_hint = False
                 self.hinted()
@@ -152,7 +154,7 @@ class NodeLeases:
 
     def _expire_others(self, connection: Connection) -> None:
         for (process,) in connection.execute(_EXPIRE, (LEASE_SECONDS * 1000,)).fetchall():
-            log.warning("The node %s has not been heard from for %d s. Its queues are free.", process, LEASE_SECONDS)
+            log.warning("No word from %s for %d seconds, so its queues are taken over.", process, LEASE_SECONDS)
             # One that froze half way through sending a statement is not idle, so no timeout frees its locks.
             connection.execute(_END_TRANSACTIONS, (process,))
             connection.execute(_HINT, ("",))
