@@ -10,8 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from formrelay.forms.answers import Answers, Revision, in_form_order
-from formrelay.forms.model import BOX_TYPES, Form, Question
+from formrelay.forms.model import Form, Question
 from formrelay.reports.outline import Block, outline
+from formrelay.reports.spreadsheet import has_rows
 
 _MOST_ALIGNED = 500  # entries. Aligning them takes quadratic time
 
@@ -54,7 +55,7 @@ class _Comparer:
             if asked.type == asks.type == "REPEAT":
                 yield from self._entries(asked, asks, was or [], now or [], top or key, title)
                 continue
-            if _both_have_rows(asks, was, now):
+            if has_rows(asks) and isinstance(was, dict) and isinstance(now, dict):
                 was, now = _differing(was, now), _differing(now, was)
             yield Change(top or key, title, self._block(asked, was), self._block(asks, now))
 
@@ -73,11 +74,6 @@ class _Comparer:
     def _block(self, question: Question, value: Any) -> Block:
         alone = replace(self._revision, form=Form("", "", (question,)), answers={question.key: value} if value else {})
         return outline(alone).blocks[0]
-
-
-def _both_have_rows(question: Question, was: Any, now: Any) -> bool:
-    has_rows = question.type in BOX_TYPES or question.type in ("RATE_SCALE", "MATRIX")
-    return has_rows and isinstance(was, dict) and isinstance(now, dict)
 
 
 def _differing(rows: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:

@@ -72,7 +72,7 @@ def _as_text(cell: str) -> str:
     return cell.replace("\0", "\ufffd")
 
 
-def _has_rows(question: Question) -> bool:
+def has_rows(question: Question) -> bool:
     return bool(question.options) and (question.type in BOX_TYPES or question.type in ("RATE_SCALE", "MATRIX"))
 
 
@@ -83,7 +83,7 @@ def _declared(level: Form | Question, prefix: _Path) -> Iterator[_Path]:
             yield from _declared(question, (*path, 1))
         elif question.type == "MATRIX":
             yield from ((*path, row.key, column.key) for row in question.options for column in question.columns)
-        elif _has_rows(question):
+        elif has_rows(question):
             yield from ((*path, row.key) for row in question.options)
         else:
             yield path
@@ -110,7 +110,7 @@ def _cells(level: Form | Question, answers: Answers, prefix: _Path) -> Iterator[
             case "MULTIPLE_LOOKUP":
                 ids = "; ".join(each["id"] for each in value)
                 yield path, ids + ";" if len(value) == 1 and " " in ids else ids
-            case _ if _has_rows(question):
+            case _ if has_rows(question):
                 yield from (((*path, row), text) for row, text in value.items())
             case _:
                 yield path, _spelt(value)
@@ -139,9 +139,10 @@ def _place(form: Form, path: _Path) -> list[tuple[int, str]]:
             continue
         positions = level.question_positions if level else inner.pop() if inner else {}
         place.append((positions.get(step, len(positions)), step))
-        level = level.questions[positions[step]] if level and step in positions else None
-        if level and level.type != "REPEAT":
-            level, inner = None, [level.column_positions, level.option_positions]
+        question: Question | None = level.questions[positions[step]] if level and step in positions else None
+        level = question if question and question.type == "REPEAT" else None
+        if question and not level:
+            inner = [question.column_positions, question.option_positions]
     return place
 
 

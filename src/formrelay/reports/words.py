@@ -8,7 +8,7 @@ import msgspec
 from formrelay.errors import BadContent
 from formrelay.forms.answers import Revision
 from formrelay.forms.fields import flatten
-from formrelay.forms.model import Form
+from formrelay.forms.model import Column, Form, Option
 
 _LONGEST = 300
 _MOST_KEYS = 50  # beyond this, looking for each costs more than reading the answers
@@ -70,14 +70,17 @@ def _folded_choices(form: Form) -> list[tuple[str, str]]:
     # Kept on the form, as a cached property is: a form is too large to hash.
     cache = vars(form)
     if __name__ not in cache:
-        cache[__name__] = [
-            (part.key, _fold(part.text))
-            for question in form.reading_order
-            for parts in (question.options, question.columns, *(column.options for column in question.columns))
-            for part in parts
-        ]
+        cache[__name__] = [(part.key, _fold(part.text)) for part in _parts(form)]
     folded: list[tuple[str, str]] = cache[__name__]
     return folded
+
+
+def _parts(form: Form) -> Iterator[Option | Column]:
+    for question in form.reading_order:
+        yield from question.options
+        for column in question.columns:
+            yield column
+            yield from column.options
 
 
 def _has_one_of_each(text: str, wanted: list[set[str]]) -> bool:

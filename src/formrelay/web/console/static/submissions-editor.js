@@ -118,6 +118,9 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form !== editor()) return;
   event.preventDefault();
+  // A date that is half typed would be posted as none, even by the buttons that skip the browser's checks.
+  const unfinished = [...form.elements].find((each) => each.validity.badInput);
+  if (unfinished) return unfinished.reportValidity();
   // Nothing can be typed, or saved twice, while the reply that replaces the form is on its way.
   form.inert = true;
   const leaving = await submit(form, event.submitter).catch(() => refuse("The server does not answer. Try again in a moment."));

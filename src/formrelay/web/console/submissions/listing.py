@@ -32,7 +32,8 @@ async def list_submissions(request: RelayRequest) -> Html:
         return render(request, "submissions/list.html", 422, found=None, fault=str(error), fault_at=at, **shown)
     total = await relay.search.count(caller, name) if wanted == Wanted() else None
     looked_at = (query_number(request, "looked") or 0) + found.looked_at
-    return render(request, "submissions/list.html", found=found, total=total, looked_at=looked_at, fault="", **shown)
+    shown |= {"found": found, "total": total, "looked_at": looked_at, "fault": ""}
+    return render(request, "submissions/list.html", 200, **shown)
 
 
 @get("/forms/{form:str}/submissions.csv")

@@ -1,7 +1,7 @@
 """Chooses a control for each part of a draft. A page grows with the answers, and only so far with the form."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 from urllib.parse import urlencode
 
 from msgspec import Struct, field
@@ -201,5 +201,5 @@ def _files(control: Control) -> None:
         if isinstance(each, Upload):
             control.chosen_files.append(each.name)
         else:
-            file: File = each.file if isinstance(each, Removed) else each
+            file = cast(File, each.file if isinstance(each, Removed) else each)
             control.files.append(KeptFile(packed(file), attachment(file), isinstance(each, Removed)))

@@ -8,6 +8,7 @@ from formrelay.forms.answers import Answers, Revision
 from formrelay.forms.model import Form, Question
 from formrelay.forms.uploads import Upload
 from formrelay.reports.changes import Change, changes
+from formrelay.reports.spreadsheet import has_rows
 from formrelay.web.console.submissions.editor.drafts import Entry, Sent, changed, is_same, question_at
 from formrelay.web.console.submissions.editor.fields import packed
 
@@ -63,7 +64,7 @@ class _Merger:
             gone = {file.get("id", file["name"]) for file in base or ()} - kept
             new = [file for file in mine or () if isinstance(file, Upload)]
             return [file for file in theirs or () if file.get("id", file["name"]) not in gone] + new
-        if question.type in ("SINGLE_LINE", "MULTI_LINE", "RATE_SCALE", "MATRIX") and question.options:
+        if has_rows(question) and question.total is None:  # a total ties its boxes together
             return self._parts(base, mine, theirs, top, 2 if question.type == "MATRIX" else 1)
         self.clashes.add(top)
         return mine

@@ -17,7 +17,8 @@ class DraftReader:
 
     def __init__(self, posted: Posted) -> None:
         self._posted = posted
-        self._verb, self._target, *self._picked = [*posted.text("do").split(" "), "", "", ""]
+        words = [*posted.text("do").split(" "), "", "", ""]
+        self._verb, self._target, self._picked = words[0], words[1], (unquote(words[2]), unquote(words[3]))
         self.focus = self._target  # the control, or the entry, where work goes on
 
     def read(self, form: Form) -> Answers:
@@ -58,7 +59,7 @@ class DraftReader:
     def _found(self, name: str) -> tuple[str, str] | None:
         """The key and text of the search result that was picked, or of what was typed into the search box."""
         if (self._verb, self._target) == ("pick", name):
-            return unquote(self._picked[0]), unquote(self._picked[1])
+            return self._picked
         typed = self._posted.text(f"{name}:find").strip()
         return (typed, typed) if typed else None
 

@@ -1,0 +1,136 @@
+"""How quickly the console's lists answer with many submissions: `python -m benchmarks.console_pages`.
+
+The store is filled directly. Each submission answers the example form, whose answers take about 1 kB, and has one
+delivery: 89% delivered, 1% failed, and the newest 10% pending in a paused queue. Then `formrelay serve` runs as a
+process of its own, and each page is fetched over HTTP, one request at a time.
+"""
+
+import argparse
+import asyncio
+import statistics
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlencode
+
+import aiohttp
+from rich.console import Console as Terminal
+from rich.table import Column, Table
+
+from formrelay.clock import DAY, Clock
+from formrelay.relay import history
+from formrelay.relay.access import Caller
+from formrelay.relay.forms import FormVersion
+from formrelay.settings import StorageSettings
+from formrelay.store import attempts, copies, deliveries, forms
+from formrelay.store.opening import open_store
+from tests.support.console import EMAIL, Console
+from tests.support.example import example_revision
+from tests.support.process import ServerProcess
+from tests.support.receiver import Receiver
+from tests.support.server import Server
+
+OWNER = Caller(1)
+BATCH = 2000
+
+
+def pages(count):
+    def listed(**query):
+        return f"/forms/1/submissions?{urlencode(query)}"
+
+    return {
+        "Overview": "/",
+        "Forms": "/forms",
+        "Queues": "/queues",
+        "One queue": "/queues/1",
+        "Deliveries": "/deliveries",
+        "Deliveries, failed": "/deliveries?state=failed",
+        "Deliveries, none match": "/deliveries?state=discarded",
+        "Submissions": listed(),
+        "Submissions, last page": listed(after=50),
+        "Search, all match": listed(q="ZOË"),
+        "Search, one in the middle": listed(q=f"visit-{count // 2:07}"),
+        "Search, none match": listed(q="склад"),
+        "Filter, a third match": listed(when="status.unsafe"),
+        "Filter, none match": listed(when="readings.temp > 100 AND notes LIKE '%drill%'"),
+    }
+
+
+async def set_up(storage, receiver):
+    """The form, a destination whose queue is paused, and the cookies of a signed-in owner."""
+    async with Server(storage, Clock()) as server, Console(server) as console:
+        api = await server.new_owner(EMAIL)
+        await api.publish_example()
+        destination = await api.add_destination(receiver.url, "site-inspection")
+        await api.post(f"/api/queues/{destination['queue']}/pause")
+        await console.welcome()
+        return {cookie.key: cookie.value for cookie in console.session.cookie_jar}
+
+
+def add_batch(numbers, count, tx):
+    version = FormVersion(forms.get(tx, OWNER.owner_id, 1), 1, forms.definition(tx, 1, 1))
+    example, now = example_revision().answers, Clock().now()
+    for number in numbers:
+        at = now - (count - number) * 7 * DAY // count
+        answers = example | {"status": ("safe", "minor", "unsafe")[number % 3]}
+        envelope = {"key": f"visit-{number:07}", "completed": True, "submitted_at": at, "by": f"tablet-{number % 20}"}
+        submission, _ = history.begin(tx, OWNER, version, answers, (), at, fingerprint=b"", **envelope)
+        delivery = deliveries.add(tx, 1, 1, submission.id, 1, "created", at)
+        copies.put(tx, 1, submission.id, copies.Copy(1, 1, delivery), replaces=False)
+        if number < count * 0.9:
+            state, status = ("delivered", 200) if number % 90 else ("failed", 404)
+            attempts.add(tx, delivery, attempts.Attempt(at, at + 20, status, None, ""))
+            deliveries.end(tx, delivery, state, at + 20)
+
+
+async def fill(storage, count):
+    async with open_store(storage) as store:
+        for first in range(0, count, BATCH):
+            batch = partial(add_batch, range(first, min(first + BATCH, count)), count)
+            await store.database.write(OWNER.owner_id, batch, slow=True)
+
+
+async def milliseconds(session, path):
+    started = time.perf_counter()
+    async with session.get(path, allow_redirects=False) as reply:
+        async for _ in reply.content.iter_any():
+            pass
+    if reply.status != 200:
+        raise SystemExit(f"{path} answered {reply.status}.")
+    return (time.perf_counter() - started) * 1000
+
+
+async def measure(session, count, rounds):
+    columns = (Column(heading, justify="right") for heading in ("first, ms", "median, ms", "slowest, ms"))
+    table = Table("page", *columns, title=f"{count:,} submissions; {rounds} requests each after the first")
+    for name, path in pages(count).items():
+        first, *times = [await milliseconds(session, path) for _ in range(rounds + 1)]
+        table.add_row(name, *(f"{each:.0f}" for each in (first, statistics.median(times), max(times))))
+    export, waits = asyncio.create_task(milliseconds(session, "/forms/1/submissions.csv")), []
+    while not export.done():
+        waits.append(await milliseconds(session, "/health"))
+        await asyncio.sleep(0.1)
+    table.caption = (
+        f"Export of all: {export.result() / 1000:.1f} s. Meanwhile /health took "
+        f"{statistics.median(waits):.0f} ms, and at most {max(waits):.0f} ms."
+    )
+    return table
+
+
+async def main(count, rounds):
+    with tempfile.TemporaryDirectory() as folder:
+        storage = StorageSettings(Path(folder) / "data")
+        async with Receiver() as receiver:
+            cookies = await set_up(storage, receiver)
+            await fill(storage, count)
+            async with ServerProcess(storage) as server, aiohttp.ClientSession(server.url, cookies=cookies) as session:
+                Terminal().print(await measure(session, count, rounds))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--submissions", type=int, default=100_000)
+    parser.add_argument("--rounds", type=int, default=10)
+    arguments = parser.parse_args()
+    asyncio.run(main(arguments.submissions, arguments.rounds))

@@ -1,0 +1,124 @@
+import csv
+import io
+
+import pytest
+from playwright.async_api import expect
+
+from formrelay import exact_json
+from formrelay.limits import Limits
+from formrelay.sources.tables.submissions import read_table
+from tests.console.submissions.editor import stored
+from tests.support.api import VISITS
+from tests.support.example import make_revision
+
+LIST = "/forms/1/submissions"
+
+
+def numbers(shown):
+    return [int(text.split()[1]) for text in shown.html.xpath("//tbody//a/span/text()")]
+
+
+async def export(console, path=LIST, **query):
+    shown = await console.get(f"{path}.csv", params=query)
+    assert shown.body.startswith("\ufeff")
+    return list(csv.DictReader(io.StringIO(shown.body[1:], newline="")))
+
+
+async def test_the_list_is_newest_first_a_page_at_a_time_without_the_deleted(console, api, server):
+    server.service.relay.search.seconds_per_call = 60
+    assert "No submissions yet" in (await console.get(LIST)).text
+    added = [await api.submit(note="x") for _ in range(53)]
+    await api.delete(f"/api/submissions/{added[51]['id']}")
+    first = await console.get(LIST)
+    assert numbers(first) == [53, *range(51, 2, -1)]
+    assert "52 submissions" in first.text
+    second = await console.get(first.html.xpath("//a[@rel='next']/@href")[0])
+    assert numbers(second) == [2, 1]
+    assert not second.html.xpath("//a[@rel='next']")
+
+
+async def test_a_search_finds_words_in_any_case_and_script_and_only_in_answers(console, api, server):
+    server.service.relay.search.seconds_per_call = 60
+    form = await api.publish_example()
+    guid = (await api.submit_example())["id"]
+    await api.submit(
+        form="site-inspection", inspector='ΟΔΟΣ Straße İZMİR 北京市 Rene\u0301 "q\\" O’Neil ' + "x " * 20000
+    )
+    first = ("ZOË", "zoe\u0308", "مغلق", "not SAFE", "kisumu wiring", "tiles", "31.50", "relevé", "TABLET-7", guid)
+    second = ("οδος", "STRASSE", "izmir", "北京", "RENÉ", '"q\\"', "o'neil")
+    neither = ("inspector", "kisumu izmir", "%", "digest", "\0")
+    for searches, expected in ((first, [1]), (second, [2]), (neither, [])):
+        for words in searches:
+            assert numbers(await console.get(f"/forms/{form['id']}/submissions", params={"q": words})) == expected, (
+                words
+            )
+
+
+async def test_a_fault_in_a_condition_is_marked_at_its_position(console, api):
+    await api.submit(status="safe")
+    shown = await console.get(LIST, params={"when": "status.safe AND <b>"})
+    assert shown.status == 422
+    assert "at position 17" in shown.text
+    assert shown.html.findtext(".//mark") == "<"
+    assert (await console.get(LIST + ".csv", params={"when": "nothing"})).status == 422
+
+
+async def test_a_filter_that_runs_out_of_time_says_how_far_it_got_and_goes_on(console, api, server, page):
+    for status in ("unsafe", "safe", "safe", "unsafe", "safe"):
+        await api.submit(status=status)
+    server.service.relay.search.seconds_per_call = 0
+    shown = await console.get(LIST, params={"when": "status.unsafe"})
+    assert "No match so far Looked through the newest 1 submission, back to no. 5" in shown.text
+    assert [row["respondent_id"] for row in await export(console, when="status.unsafe")] == ["4", "1"]
+
+    await page.goto(LIST)
+    await page.get_by_label("Condition").fill("status.unsafe")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#results [role=status]")).to_have_text("Looked through all 5 submissions.")
+    await expect(page.locator("tbody a")).to_have_text(["No. 4", "No. 1"])
+
+
+async def test_an_export_reads_back_as_the_same_answers(console, api, server):
+    form = await api.publish_example()
+    original = await stored(server, await api.submit_example())
+    [row] = await export(console, f"/forms/{form['id']}/submissions")
+    assert [row.pop(name) for name in ("respondent_id", "revision", "evidence")] == ["1", "1", "relevé 1.txt"]
+    assert row.pop("submission_id") == original.submission_id
+    table = io.StringIO()
+    csv.writer(table).writerows([row, row.values()])
+    options = {"encoding": None, "date_order": None, "decimal_mark": None, "limits": Limits()}
+    [(_, document)] = read_table(table.getvalue().encode(), original.form, **options)
+    again = make_revision(original.form, document)
+    del original.answers["evidence"]
+    assert exact_json.encode(again.answers) == exact_json.encode(original.answers).replace(b"\\r\\n", b"\\n")
+    assert (again.key, again.submitted_at, again.by) == (original.key, original.submitted_at, original.by)
+
+
+async def test_an_export_has_the_answers_of_older_versions_and_undeclared_ones(console, api):
+    await api.submit(note="old", status="safe")
+    kids = {"key": "kids", "type": "REPEAT", "text": "Kids", "questions": [VISITS["questions"][1] | {"key": "name"}]}
+    await api.publish(questions=[VISITS["questions"][1] | {"key": "key"}, kids])
+    result = {"key": "mine", "kids": [{"name": str(n)} for n in range(10)] + [{"age": 3}], "=extra": "kept"}
+    await api.post("/api/forms/visits/submissions?from=surveyjs", result)
+    new, old = await export(console)
+    entries = [f"kids[{n}].name" for n in range(1, 11)]
+    assert list(new)[3:] == [
+        *("submission.key", "submitted_at", "by", "completed", "key"),
+        *entries,
+        *("kids[11].age", "'=extra", "note", "status"),
+    ]
+    assert (new["key"], new["kids[10].name"], new["kids[11].age"], new["'=extra"]) == ("mine", "9", "3", "kept")
+    assert (old["note"], old["status"], old["key"]) == ("old", "safe", "")
+
+
+@pytest.mark.parametrize(
+    ("texts", "mark"),
+    [
+        (("=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1", "\t1", "\r1", "＝1", "-1.26 36.79", "+254700000000"), "'"),
+        (("-5", "-1.50", "-1e3", 'a,"b"\r\nc', "1-2", "<b>"), ""),
+    ],
+)
+async def test_formulas_are_exported_as_text_and_negative_numbers_as_numbers(console, api, texts, mark):
+    for text in reversed(texts):
+        await api.post("/api/forms/visits/submissions", {"answers": {"note": text}, "by": text})
+    assert [(row["note"], row["by"]) for row in await export(console)] == [(mark + text,) * 2 for text in texts]
