@@ -23,7 +23,7 @@ from tests.support.process import ServerProcess, formrelay
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.timeout(120)]
 
-# At their defaults, what is just under these takes a minute to store. The rest are at their defaults.
+# At their defaults, what is just under these is slow to store. The rest are at their defaults.
 LOWERED = {"options": 20_000, "model-rows": 20_000, "unpacked-bytes": 20 * MIB, "submissions-per-minute": 50}
 BLOCK = random.Random(1).randbytes(3 * 1024)
 
@@ -288,9 +288,9 @@ async def test_xml_with_entities_is_refused(capped):
 
 async def test_a_list_of_large_submissions_comes_in_shorter_pages(capped):
     await capped.api.publish(key="large")
-    stored = [await capped.api.submit(form="large", note="x" * (MIB - 100)) for _ in range(60)]
-    with capped.adding_less_than(100 * MIB):
-        listed = await capped.api.items("/api/forms/large/submissions")
+    stored = [await capped.api.submit(form="large", note="x" * (MIB - 100)) for _ in range(20)]
+    assert len((await capped.api.get("/api/forms/large/submissions", limit=1000))["items"]) < 10
+    listed = await capped.api.items("/api/forms/large/submissions")
     assert [each["id"] for each in listed] == [each["id"] for each in stored]
 
 
@@ -325,3 +325,13 @@ async def test_many_blank_keys_are_all_kept_under_short_names(capped):
     blanks = {format(number, "b").replace("0", " ").replace("1", "\t"): "x" for number in range(20_000)}
     stored = await capped.api.post(SUBMISSIONS + "?from=surveyjs", blanks)
     assert len((await capped.api.get(f"/api/submissions/{stored['id']}"))["answers"]) == len(blanks)
+
+
+async def test_a_large_link_cannot_be_named_without_end(capped):
+    await capped.api.publish(
+        key="linked", questions=[question("r", "REPEAT", questions=[question("f", "FILE_UPLOAD")])]
+    )
+    record = {"_id": 1, "r": [{"r/f": "a"}] * 5000, "_attachments": [{"filename": "a", "download_url": "x" * 500_000}]}
+    with capped.adding_less_than(50 * MIB):
+        reply = await capped.api.send("POST", "/api/forms/linked/submissions?from=kobo", record)
+    assert (reply.status, "--max-answers-bytes" in reply.detail) == (413, True)

@@ -204,7 +204,10 @@ async def test_each_route_of_the_api_gives_each_caller_what_is_theirs_and_no_mor
 
 
 async def test_a_phones_address_needs_a_token_that_may_submit_and_reaches_only_its_forms(world):
-    strangers_phone, tied_phone = await world.stranger.new_token("submit"), await world.owner.new_token("submit", "other")
+    strangers_phone, tied_phone = (
+        await world.stranger.new_token("submit"),
+        await world.owner.new_token("submit", "other"),
+    )
     before = await world.everything()
     for route in world.of("odk"):
         about_a_form = "{form}" in route.path or route.method == "POST"

@@ -6,6 +6,7 @@ from functools import partial
 from formrelay import exact_json
 from formrelay.clock import Clock
 from formrelay.errors import BadContent
+from formrelay.forms.answers import files_in
 from formrelay.forms.uploads import Upload
 from formrelay.limits import MIB, Limits
 from formrelay.relay.access import Caller, find_form
@@ -84,7 +85,7 @@ class FieldIntake:
         def read(tx: Transaction) -> _Reading:
             document = exact_json.decode(body, self._limits)
             version = _version(tx, caller, form_name, kobo_version(document))
-            return version, read_kobo_record(document, version.form)
+            return version, read_kobo_record(document, version.form, self._limits)
 
         return await self._prepare(caller, body, "application/json", read, accept_kobo_record)
 
@@ -103,9 +104,17 @@ class FieldIntake:
         read: Callable[[Transaction], _Reading],
         accept: Callable[[Transaction, Arrival], Receipt],
     ) -> Prepared:
+        def read_and_measure(tx: Transaction) -> _Reading:
+            version, record = read(tx)
+            # Many answers can name one file, and each would be written out with its type and link.
+            files = files_in(version.form, record.answers)
+            repeated = sum(len(file["type"] or "") + len(file.get("url", "")) for file in files)
+            self._limits.check("answers_bytes", repeated, "The size of the answers")
+            check_size(record.answers, self._limits)
+            return version, record
+
         slow = len(body) > LARGE_BYTES
-        version, record = await self._store.database.read(read, slow=slow)
-        check_size(record.answers, self._limits)
+        version, record = await self._store.database.read(read_and_measure, slow=slow)
         uploads = [*record.uploads, *record.unnamed_files]
         if len(body) > _LARGEST_ORIGINAL_IN_A_ROW:
             uploads.append(Upload.of("original", content_type, body) if isinstance(body, bytes) else body.sent)

@@ -34,10 +34,10 @@ class Linked:
                 return file
             raise NotFound(_ENDED)
 
-        return await self._store.database.read(find), self._store.files.read(file_id)
+        return await self._store.database.read(find, slow=True), self._store.files.read(file_id)
 
     async def report(self, token: str) -> tuple[Revision, SignedLinks]:
-        return await self._store.database.read(lambda tx: self._open(tx, token, REPORT))
+        return await self._store.database.read(lambda tx: self._open(tx, token, REPORT), slow=True)
 
     async def as_page(self, revision: Revision, links: SignedLinks) -> str:
         return await slowly(lambda: report_page(revision, links.file))

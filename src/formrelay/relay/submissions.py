@@ -29,7 +29,7 @@ class Submissions:
         return self._signer.links(LinkScope(0, revision.respondent_id, revision.number))
 
     async def get(self, caller: Caller, guid: str, number: int | None = None) -> Revision:
-        return await self._database.read(lambda tx: find_revision(tx, caller, guid, number))
+        return await self._database.read(lambda tx: find_revision(tx, caller, guid, number), slow=True)
 
     async def page(self, caller: Caller, form_name: str, paging: Paging) -> Page[Revision]:
         return await self._database.read(

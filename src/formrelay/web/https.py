@@ -105,7 +105,7 @@ async def _point_to_https(scope: Scope, send: Send, public_url: str) -> None:
         f"Plain HTTP is refused. Use {f'{public_url}/{area}/…' if area in _SECRET_IN_PATH else address} instead, "
         "and replace any token that was sent in the clear."
     )
-    if _is_forwarded(scope):
+    if _is_forwarded(scope) and _listed(scope, b"x-forwarded-proto") != ["http"]:
         detail += " A proxy must be named with --trusted-proxy, and must set X-Forwarded-Proto."
     if area == "odk":
         xml = f'<OpenRosaResponse xmlns="http://openrosa.org/http/response"><message>{escape(detail)}</message>'

@@ -13,7 +13,7 @@ from formrelay.forms.inline_files import InlineFile, decode_base64
 from formrelay.forms.uploads import Upload
 from formrelay.sources.surveyjs.values import as_text, is_empty
 
-_DATA_URL = re.compile(r"data:([^,;]*)([^,]*),(.*)", re.IGNORECASE | re.DOTALL)
+_DATA_URL = re.compile(r"data:([^,;]*)((?:;[^,]*)?),(.*)", re.IGNORECASE | re.DOTALL)
 # No scheme but these two, since people will click the link. What has none is a path or an id on the page's own server.
 _LINK = re.compile(r"https?://.*|[^:]*", re.IGNORECASE)
 _MEMBERS = ("name", "type", "content")

@@ -1,5 +1,6 @@
 """Reading submissions."""
 
+import asyncio
 from functools import partial
 from typing import Annotated, Any
 
@@ -89,7 +90,8 @@ async def get_submission(
     request: RelayRequest, id: FromPath[str], revision: OptionalNumber = None
 ) -> Response[Submission]:
     """One revision of a submission; by default the newest."""
-    return _exact(_shown(request, await request.relay.submissions.get(request.caller, id, revision)))
+    shown = await request.relay.submissions.get(request.caller, id, revision)
+    return await asyncio.to_thread(lambda: _exact(_shown(request, shown)))
 
 
 @get("/submissions/{id:str}/revisions", scopes=READ)
