@@ -81,6 +81,7 @@ async def test_owners_are_managed_while_the_server_runs(server, api, storage):
     ]
 
 
+@pytest.mark.parametrize("database_kind", ["sqlite", "postgres"])
 async def test_status_shows_every_owners_trouble_without_the_secret_part_of_a_url(server, api, receiver, storage):
     assert "All is well" in (await formrelay("status", *storage_flags(storage))).out
     other = await server.new_owner("other@example.org")
