@@ -178,6 +178,11 @@ async def test_a_server_that_asks_for_patience_gets_it(api, run, folder):
     assert (finished.status, finished.counts, refusals) == (0, (1, 0, 0, 0), [])
 
 
+@pytest.mark.parametrize("above", ["// exported today", "```json"])
+async def test_json_below_a_comment_or_a_fence_is_not_mistaken_for_a_table(run, folder, above):
+    assert "code fence" in (await run("submit", "visits", folder({"a.json": f"{above}\n{visit('a')}"}))).err
+
+
 async def test_a_missing_file_or_a_form_in_place_of_answers_is_explained(api, run, folder):
     files = folder({"a.json": visit("a"), "wells.xlsx": WELLS})
     assert "no file or folder" in (await run("submit", "visits", files / "a.json", files / "typo.json")).err

@@ -71,6 +71,11 @@ async def test_a_file_larger_than_all_answers_may_be_arrives_whole(api, page_api
     assert (await api.send("GET", f"/api/submissions/{stored['id']}/original")).json == result
 
 
+async def test_a_survey_whose_only_question_has_no_name_is_told_so(api):
+    reply = await api.send("POST", "/api/forms?key=feedback", {"title": "S", "elements": [{"type": "text"}]})
+    assert 'no "name"' in reply.detail
+
+
 async def test_a_key_stays_with_its_question_when_a_later_version_adds_a_namesake(api, page_api, delivered):
     await api.post("/api/forms?key=feedback", {"elements": [{"type": "text", "name": "age"}, *ELEMENTS]})
     await page_api.post(ROUTE, {"age": "41", "kids": [{"age": "7"}]})

@@ -13,6 +13,7 @@ from formrelay.errors import BadContent, FormrelayError
 from formrelay.forms.model import Form
 from formrelay.forms.submission import Submission
 from formrelay.limits import Limits
+from formrelay.sources.form_file import refuse_wrapped_document
 from formrelay.sources.form_uploads import is_form_document, is_xlsform
 from formrelay.sources.instance import is_blank_form, parse_instance
 from formrelay.sources.kobo import is_page, is_record, kobo_identity, read_page
@@ -69,6 +70,7 @@ class InputReader(Struct, frozen=True):
             start = file.read(_SNIFFED_BYTES)
             file.seek(0)
             encoding = marked_encoding(start) or "utf-8"
+            refuse_wrapped_document(start)
             if is_table(start):
                 yield from self._table(path, file.read())
             elif start.decode(encoding, "ignore").lstrip("\0 \t\r\n").startswith("<"):

@@ -76,6 +76,8 @@ class Plan:
             file.records.append(_Spooled(start, size, entry.instance_id, entry.deprecated_id))
             file.form_key, file.is_table = entry.form_key, entry.is_row
             self._attachments.update(entry.files)
+        if file.named and not file.records and not file.faults:
+            note(f"{file.path} holds no records.")
 
     def _is_attachment(self, file: _File) -> bool:
         return file.path in self._attachments and not any(record.instance_id for record in file.records)

@@ -1,5 +1,6 @@
 """Reads a form file of any kind. The kind is told by the content, since names and extensions are often wrong."""
 
+import re
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 from typing import Any
@@ -23,9 +24,10 @@ from formrelay.sources.xforms.xform import for_phones, read_xform
 from formrelay.sources.xforms.xlsform import XLS_SIGNATURE, convert, read_sheets
 from formrelay.sources.xml_input import parse_xml
 
-__all__ = ["ITEMSETS_FILE", "FormFile", "first_mark", "keep_keys", "read_form_file"]
+__all__ = ["ITEMSETS_FILE", "FormFile", "first_mark", "keep_keys", "read_form_file", "refuse_wrapped_document"]
 
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and white space
+_WRAPPED = re.compile(rb'(?:(?://|/\*|#|```)[^\n]*+\s++)+(?:\[\s*)?(?:\{\s*"|<[?a-z])')
 
 
 class FormFile(Struct, frozen=True):
@@ -37,6 +39,12 @@ class FormFile(Struct, frozen=True):
 def first_mark(data: bytes) -> bytes:
     """What tells XML from JSON, in any of their encodings."""
     return data.lstrip(_BEFORE_TEXT)[:1]
+
+
+def refuse_wrapped_document(start: bytes) -> None:
+    """JSON or XML with a comment or a code fence above it would be taken for some other kind of file."""
+    if _WRAPPED.match(start.lstrip(_BEFORE_TEXT)[:4096]):
+        raise BadContent("The file starts with a comment or a code fence, which JSON and XML do not allow. Remove it.")
 
 
 def keep_keys(form: Form, previous: Form | None) -> Form:
@@ -61,6 +69,7 @@ def read_form_file(
             return reader.json(exact_json.decode(data, limits))
         case b"":
             raise BadContent("The form file is empty.")
+    refuse_wrapped_document(data)
     raise BadContent(
         "This file is no form. Send an XLSForm (.xlsx or .xls), an XForm, "
         "or the JSON of a formrelay form, a Kobo asset or a SurveyJS survey."

@@ -23,7 +23,9 @@ def is_survey(document: Any) -> bool:
     elements = document.get("questions", document.get("elements"))
     if own_members & document.keys() or not isinstance(elements, list):
         return False
-    return any(map(_is_element, elements)) if elements else not own_members
+    if not own_members and "key" not in document:
+        return all(isinstance(element, dict) for element in elements) or any(map(_is_element, elements))
+    return any(map(_is_element, elements))
 
 
 def _is_element(item: Any) -> bool:

@@ -9,8 +9,7 @@ from formrelay.web.openrosa import replies
 from formrelay.web.problems import Problem
 
 _VERSION = (b"x-openrosa-version", b"1.0")
-# A challenge would make Collect ask for a password, which cannot help.
-_REPLACED = (b"content-type", b"content-length", b"www-authenticate")
+_REPLACED = (b"content-type", b"content-length")
 _NO_SUCH_ADDRESS = "There is nothing at this address. The server URL ends with the token: /odk/TOKEN."
 
 
