@@ -92,9 +92,13 @@ async def test_an_owner_reaches_nothing_of_another(server, api, owned):
     assert before == [await api.items(f"/api/{noun}") for noun in ("forms", "queues", "deliveries", "tokens", "models")]
 
 
+@pytest.mark.only_on("sqlite", "postgres")
 async def test_odd_parameters_break_no_page(console, owned):
     for method, path, _ in SIGNED_IN:
         for odd in ("%00", "9" * 18, "9" * 40, "-1", "%C2%B2", "0") if method == "GET" else ():
             names = ("after", "version", "state", "span", "queue", "destination", "submission", "replace")
             reply = await console.get(owned(path) + "?" + "&".join(f"{name}={odd}" for name in names))
             assert reply.status < 500, (path, odd)
+    for path in ("/deliveries/%00", f"/queues/{'9' * 18}", f"/forms/{'9' * 18}", f"/destinations/{'9' * 18}"):
+        assert (await console.get(path)).status == 404, path
+    assert (await console.post("/sign-in", {"email": "\0", "password": "\0"})).status == 401

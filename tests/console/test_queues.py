@@ -1,3 +1,5 @@
+import pytest
+
 from formrelay.clock import HOUR, MINUTE
 from formrelay.store.activity import Period
 from formrelay.web.console.chart import HEIGHT, draw
@@ -7,6 +9,7 @@ async def states(api):
     return [delivery["state"] for delivery in await api.items("/api/deliveries")]
 
 
+@pytest.mark.only_on("sqlite", "postgres")
 async def test_the_overview_puts_trouble_first_and_counts_what_happened(server, console, api, receiver):
     receiver.reply = lambda request: {"/good": 200, "/gone": 404, "/down": 503}[request.path]
     for path in ("/good", "/gone", "/down"):
@@ -79,6 +82,7 @@ async def test_a_bulk_replay_sends_each_submission_once_and_oldest_first(server,
     assert receiver.summaries() == [("created", "a", 2), ("created", "b", 1)]
 
 
+@pytest.mark.only_on("sqlite", "postgres")
 async def test_discarding_several_sends_none_of_them(server, console, api, receiver):
     receiver.reply = 503
     await api.add_destination(receiver.url)

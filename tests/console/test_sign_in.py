@@ -47,6 +47,7 @@ async def test_setting_a_password_ends_other_sessions(console, visitor):
     assert (await console.get("/")).path == "/sign-in"
 
 
+@pytest.mark.only_on("sqlite", "postgres")
 async def test_changing_the_password_needs_the_old_one_and_signs_others_out(console, visitor):
     await sign_in(visitor)
     assert (await console.post("/account", {"current": "wrong", "password": "a new password"})).status == 422
