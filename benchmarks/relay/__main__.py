@@ -28,7 +28,7 @@ MEASURES = {
     "backfill": growth.backfill,
     "postgres": postgres.postgres,
 }
-_LONGEST_MEASURE_SECONDS = 400
+_LONGEST_MEASURE_SECONDS = 300
 _NOT_MEASURED = "not measured"
 
 
@@ -57,7 +57,6 @@ def _arguments() -> argparse.Namespace:
 
 
 async def _measure(name: str, sizes: Sizes, profile: Path | None) -> list[Row]:
-    print(f"Measuring {name}…", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix="formrelay-benchmark-") as scratch:
         try:
             async with asyncio.timeout(_LONGEST_MEASURE_SECONDS), receiving() as receiver:
@@ -85,7 +84,12 @@ async def _run(arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory() as folder:
         described = machine.describe(Path(folder))
     sizes = QUICK if arguments.quick else Sizes()
-    rows = [row for name in arguments.only or MEASURES for row in await _measure(name, sizes, arguments.profile)]
+    rows: list[Row] = []
+    for name in arguments.only or MEASURES:
+        print(f"Measuring {name}, from second {perf_counter() - began:.0f}…", file=sys.stderr)
+        for row in await _measure(name, sizes, arguments.profile):
+            print(f"  {row.measure}: {row.result}", file=sys.stderr)
+            rows.append(row)
     print(f"{_table(rows)}\n\nMachine: {described}\nThe run took {perf_counter() - began:.0f} s.")
     if arguments.quick:
         print("These are the small sizes of --quick. The targets are meant for the full ones.")
