@@ -26,7 +26,7 @@ from formrelay.relay.slow_work import slowly
 from formrelay.reports.spreadsheet import BYTE_ORDER_MARK, Sheet, SparseRow
 from formrelay.reports.summary import Summary, summarise, telling_questions
 from formrelay.reports.words import Words
-from formrelay.store import forms, scans, submissions
+from formrelay.store import forms, scans
 from formrelay.store.opening import Store
 from formrelay.store.scans import Undecoded
 from formrelay.store.transaction import Transaction
@@ -82,8 +82,8 @@ class Search:
         self._read = partial(store.database.read, slow=True)
         self._limits = limits
 
-    async def count(self, caller: Caller, form_name: str) -> int:
-        return await self._read(lambda tx: submissions.count(tx, find_form(tx, caller, form_name).id))
+    async def count(self, caller: Caller, form_name: str, most: int) -> int:
+        return await self._read(lambda tx: scans.count_up_to(tx, find_form(tx, caller, form_name).id, most))
 
     async def submissions(
         self, caller: Caller, form_name: str, wanted: Wanted, before: int | None, limit: int

@@ -50,9 +50,15 @@ def summarise(revision: Revision, questions: Sequence[Question]) -> Summary:
         revision.by and _cut(revision.by),
         revision.number,
         revision.completed,
-        _cut(render_label(revision)),
+        short_label(revision),
         [_cut(cell) for cell in cells],
     )
+
+
+def short_label(revision: Revision) -> str:
+    """Empty where its answers are missing, and only the pattern's punctuation is left."""
+    label = render_label(revision)
+    return _cut(label) if any(map(str.isalnum, label)) else ""
 
 
 def _cut(text: str) -> str:

@@ -63,6 +63,8 @@ _NEWEST = Statement(
     .order_by(submissions.c.id.desc())
     .limit(_BATCH)
 )
+_SOME = select(submissions.c.id).where(*by(submissions, "form_id"), ~submissions.c.deleted).limit(bindparam("most"))
+_COUNT = Statement(select(func.count()).select_from(_SOME.subquery()))
 _ANSWERS = Statement(select(revisions.c.answers).where(*by(revisions, "submission_id", "number")))
 _LOAD = select(models.c.load_id).where(*by(models, "id")).scalar_subquery()
 _OBJECTS = Statement(
@@ -82,6 +84,10 @@ def newest_first(tx: Transaction, form_id: int, before: int | None) -> Iterator[
             if row.answers:  # or it has just been erased
                 yield row
         before = batch[-1].respondent_id
+
+
+def count_up_to(tx: Transaction, form_id: int, most: int) -> int:
+    return int(tx.value(_COUNT, form_id=form_id, most=most))
 
 
 def objects(tx: Transaction, model_id: int, after: bytes) -> Iterator[tuple[bytes, bytes]]:

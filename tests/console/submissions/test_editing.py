@@ -5,6 +5,7 @@ from playwright.async_api import expect
 
 from tests.console.submissions.editor import control, field, load_model, open_editor, pick, press, save, stored
 from tests.reports.pictures import picture
+from tests.support.api import VISITS
 from tests.support.console import EMAIL
 
 
@@ -190,3 +191,20 @@ async def test_a_page_posted_without_script_is_refused_at_its_place_too(console,
     assert shown.status == 422
     assert shown.html.get_element_by_id("a.site:note").text == 'The data model "sites" has no id "S-999".'
     assert shown.html.xpath("//input[@name='a.inspector']/@value") == ["Ann"]
+
+
+async def test_a_change_that_has_no_place_after_a_field_tools_edit_is_shown_to_be_entered_again(console, api):
+    async def send(meta):
+        record = f"<data><status>safe</status><note>first</note><meta>{meta}</meta></data>"
+        return await api.post("/api/forms/visits/submissions", data=record, headers={"Content-Type": "text/xml"})
+
+    submission = await send("<instanceID>1</instanceID>")
+    status, note, _ = VISITS["questions"]
+    await api.publish(questions=[status | {"type": "CHECKBOX"}, note])
+    await send("<instanceID>2</instanceID><deprecatedID>1</deprecatedID>")
+    fields = {"revision": 1, "completed": "yes", "a.status": "unsafe", "a.note": "mine"}
+    shown = await console.post(f"/submissions/{submission['id']}/edit", fields, files={})
+    assert shown.status == 409
+    assert 'Enter them again: Status: "unsafe"' in shown.text
+    assert shown.html.xpath("//input[@name='a.note']/@value") == ["mine"]
+    assert shown.html.xpath("//input[@name='a.status'][@checked]/@value") == ["safe"]

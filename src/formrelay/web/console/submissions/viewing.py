@@ -17,6 +17,7 @@ from formrelay.relay.slow_work import slowly
 from formrelay.reports.changes import changes
 from formrelay.reports.outline import attachment, outline
 from formrelay.reports.page import REPORT_CSP
+from formrelay.reports.summary import short_label
 from formrelay.store.deliveries import DeliveryFilter
 from formrelay.store.pages import Paging
 from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, render_slowly
@@ -60,6 +61,7 @@ async def show_submission(request: RelayRequest, guid: FromPath[str]) -> Html:
         form=(await relay.forms.get(caller, str(newest.form_id))).stored,
         revision=revision,
         newest=newest.number,
+        label=await slowly(lambda: short_label(revision)),
         report=await slowly(lambda: outline(revision)),
         edits=await slowly(lambda: [(after, changes(before, after)) for after, before in pairwise(history)]),
         oldest=history[-1],

@@ -2,9 +2,9 @@
 
 from formrelay.errors import FormrelayError
 from formrelay.forms.answers import Answers, Revision
-from formrelay.forms.label import render_label
 from formrelay.relay.forms import FormVersion
 from formrelay.relay.slow_work import slowly
+from formrelay.reports.summary import short_label
 from formrelay.web.console.pages import Html, render
 from formrelay.web.console.submissions.editor.boxes import box_for, read_box
 from formrelay.web.console.submissions.editor.controls import Control, Layout
@@ -49,7 +49,7 @@ class Editor:
             describe(request, refusal).status if refusal else 409 if self.overtaken else 200,
             editor=self,
             form=self.version.stored,
-            label=render_label(base) if base else "",
+            label=short_label(base) if base else "",
             root=root,
             submitted_at=Control("box", "submitted_at", "", "Filled in at", box=box_for(self.submitted_at, "datetime")),
             faults=faults,
