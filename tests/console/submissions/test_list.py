@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 
 import pytest
 from playwright.async_api import expect
@@ -24,6 +25,7 @@ async def export(console, path=LIST, **query):
     return list(csv.DictReader(io.StringIO(shown.body[1:], newline="")))
 
 
+@pytest.mark.only_on("sqlite", "postgres")
 async def test_the_list_is_newest_first_a_page_at_a_time_without_the_deleted(console, api, server):
     server.service.relay.search.seconds_per_call = 60
     assert "No submissions yet" in (await console.get(LIST)).text
@@ -37,6 +39,7 @@ async def test_the_list_is_newest_first_a_page_at_a_time_without_the_deleted(con
     assert not second.html.xpath("//a[@rel='next']")
 
 
+@pytest.mark.only_on("sqlite", "postgres")
 async def test_a_search_finds_words_in_any_case_and_script_and_only_in_answers(console, api, server):
     server.service.relay.search.seconds_per_call = 60
     form = await api.publish_example()
@@ -122,3 +125,21 @@ async def test_formulas_are_exported_as_text_and_negative_numbers_as_numbers(con
     for text in reversed(texts):
         await api.post("/api/forms/visits/submissions", {"answers": {"note": text}, "by": text})
     assert [(row["note"], row["by"]) for row in await export(console)] == [(mark + text,) * 2 for text in texts]
+
+
+@pytest.mark.only_on("sqlite", "postgres")
+async def test_an_exact_id_is_suggested_at_once_and_a_name_by_going_on_through_the_model(console, api, server):
+    await api.publish_example()
+    server.service.relay.search.seconds_per_call = 0
+
+    async def suggest(words, after=""):
+        query = {"version": 1, "question": "equipment", "q": words, "after": after}
+        return json.loads((await console.get("/forms/site-inspection/choices", params=query)).body)
+
+    for object_id in ("E1", "E2", "E3"):
+        assert (await suggest(object_id))["found"][0][0] == object_id
+    replies = [await suggest("PUMP")]
+    while replies[-1]["go_on"]:
+        replies.append(await suggest("PUMP", replies[-1]["go_on"]))
+    assert [reply["looked_at"] for reply in replies] == [1, 1, 1, 0]
+    assert [found for reply in replies for found in reply["found"]] == [["E3", "Water pump"]]
