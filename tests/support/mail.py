@@ -1,0 +1,30 @@
+"""A real SMTP server on loopback that keeps what it gets."""
+
+import asyncio
+from email import message_from_bytes, policy
+
+from aiosmtpd.smtp import SMTP
+
+
+class MailServer:
+    def __init__(self, host="127.0.0.1", tls=None, **options):
+        self.messages = []
+        self.refusing = False
+        self._host, self._tls, self._options = host, tls, options
+
+    async def __aenter__(self):
+        self._server = await asyncio.get_running_loop().create_server(
+            lambda: SMTP(self, hostname="localhost", **self._options), self._host, 0, ssl=self._tls
+        )
+        self.port = self._server.sockets[0].getsockname()[1]
+        self.url = f"smtp://{self._host}:{self.port}"
+        return self
+
+    async def __aexit__(self, *exception):
+        self._server.close()
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.refusing:
+            return "451 Try again later"
+        self.messages.append(message_from_bytes(envelope.content, policy=policy.default))
+        return "250 OK"
