@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from formrelay.errors import BadContent, quoted, suggestion
@@ -37,9 +39,18 @@ def read_data_model(
     if len(pattern) == 1:
         pattern = ["", *pattern, ""]
     named = {unspaced(name) for name in (id_column, *pattern[1::2]) if name}
-    table = open_table(
-        data, lambda cell: SURE if unspaced(cell) in named else folded(cell) in _USUAL_HEADINGS, encoding, limits
+    opened = partial(
+        open_table,
+        data,
+        lambda cell: SURE if unspaced(cell) in named else folded(cell) in _USUAL_HEADINGS,
+        encoding,
+        limits,
     )
+    # Counted first where there may be too many, or the refusal would come only after a million had been stored.
+    if max(data.count(b"\n"), data.count(b"\r")) > limits.model_rows:
+        for number, _ in islice(opened().rows, limits.model_rows, None):
+            limits.check("model_rows", limits.model_rows + 1, f"Row {number}: the number of objects")
+    table = opened()
     _check_distinct(table)
     columns = table.headings
     pattern[1::2] = [_column(name, table, "--name") for name in pattern[1::2]]
