@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.relay.processes import installed, started
 
 _SHOWN = 25
+_WAITING_FOR_WORK = "_worker (concurrent/futures/"  # py-spy often takes an idle thread of a pool for a running one
 
 
 async def record_profile(pid: int, file: Path, folder: Path, during: Awaitable[object]) -> None:
@@ -22,7 +23,8 @@ async def record_profile(pid: int, file: Path, folder: Path, during: Awaitable[o
     samples: Counter[str] = Counter()
     for line in file.read_text().splitlines():
         stack, _, count = line.rpartition(" ")
-        samples[stack.rpartition(";")[2]] += int(count)
+        if not (function := stack.rpartition(";")[2]).startswith(_WAITING_FOR_WORK):
+            samples[function] += int(count)
     print(f"  The profile is in {file}. Most often running:", file=sys.stderr)
     for function, seen in samples.most_common(_SHOWN):
         print(f"  {seen / samples.total():6.1%}  {function}", file=sys.stderr)
