@@ -118,7 +118,7 @@ async def test_nothing_is_lost_or_reordered_when_a_node_dies_another_freezes_and
         cluster.healthy.append(frozen)
         await cluster.more_arrive()
 
-        await asyncio.to_thread(cluster.postgres.stop, "immediate")
+        await asyncio.to_thread(cluster.postgres.crash)
         assert (await cluster.api.send("GET", "/health")).status == 503
         await asyncio.to_thread(cluster.postgres.start)
         await cluster.more_arrive()

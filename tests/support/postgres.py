@@ -3,13 +3,17 @@
 import itertools
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import psycopg
 import pytest
+from psycopg.pq import PGconn, Ping
 
 from formrelay.store.migrations import migrate
 from formrelay.store.postgres.backend import Postgres
@@ -55,7 +59,7 @@ class PostgresServer:
         return self
 
     def __exit__(self, *exception):
-        self.stop("immediate")
+        self.crash()
         shutil.rmtree(self._folder)
 
     def _run(self, program, *arguments):
@@ -64,10 +68,17 @@ class PostgresServer:
         assert done.returncode == 0, done.stderr
 
     def start(self):
-        self._run("pg_ctl", "start", "--wait", "--log=log")
+        """As a child, and not through pg_ctl, so that it ends with a test run that is interrupted."""
+        with (self._folder / "log").open("a") as log:
+            command = [self._programs / "postgres", "-D", "data"]
+            self._process = subprocess.Popen(command, cwd=self._folder, user=self._user, stdout=log, stderr=log)
+        while PGconn.ping(self.url("postgres").encode()) != Ping.OK:
+            assert self._process.poll() is None, (self._folder / "log").read_text()
+            time.sleep(0.02)
 
-    def stop(self, mode="fast"):
-        self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
+    def crash(self):
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait()
 
     def url(self, database):
         return f"postgresql://formrelay:{PASSWORD}@127.0.0.1:{self.port}/{database}"
@@ -82,7 +93,8 @@ class PostgresServer:
         return self.url(name)
 
     def drop_database(self, url):
-        self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+        with suppress(psycopg.OperationalError):  # Ctrl-C has stopped the server too
+            self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
 
 def query(url, sql, *parameters):
