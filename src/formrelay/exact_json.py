@@ -14,6 +14,7 @@ from formrelay.errors import BadContent, quoted, suggestion
 from formrelay.limits import Limits
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_CONTAINERS = (dict, list)
 
 
 class Number(str):
@@ -122,7 +123,7 @@ def digest(value: Any) -> str:
 def _depth(value: Any) -> int:
     depth = 0
     level = [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
+    while level := [item for item in level if isinstance(item, _CONTAINERS)]:
         depth += 1
         level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
     return depth

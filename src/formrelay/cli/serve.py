@@ -1,5 +1,6 @@
 """`formrelay serve`."""
 
+import gc
 import logging
 import shlex
 
@@ -25,6 +26,7 @@ async def _serve(settings: Settings, as_json: bool) -> None:
     from formrelay.service import run_service
 
     async with run_service(settings) as service:
+        _calm_collector()
         if as_json:
             print_json({"url": service.url, "public_url": service.relay.public_url}, indent=0)
         if not await service.relay.owners.everyone():
@@ -32,6 +34,12 @@ async def _serve(settings: Settings, as_json: bool) -> None:
         await stop.wait()
         log.info("Stopping. Attempts that are under way may finish first.")
     log.info("Stopped.")
+
+
+def _calm_collector() -> None:
+    """By default Python searches the requests under way for cycles again and again, and now and then every module."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _owner_command(storage: StorageSettings) -> str:

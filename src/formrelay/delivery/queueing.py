@@ -17,6 +17,13 @@ def announce(tx: Transaction, revision: Revision, now: int) -> None:
         update_copy(tx, destination, revision, now)
 
 
+def announce_new(tx: Transaction, revision: Revision, now: int) -> None:
+    """`announce`, for a submission that this transaction has made, and of which nobody can have a copy."""
+    for destination in destinations.of_form(tx, revision.form_id):
+        if wanted_by(destination, revision):
+            _queue(tx, destination, revision, None, "created", now)
+
+
 def announce_awaited(tx: Transaction, submission: StoredSubmission, now: int) -> None:
     """Stop waiting for more pieces of a submission, if any were awaited, and announce what has come."""
     if submission.announce_at is not None:

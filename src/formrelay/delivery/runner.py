@@ -108,8 +108,7 @@ def _ended(result: Result, verdict: Verdict | None) -> EndedAttempt:
 
 
 def _load(delivery: Delivery, tx: Transaction) -> tuple[Revision | None, bool]:
-    which = delivery.submission_id, delivery.revision
-    return revisions.find(tx, *which), revisions.is_large(tx, *which)
+    return revisions.to_send(tx, delivery.submission_id, delivery.revision)
 
 
 async def _patiently(use_store: Callable[[], Awaitable[_T]]) -> _T:

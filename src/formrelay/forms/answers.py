@@ -70,8 +70,10 @@ def choice_key(choice: Choice) -> str:
 
 def in_form_order(keys: Collection[str], positions: dict[str, int]) -> list[str]:
     """Sort keys at a cost that follows their number, not the form's size. Undeclared ones keep their order, last."""
-    last = len(positions)
-    return sorted(keys, key=lambda key: positions.get(key, last))
+    try:
+        return sorted(keys, key=positions.__getitem__)
+    except KeyError:
+        return sorted(keys, key=lambda key: positions.get(key, len(positions)))
 
 
 def each_answer(level: Form | Question, answers: Answers) -> Iterator[tuple[Question, Any]]:

@@ -12,7 +12,7 @@ from formrelay.exact_json import encode, expect_bool, expect_list, expect_object
 from formrelay.forms.answers import Answers, Choice, File, LookedUp, choice_key, each_answer, files_in, in_form_order
 from formrelay.forms.fields import undeclared_column
 from formrelay.forms.inline_files import inline_upload
-from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, BoxInput, Column, Form, Question
+from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, BoxInput, Column, Form, Question
 from formrelay.forms.uploads import Upload
 from formrelay.forms.values import EXPECTED, as_decimal, fits
 from formrelay.limits import Limits
@@ -73,7 +73,7 @@ class AnswerChecker:
             answers = {key: merged[key] for key in in_form_order(merged, self._form.question_positions)}
         if self._parts:
             self._check_parts(answers)
-        if completed:
+        if completed and self._form.has_totals:
             self._check_totals(answers, was_completed)
         return answers
 
@@ -120,6 +120,8 @@ class AnswerChecker:
         raise BadContent(f"{place}: there is no question {quoted(key)}.{suggestion(key, level.question_positions)}")
 
     def _answer(self, question: Question, value: Any, place: str) -> Any:
+        if question.type in BOX_TYPES and not question.options:
+            return self._box(question, question.input, value, place)
         if question.type in PICK_ONE_TYPES:
             return self._pick_one(question, question, value, place)
         if question.type in PICK_MANY_TYPES:
@@ -146,9 +148,7 @@ class AnswerChecker:
             case "REPEAT":
                 places = ((entry, f"{place}[{index}]") for index, entry in enumerate(expect_list(value, place)))
                 return [self._level(question, expect_object(entry, where), where) for entry, where in places]
-        if question.options:
-            return self._rows(question, value, place, self._box_row)
-        return self._box(question, question.input, value, place)
+        return self._rows(question, value, place, self._box_row)
 
     def _key(self, question: Question, positions: dict[str, int], value: Any, place: str, noun: str = "option") -> str:
         key = expect_text(value, place)

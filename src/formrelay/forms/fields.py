@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from formrelay.forms.answers import Answers, Choice, File, LookedUp, choice_key, in_form_order
-from formrelay.forms.model import CellInput, Column, Form, Option, Question
+from formrelay.forms.model import BOX_TYPES, PICK_ONE_TYPES, CellInput, Column, Form, Option, Question
 
 _Part = TypeVar("_Part", Option, Column)
 
@@ -50,7 +50,9 @@ def _level(
     for key in _keys(answers, positions, full):
         value = answers.get(key)
         question = level.questions[positions[key]] if key in positions else Question(key, "SINGLE_LINE", key)
-        if question.type != "REPEAT":
+        if not full and type(value) is str and (only := _only_field(question, value)):
+            yield Item(question, entries, [only])
+        elif question.type != "REPEAT":
             fields = _FIELDS[question.type](question, value, full)
             if full:
                 yield Item(question, entries, fields)
@@ -61,6 +63,16 @@ def _level(
                 yield from _level(question, entry, (*entries, (question, number)), full)
         elif full:
             yield from _level(question, {}, (*entries, (question, None)), full)
+
+
+def _only_field(question: Question, text: str) -> Field | None:
+    """A short cut for the commonest answers: the text of a single box, and one declared choice."""
+    if question.type in BOX_TYPES and not question.options:
+        return Field(question.input.upper(), None, text)
+    if question.type in PICK_ONE_TYPES and (position := question.option_positions.get(text)) is not None:
+        option = question.options[position]
+        return Field(_choice_type(question), option, option.text, option.weight)
+    return None
 
 
 def _keys(given: dict[str, Any], positions: dict[str, int], full: bool) -> list[str]:
@@ -99,8 +111,12 @@ def _weight(part: Option | Column, value: str | None) -> str | None:
     return None if value is None else part.weight
 
 
+def _choice_type(question: Question) -> str:
+    return "RADIO" if question.type == "PICK_ONE" else question.type
+
+
 def _choices(question: Question, value: Any, full: bool) -> Iterator[Field]:
-    kind = "RADIO" if question.type == "PICK_ONE" else question.type
+    kind = _choice_type(question)
     for option, text, typed in _selections(question, value, full):
         yield Field(kind, option, text, _weight(option, text), typed=typed)
 

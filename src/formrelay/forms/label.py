@@ -76,6 +76,8 @@ def show_label(form: Form) -> str:
 
 
 def render_label(revision: Revision) -> str:
+    if not revision.form.label_parts:
+        return ""
     coverage, label = Coverage(revision), ""
     for part in revision.form.label_parts:
         label += part if isinstance(part, str) else ", ".join(field.value or "" for field in coverage.fields(part))

@@ -121,6 +121,10 @@ class Form(Struct, frozen=True, omit_defaults=True, dict=True):
         return _positions(self.questions)
 
     @cached_property
+    def has_totals(self) -> bool:
+        return any(question.total is not None for question in self.reading_order)
+
+    @cached_property
     def option_count(self) -> int:
         return sum(
             len(question.options) + sum(1 + len(column.options) for column in question.columns)

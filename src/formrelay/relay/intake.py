@@ -37,6 +37,7 @@ class _Checked(Struct, frozen=True):
     fingerprint: bytes
     answers: Answers
     uploads: dict[str, Upload]
+    size: int
 
 
 def check_size(answers: Answers, limits: Limits) -> int:
@@ -65,7 +66,7 @@ class Intake:
         checked = await self._store.database.read(partial(self._check, caller, form_name, body, parts), slow=slow)
         if isinstance(checked, Receipt):
             return Prepared(lambda tx: checked)
-        return Prepared(partial(self._accept, caller, checked), checked.uploads.values(), slow)
+        return Prepared(partial(self._accept, caller, checked), checked.uploads.values(), slow, checked.size)
 
     def _check(
         self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload], tx: Transaction
@@ -83,8 +84,8 @@ class Intake:
         form = forms.definition(tx, stored.id, number)
         checker = AnswerChecker(form, partial(find_object, tx), parts, limits=self._limits)
         answers = checker.check(submission.answers, completed=submission.completed)
-        check_size(answers, self._limits)
-        return _Checked(FormVersion(stored, number, form), submission, fingerprint, answers, checker.uploads)
+        size = check_size(answers, self._limits)
+        return _Checked(FormVersion(stored, number, form), submission, fingerprint, answers, checker.uploads, size)
 
     def _fingerprint(self, document: Any, parts: Sequence[Upload]) -> bytes:
         sent = [document, sorted((part.name, part.digest) for part in parts)]
@@ -107,5 +108,5 @@ class Intake:
             submitted_at=submission.submitted_at,
             by=submission.by,
         )
-        queueing.announce(tx, revision, now)
+        queueing.announce_new(tx, revision, now)
         return history.receipt(revision, "new")

@@ -75,7 +75,7 @@ _THIS = by(revisions, "submission_id", "number")
 _ADD = Statement(inserting(revisions, *revisions.c.keys()))
 _MAKE_NEWEST = Statement(updating(submissions, "revision").where(*by(submissions, "id")))
 _GET = Statement(_REVISIONS.where(*_THIS))
-_SIZE = Statement(select(func.length(revisions.c.answers)).where(*_THIS))
+_SIZED = Statement(_REVISIONS.add_columns(func.length(revisions.c.answers)).where(*_THIS))
 _REPLACE_ANSWERS = Statement(updating(revisions, "answers").where(*_THIS))
 _ORIGINALS = Statement(
     select(*columns_of(Original, revisions))
@@ -121,8 +121,11 @@ def get(tx: Transaction, respondent_id: int, number: int) -> Revision:
     return revision
 
 
-def is_large(tx: Transaction, respondent_id: int, number: int) -> bool:
-    return (tx.value(_SIZE, submission_id=respondent_id, number=number) or 0) > LARGE_BYTES
+def to_send(tx: Transaction, respondent_id: int, number: int) -> tuple[Revision | None, bool]:
+    """The revision, if it is still there, and whether it is large."""
+    for *row, size in tx.tuples(_SIZED, submission_id=respondent_id, number=number):
+        return _revision(tx, *row), (size or 0) > LARGE_BYTES
+    return None, False
 
 
 def history(tx: Transaction, respondent_id: int, paging: Paging) -> Page[Revision]:

@@ -10,11 +10,13 @@ import psycopg
 from psycopg.abc import Buffer, PQGen
 from psycopg.adapt import Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq.abc import PGresult
 
 from formrelay.errors import SetupError
 
 _T = TypeVar("_T")
 
+_MOST_PREPARED = 512
 _SILENCE_SECONDS = 5
 _PAUSE_AFTER_TIMEOUT_SECONDS = 1
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 30_000}
@@ -65,6 +67,28 @@ class _UnescapingLoader(Loader):
 
 class Connection(psycopg.Connection[tuple[Any, ...]]):
     server: "Server | None" = None  # whom to ask about a long silence; with none, such a silence is a failure
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._cursors: dict[str, psycopg.Cursor[Any]] = {}
+        self._last_result: PGresult | None = None
+
+    def execute(self, query: Any, params: Any = None, **options: Any) -> psycopg.Cursor[Any]:
+        """Fetch the rows before the next call.
+
+        A statement with named parameters keeps its cursor, which has worked out how to convert its values.
+        """
+        if self._last_result:  # or each cursor would hold on to its last rows
+            self._last_result.clear()
+            self._last_result = None
+        if not isinstance(params, dict):
+            return super().execute(query, params, **options)
+        if (cursor := self._cursors.get(query)) is None:
+            if len(self._cursors) >= _MOST_PREPARED:
+                self._cursors.clear()
+            cursor = self._cursors[query] = self.cursor()
+        self._last_result = cursor.execute(query, params, **options).pgresult
+        return cursor
 
     def wait(self, gen: PQGen[_T], *args: Any, **options: Any) -> _T:
         return super().wait(self._watched(gen), *args, **options)
@@ -125,7 +149,7 @@ class Server:
             connection.close()
             raise
         connection.server = self
-        connection.prepared_max = 512
+        connection.prepared_max = _MOST_PREPARED
         connection.adapters.register_dumper(str, _EscapingDumper)
         connection.adapters.register_loader("text", _UnescapingLoader)
         return connection
