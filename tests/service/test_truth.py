@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
@@ -170,6 +170,6 @@ class Relaying(RuleBasedStateMachine):
 
 
 def test_once_the_receiver_is_healthy_and_the_owner_has_acted_its_copy_is_true(new_storage):
-    run_state_machine_as_test(
-        lambda: Relaying(new_storage()), settings=settings(max_examples=25, stateful_step_count=50)
-    )
+    # Not shrunk: each try starts a server, so that would outlast the test's time.
+    quick = settings(max_examples=25, stateful_step_count=50, phases=[Phase.generate])
+    run_state_machine_as_test(lambda: Relaying(new_storage()), settings=quick)
