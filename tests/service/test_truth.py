@@ -109,7 +109,10 @@ class Relaying(RuleBasedStateMachine):
 
     @rule(wait=st.sampled_from([MINUTE, HOUR]))
     def let_time_pass(self, wait):
-        self.server.clock.advance(wait)
+        async def advance():
+            self.server.clock.advance(wait)
+
+        self.do(advance())
 
     @rule(index=some_index)
     def replay_one(self, index):
