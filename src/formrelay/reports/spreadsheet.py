@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -11,14 +10,14 @@ from formrelay.clock import as_datetime
 from formrelay.forms.answers import Answers, Revision
 from formrelay.forms.model import BOX_TYPES, Form, Question
 from formrelay.forms.values import as_decimal
+from formrelay.sources.tables.export import FORMULA, ISSUED_COLUMNS
 from formrelay.sources.tables.names import unspaced
 
 BYTE_ORDER_MARK = "\ufeff".encode()
 """Without it Excel takes the file for the computer's own code page."""
 
-_ENVELOPE = ("respondent_id", "submission_id", "revision", "key", "submitted_at", "by", "completed")
+_ENVELOPE = (*ISSUED_COLUMNS, "key", "submitted_at", "by", "completed")
 _MOST_UNANSWERED_COLUMNS = 2000
-_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
 
 _Path = tuple[str | int, ...]  # keys, and the numbers of entries
 SparseRow = tuple[list[str], dict[int, str]]
@@ -67,7 +66,7 @@ def _csv(rows: Iterable[Iterable[str | None]]) -> bytes:
 
 def _as_text(cell: str) -> str:
     """What a spreadsheet would run as a formula gets an apostrophe. A negative number is no formula."""
-    if _FORMULA.match(cell) and not (cell[0] == "-" and as_decimal(cell) is not None):
+    if FORMULA.match(cell) and not (cell[0] == "-" and as_decimal(cell) is not None):
         cell = "'" + cell
     return cell.replace("\0", "\ufffd")
 

@@ -85,8 +85,8 @@ async def test_an_export_reads_back_as_the_same_answers(console, api, server):
     form = await api.publish_example()
     original = await stored(server, await api.submit_example())
     [row] = await export(console, f"/forms/{form['id']}/submissions")
-    assert [row.pop(name) for name in ("respondent_id", "revision", "evidence")] == ["1", "1", "relevé 1.txt"]
-    assert row.pop("submission_id") == original.submission_id
+    assert [row["respondent_id"], row["revision"], row.pop("evidence")] == ["1", "1", "relevé 1.txt"]
+    assert row["submission_id"] == original.submission_id
     table = io.StringIO()
     csv.writer(table).writerows([row, row.values()])
     options = {"encoding": None, "date_order": None, "decimal_mark": None, "limits": Limits()}

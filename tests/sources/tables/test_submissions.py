@@ -93,7 +93,8 @@ def test_a_row_gives_the_same_submission_from_csv_and_xlsx():
     [
         ("number", "007", {}, "007"),
         ("number", "1e3", {}, "1e3"),
-        ("number", "1.234", {}, "1.234"),
+        ("number", "1.234", {"decimal_mark": "point"}, "1.234"),
+        ("number", "0.125", {}, "0.125"),
         ("number", "0,125", {}, "0.125"),
         ("number", "−12,5", {}, "-12.5"),
         ("number", "1.234,5", {}, "1234.5"),
@@ -125,6 +126,7 @@ def test_numbers_and_dates_are_read_as_people_write_them(kind, cell, options, va
     ("kind", "cell", "options", "message"),
     [
         ("number", "1,234", {}, "could be 1234 or 1.234.*--decimal-mark"),
+        ("number", "1.200", {}, "decimals or thousands.*--decimal-mark"),
         ("number", "12.5", {"decimal_mark": ","}, "--decimal-mark"),
         ("number", "12 kg", {}, "expected a number"),
         ("number", "NaN", {}, "expected a number"),
@@ -149,6 +151,21 @@ def test_a_doubtful_value_is_refused_with_its_row_column_and_cause(kind, cell, o
 def test_a_point_is_doubtful_in_a_table_that_has_decimal_commas(cells):
     with pytest.raises(BadContent, match=r'Row 3.*"1.200".*--decimal-mark'):
         read(f"text;number\na;{cells}\n", BOXES)
+
+
+def test_only_a_number_that_cannot_be_thousands_settles_the_point():
+    assert [row["answers"]["number"] for _, row in read("number\n1.200\n2.5\n", BOXES)] == ["1.200", "2.5"]
+    with pytest.raises(BadContent, match=r'Row 3, column "number".*"1.200"'):
+        read("number\n950\n1.200\n3.400\n", BOXES)
+
+
+def test_an_export_is_read_without_its_issued_columns_and_guarding_apostrophes():
+    form = form_of(box("by"), box("revision"))
+    text = "respondent_id,submission_id,submission.revision,submission.by,by,revision\n7,0195,2,Ann,'+2547,'tis\n"
+    assert read(text, form) == [(2, {"by": "Ann", "answers": {"by": "+2547", "revision": "'tis"}})]
+    assert answer("text", "'+2547", BOXES) == "'+2547"
+    with pytest.raises(BadContent, match='column "revision": the form has no question'):
+        read("text,revision\na,2\n", BOXES)
 
 
 def test_the_decimal_mark_leaves_a_workbooks_own_numbers_alone():

@@ -23,7 +23,7 @@ _DECIMAL_COMMAS = re.compile(r"-?[0-9]+,[0-9]+\s+-?[0-9]+,[0-9]+[-0-9,;\s]*")
 class CellReader:
     def __init__(self, date_order: str | None, decimal_mark: str | None) -> None:
         self._dates = DateReader(date_order)
-        self._numbers = NumberReader(decimal_mark)
+        self.numbers = NumberReader(decimal_mark)
         self._names: dict[int, Names[Any]] = {}
 
     def read(self, target: Target, cell: str) -> Any:
@@ -52,7 +52,7 @@ class CellReader:
     def _box(self, kind: str, cell: str) -> str | bool:
         match kind:
             case "number":
-                return number_or_text(self._numbers.read(cell))
+                return number_or_text(self.numbers.read(cell))
             case "date":
                 return self._dates.read_date(cell)
             case "time":

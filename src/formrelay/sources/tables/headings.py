@@ -36,7 +36,9 @@ class Headings:
         # A question takes such a heading by its key, but not by its text.
         if member and not any(unspaced(key) == unspaced(heading) for key in self._form.question_positions):
             return Target((member,))
-        return self._in_level(self._form, heading, ("answers",))
+        member = _ENVELOPE.get(unspaced(heading).removeprefix("submission."))
+        found = self._in_level(self._form, heading, ("answers",))
+        return found or (Target((member,)) if member and "." in heading else None)
 
     def advice(self, heading: str) -> str:
         """What to write for a heading that stands for nothing."""

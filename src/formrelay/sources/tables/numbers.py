@@ -19,7 +19,7 @@ _SETTLE = "Say which with --decimal-mark point or --decimal-mark comma."
 
 
 class NumberReader:
-    """Of one table. With no mark given, `1.234` has a decimal point, unless another number there has a comma."""
+    """Of one table. With no mark given, `1.234` is in doubt until another number there, like `2.5`, settles it."""
 
     def __init__(self, decimal_mark: str | None) -> None:
         if decimal_mark is not None and decimal_mark not in _MARKS:
@@ -27,6 +27,14 @@ class NumberReader:
         self._mark = _MARKS.get(decimal_mark or "")
         self._with_comma: str | None = None
         self._doubtful: str | None = None
+        self._has_sure_point = False
+
+    @property
+    def doubt(self) -> str | None:
+        """What the cells so far leave open."""
+        if self._doubtful is None or self._has_sure_point:
+            return None
+        return f"the point in {quoted(self._doubtful)} could mark decimals or thousands. {_SETTLE}"
 
     def read(self, cell: str) -> str:
         if isinstance(cell, Formatted) and as_decimal(cell.plain) is not None:
@@ -46,7 +54,9 @@ class NumberReader:
         elif with_comma not in (None, with_point):
             if "," in text:
                 raise BadContent(f"{quoted(cell)} could be {with_point} or {with_comma}. {_SETTLE}")
-            self._doubtful = cell
+            self._doubtful = self._doubtful or cell
+        elif "." in text:
+            self._has_sure_point = True
         if self._with_comma and self._doubtful:
             raise BadContent(
                 f"the table has {quoted(self._with_comma)}, so the point in {quoted(self._doubtful)} could mark "

@@ -13,6 +13,7 @@ from formrelay.forms.submission import read_submission
 from formrelay.limits import Limits
 from formrelay.sources.record import digest_of
 from formrelay.sources.tables.cells import CellReader
+from formrelay.sources.tables.export import as_before_export
 from formrelay.sources.tables.header import SURE
 from formrelay.sources.tables.headings import Headings, Target
 from formrelay.sources.tables.table import Table, is_table, open_table
@@ -30,10 +31,11 @@ def read_table(
     A table that reads to its end fits its form, but for the ids of lookups, which only the data model can tell.
     """
     reader, headings = CellReader(date_order, decimal_mark), Headings(form)
-    table = open_table(data, lambda cell: SURE * headings.recognises(cell), encoding, limits)
+    table = as_before_export(open_table(data, lambda cell: SURE * headings.recognises(cell), encoding, limits))
     targets = _targets(table, headings, form)
     has_keys = _KEY in targets
     first_with_key: dict[str, tuple[int, str]] = {}
+    doubt_at = ""
     for number, cells in table.rows:
         submission: dict[str, Any] = {"answers": {}}
         for heading, target, cell in zip(table.headings, targets, cells, strict=True):
@@ -48,10 +50,14 @@ def read_table(
                 _put(submission, target.path, reader.read(target, cell))
             except BadContent as error:
                 raise BadContent(f"Row {number}, column {quoted(heading)}: {error}") from None
+            if not doubt_at and reader.numbers.doubt:
+                doubt_at = f"Row {number}, column {quoted(heading)}"
         _check(number, submission, form, limits)
         if has_keys:
             _check_key(number, submission, first_with_key)
         yield number, submission
+    if doubt := reader.numbers.doubt:
+        raise BadContent(f"{doubt_at}: {doubt}")
 
 
 def _targets(table: Table, headings: Headings, form: Form) -> list[Target | None]:
@@ -108,7 +114,9 @@ def _check(number: int, document: dict[str, Any], form: Form, limits: Limits) ->
 def _check_key(number: int, submission: dict[str, Any], first_with_key: dict[str, tuple[int, str]]) -> None:
     place = f'Row {number}, column "key"'
     if "key" not in submission:
-        raise BadContent(f"{place}: the key is blank, so a second run would send the row again. Fill it in.")
+        raise BadContent(
+            f"{place}: the key is blank, so a second run would send the row again. Fill it in, or delete the column."
+        )
     digest = digest_of(submission)
     first, first_digest = first_with_key.setdefault(submission["key"], (number, digest))
     if digest != first_digest:
