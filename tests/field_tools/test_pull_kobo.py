@@ -48,6 +48,23 @@ async def test_the_form_and_history_come_in_order_and_a_second_run_sends_only_ch
     assert (await api.get(f"/api/forms/{UID}"))["version"] == 2
 
 
+async def test_a_draft_is_not_published_until_it_is_deployed(api, kobo, pull):
+    kobo.asset["deployed_version_id"], kobo.versions["v1"] = "v1", kobo.asset["content"]
+    await pull()
+    kobo.asset = asset("v2", more=[{"type": "text", "name": "idea", "label": ["Idea"]}]) | {"deployed_version_id": "v1"}
+    assert (await pull()).status == 0
+    assert (await api.get(f"/api/forms/{UID}"))["version"] == 1
+    kobo.asset["deployed_version_id"] = "v2"
+    await pull()
+    assert (await api.get(f"/api/forms/{UID}"))["version"] == 2
+
+
+async def test_records_come_even_if_the_deployed_version_cannot_be_read(kobo, pull):
+    kobo.asset["deployed_version_id"] = "v0"
+    finished = await pull()
+    assert (finished.counts, "the draft is taken" in finished.err) == ((5, 0, 0, 0), True)
+
+
 async def test_records_that_have_gone_are_reported_and_only_kobos_are_deleted_when_asked(api, kobo, pull):
     await pull()
     await api.submit("77", UID, name="Typed in")

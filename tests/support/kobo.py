@@ -57,6 +57,7 @@ class Kobo:
         self.asset = asset()
         self.records = records  # in the order of their ids
         self.files = {}
+        self.versions = {}  # the content of each
         self.most_per_page = most_per_page
         self.interfere = lambda request: None
         self.requests = []
@@ -88,6 +89,10 @@ class Kobo:
                 for each in self.records:
                     if str(each["_id"]) == number:
                         return web.json_response(each)
+            case ["api", "v2", "assets", _, "versions", uid] if uid in self.versions:
+                return web.json_response(
+                    {"uid": uid, "url": f"{self.url}versions/{uid}/", "content": self.versions[uid]}
+                )
             case ["api", "v2", "assets", _, "files", name, "content"] if name in self.files:
                 return web.Response(body=self.files[name])
         return web.json_response({"detail": "Not found."}, status=404)

@@ -13,7 +13,7 @@ from formrelay.cli.pull_inventory import Inventory
 from formrelay.cli.pull_kobo_api import KoboApi
 from formrelay.cli.submit_batches import Batcher, Summary
 from formrelay.cli.submit_inputs import Entry
-from formrelay.errors import BadContent, Conflict, NotFound, SetupError, quoted
+from formrelay.errors import BadContent, Conflict, NotFound, SetupError, Unauthenticated, quoted
 from formrelay.limits import Limits
 from formrelay.sources.kobo import Identity, is_asset, kobo_identity
 
@@ -44,7 +44,7 @@ class Pull:
         if not is_asset(asset) or not asset.get("uid"):
             raise BadContent(f"{self._kobo.url} is no Kobo project with a form. Check the URL.")
         self.summary.form = form = str(asset["uid"])
-        self._publish(asset, data)
+        self._publish(asset, self._as_deployed(asset) or data)
         # Taken before Kobo is asked, or a record that its REST service posts meanwhile would seem to have gone.
         with Inventory(self._client.items(f"/forms/{segment(form)}/kobo-records")) as inventory:
             total = str(asset.get("deployment__submission_count"))
@@ -58,6 +58,17 @@ class Pull:
                 note("This Kobo account sees only some of the project's records, so none counts as gone.")
             else:
                 self._find_gone(inventory)
+
+    def _as_deployed(self, asset: dict[str, Any]) -> bytes | None:
+        """An asset shows its last saved draft, but records are made on the version that was deployed last."""
+        deployed = asset.get("deployed_version_id")
+        if not deployed or deployed == asset.get("version_id"):
+            return None
+        with suppress(NotFound, Unauthenticated):
+            if is_asset(version := _decoded(self._kobo.version(str(deployed)))):
+                return exact_json.encode(asset | {"version_id": deployed, "content": version["content"]})
+        note(f"Kobo does not show this account the deployed version {quoted(str(deployed))}, so the draft is taken.")
+        return None
 
     def _publish(self, asset: dict[str, Any], data: bytes) -> None:
         files: list[Part] = [("file", ("asset.json", data, "application/json")), *self._choice_files(asset)]

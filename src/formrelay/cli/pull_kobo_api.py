@@ -11,6 +11,7 @@ import httpx
 import msgspec
 from msgspec import Struct
 
+from formrelay.cli.client import segment
 from formrelay.cli.output import note
 from formrelay.cli.patient_client import wait_asked_for
 from formrelay.errors import BadContent, NotFound, SetupError, Unauthenticated, Unavailable, quoted
@@ -46,6 +47,9 @@ class KoboApi(AbstractContextManager["KoboApi"]):
 
     def asset(self) -> bytes:
         return self.get(self.url.copy_with(params={"format": "json"}))
+
+    def version(self, uid: str) -> bytes:
+        return self.get(self.url.join(f"versions/{segment(uid)}/").copy_with(params={"format": "json"}))
 
     def pages(self) -> Iterator[Page]:
         """Oldest first, so that records which arrive meanwhile join the end and move no other."""
