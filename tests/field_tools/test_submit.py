@@ -61,17 +61,24 @@ async def test_a_phones_folder_comes_out_right_whatever_its_files_are_called(api
             "b/secret.txt": "typed, not attached",
             "c/c.xml": instance("uuid:1", name="first", photo="table.csv", sketch="../b/secret.txt"),
             "c/table.csv": "a,b",
-            "d/d.xml": instance("uuid:4", form="another"),
             "wells.xlsx": WELLS,
         }
     )
     finished = await run("submit", "wells", files)
     assert (finished.status, finished.counts) == (0, (1, 2, 0, 0))
-    assert '1 instance of the form "another"' in finished.err
     documents = await delivered()
     assert [each["Answers"]["name"] for each in documents] == ["first", "secret.txt", "third"]
     assert (documents[2]["Answers"]["photo"][0]["size"], documents[0]["Answers"]["sketch"][0]["size"]) == (3, None)
     assert await api.items(f"/api/submissions/{documents[0]['Respondent']['SubmissionID']}/original/files") == []
+
+
+async def test_another_forms_instance_in_a_folder_is_refused_until_its_file_is_named(phone, run, folder):
+    no_id = b'<data xmlns="http://example.org/any"><name>C</name></data>'
+    files = folder({"a.xml": instance("uuid:1"), "b.xml": instance("uuid:2", form="another"), "c.xml": no_id})
+    finished = await run("submit", "wells", files)
+    assert (finished.status, finished.counts) == (1, (2, 0, 0, 1))
+    assert 'of the form "another"' in finished.json["refusals"][0]["detail"]
+    assert (await run("submit", "wells", files / "a.xml", files / "b.xml")).counts == (1, 0, 1, 0)
 
 
 async def test_files_that_add_up_to_more_than_a_request_go_in_pieces(server, phone, run, folder, delivered):
@@ -96,6 +103,13 @@ async def test_saved_kobo_pages_are_taken_oldest_edit_first_and_a_short_one_is_p
     assert finished.counts == (2, 2, 0, 0)
     assert "2 of Kobo's 30 records" in finished.err
     assert (await api.items(f"/api/forms/{UID}/submissions"))[1]["answers"]["name"] == "third"
+
+
+async def test_saved_pages_that_are_complete_between_them_get_no_warning(api, run, folder):
+    await api.post("/api/forms", asset())
+    files = folder({f"{number}.json": json.dumps({"count": 2, "results": [record(number)]}) for number in (1, 2)})
+    finished = await run("submit", UID, files)
+    assert (finished.counts, "Kobo's" in finished.err) == ((2, 0, 0, 0), False)
 
 
 async def test_from_says_that_bare_answers_are_a_surveyjs_result(run, folder):
@@ -135,6 +149,27 @@ async def test_a_batch_takes_only_as_many_records_as_the_token_may_still_send(se
         "new",
     ]
     assert (await public.send("POST", f"{VISITS}/batch", data=multipart(parts[2]))).status == 429
+
+
+async def test_a_batch_ends_once_its_answers_add_up_to_the_largest_submission(server, api):
+    await api.post("/api/forms", asset())
+    await server.restart(limits=Limits(answers_bytes=10_000))
+    # Each answer is kept under its full name, so the answers are ten times the size of the record.
+    parts = [("kobo", "r.json", json.dumps({"_id": number, "x" * 400: [1] * 15}).encode()) for number in range(8)]
+    reply = await api.post(f"/api/forms/{UID}/submissions/batch", data=multipart(*parts))
+    assert [each["result"] for each in reply["items"]] == ["new", "new"]
+
+
+async def test_a_batch_keeps_a_submit_token_to_its_own_form_and_records(api):
+    await api.post("/api/forms", asset())
+    batch, public = f"/api/forms/{UID}/submissions/batch", await api.new_token("submit", UID)
+    first, edit, other = (
+        ("kobo", "r.json", json.dumps(each).encode()) for each in (record(1), record(1, "B", 1), record(2))
+    )
+    await api.post(batch, data=multipart(first))
+    reply = await public.post(batch, data=multipart(edit, other, ("file", "unused.jpg", b"1"), other))
+    assert [each.get("status") for each in reply["items"]] == [403, 422, None]
+    assert (await public.send("POST", f"{VISITS}/batch", data=multipart(submission=visit("a")))).status == 403
 
 
 async def test_no_row_is_sent_of_a_table_whose_last_row_names_an_unknown_object(api, run, folder):

@@ -61,7 +61,7 @@ def preview(
             )
             loaded = load_form(form, media or (), language, models)
             previewing = Preview(loaded, models, when or "", read_payload_options(given(options)))
-            reader = InputReader(loaded, Limits(), source, encoding, date_order, decimal_mark, note)
+            reader = InputReader(loaded, Limits(), source, encoding, date_order, decimal_mark)
             # All are read first, so that bad input prints no payload at all.
             revisions = previewing.read(reader, submission)
         matching = [revision for revision in revisions if previewing.matches(revision)]

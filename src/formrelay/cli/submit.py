@@ -52,7 +52,7 @@ def submit(
     summary = Summary()
     events: defaultdict[int, Counter[str]] = defaultdict(Counter)
     with PatientClient() as client, tempfile.TemporaryFile() as spool:
-        reader = InputReader(_published(client, form), _LIMITS, source, encoding, date_order, decimal_mark, note)
+        reader = InputReader(_published(client, form), _LIMITS, source, encoding, date_order, decimal_mark)
         destinations = list(client.items(f"/forms/{segment(form)}/destinations")) if dry_run else []
         plan = Plan(reader, spool, summary)
         with progress("Reading") as advance:

@@ -1,12 +1,12 @@
 """Tells what a file holds, and reads the records in it one by one. `submit` and `preview` share this."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from formrelay import exact_json
 from formrelay.errors import BadContent, FormrelayError
@@ -16,7 +16,7 @@ from formrelay.limits import Limits
 from formrelay.sources.form_file import refuse_wrapped_document
 from formrelay.sources.form_uploads import is_form_document, is_xlsform
 from formrelay.sources.instance import is_blank_form, parse_instance
-from formrelay.sources.kobo import is_page, is_record, kobo_identity, read_page
+from formrelay.sources.kobo import Page, is_page, is_record, kobo_identity, read_page
 from formrelay.sources.matching import values_in
 from formrelay.sources.tables.delimited import marked_encoding
 from formrelay.sources.tables.submissions import is_table, read_table
@@ -54,6 +54,17 @@ class NoRecords(BadContent):
     """The file is a form."""
 
 
+class SavedPages(Struct):
+    """What all the pages of Kobo records that were read hold between them."""
+
+    ids: set[str | None] = field(default_factory=set)
+    count: int = 0  # of the records that Kobo has
+
+    def add(self, page: Page) -> None:
+        self.ids.update(kobo_identity(record).key for record in page.records if isinstance(record, dict))
+        self.count = max(self.count, page.count or 0)
+
+
 class InputReader(Struct, frozen=True):
     form: Form
     limits: Limits
@@ -61,7 +72,7 @@ class InputReader(Struct, frozen=True):
     encoding: str | None = None
     date_order: str | None = None
     decimal_mark: str | None = None
-    warn: Callable[[str], object] = lambda message: None
+    saved_pages: SavedPages = field(default_factory=SavedPages)
 
     def read(self, path: Path) -> Iterator[Entry | Unreadable]:
         """Raises if the file is no good as a whole. A table may show that only at its end, so read it all first."""
@@ -90,14 +101,13 @@ class InputReader(Struct, frozen=True):
             yield Entry(f"{path}, row {number}", "submission", exact_json.encode(submission), is_row=True)
 
     def _instance(self, path: Path, data: bytes) -> Entry:
-        if is_blank_form(parse_xml(data, self.limits)):
+        if is_blank_form(root := parse_xml(data, self.limits)):
             raise NoRecords("This is a blank XForm, not answers. Publish it with: formrelay form add")
         instance = parse_instance(data, self.limits)
         names = [node.text for node in values_in(instance.nodes) if self._may_be_file(node.path)]
         files = _beside(path, [*names, instance.text_at(_AUDIT_LOG) or ""])
-        return Entry(
-            str(path), "instance", data, files, instance.instance_id, instance.deprecated_id, instance.form_key
-        )
+        form_key = root.get("id", "").strip() or None
+        return Entry(str(path), "instance", data, files, instance.instance_id, instance.deprecated_id, form_key)
 
     def _may_be_file(self, path: str) -> bool:
         """A typed answer that happens to be a file's name must not send that file."""
@@ -130,11 +140,7 @@ class InputReader(Struct, frozen=True):
         document = exact_json.decode(text, self.limits)
         if self.source != "surveyjs" and is_page(document) and "results" not in self.form.by_key:
             page = read_page(document)
-            if page.count is not None and len(page.records) < page.count:
-                self.warn(
-                    f"{place} holds {len(page.records):,} of Kobo's {page.count:,} records. "
-                    "Submit its other pages too, or use: formrelay pull kobo"
-                )
+            self.saved_pages.add(page)
             document = page.records
         if isinstance(document, list):
             for number, item in enumerate(document, 1):

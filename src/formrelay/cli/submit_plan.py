@@ -9,7 +9,7 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from formrelay.cli.output import counted, note
+from formrelay.cli.output import note
 from formrelay.cli.submit_batches import Batcher, Summary
 from formrelay.cli.submit_inputs import Entry, InputReader, NoRecords, Unreadable
 from formrelay.errors import BadContent, NotFound, TooLarge, quoted
@@ -62,9 +62,14 @@ class Plan:
                 file.records, file.faults = [], [Unreadable(str(file.path), detail)]
             self._files.append(file)
         self._files = [file for file in self._files if not self._is_attachment(file)]
-        self._pass_over_other_forms()
+        self._hold_back_other_forms()
         for fault in (fault for file in self._files for fault in file.faults):
             self._summary.refuse(fault.place, fault.detail)
+        if len((pages := self._reader.saved_pages).ids) < pages.count:
+            note(
+                f"The saved pages hold {len(pages.ids):,} of Kobo's {pages.count:,} records. "
+                "Submit the other pages too, or use: formrelay pull kobo"
+            )
 
     def _read(self, file: _File, advance: Callable[[int], None]) -> None:
         for entry in self._reader.read(file.path):
@@ -82,17 +87,20 @@ class Plan:
     def _is_attachment(self, file: _File) -> bool:
         return file.path in self._attachments and not any(record.instance_id for record in file.records)
 
-    def _pass_over_other_forms(self) -> None:
-        """A phone keeps the instances of all its forms in one folder. If none has this id, ids say nothing."""
+    def _hold_back_other_forms(self) -> None:
+        """A phone keeps the instances of all its forms in one folder. If none has this id, ids say nothing.
+
+        They count as refused and not as passed over, because the records of a form that was renamed look the same.
+        """
         key = self._reader.form.key
         if any(file.form_key == key for file in self._files):
-            others: defaultdict[str, int] = defaultdict(int)
             for file in self._files:
                 if not file.named and file.form_key and file.form_key != key:
-                    others[file.form_key] += 1
-                    file.records = []
-            for other, number in others.items():
-                note(f"Passed over {counted(number, 'instance')} of the form {quoted(other)}.")
+                    detail = (
+                        f"It is an instance of the form {quoted(file.form_key)}. Submit it to that form or, "
+                        f"if it belongs to {quoted(key)} all the same, name the file itself."
+                    )
+                    file.records, file.faults = [], [Unreadable(str(file.path), detail)]
 
     def check_tables(self, checker: Batcher) -> None:
         """The reader has checked all but the ids of lookups, which only the server can."""

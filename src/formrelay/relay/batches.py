@@ -22,6 +22,7 @@ from formrelay.store import kobo_records, queued
 from formrelay.store.kobo_records import KoboRecord
 from formrelay.store.opening import Store
 from formrelay.store.pages import Page, Paging
+from formrelay.store.revisions import LARGE_BYTES
 from formrelay.store.savepoints import undone, undone_if_refused
 from formrelay.store.transaction import Transaction
 
@@ -60,7 +61,7 @@ class Batches:
         def accept(tx: Transaction) -> list[Outcome]:
             return [_accept(tx, each) for each in prepared]
 
-        return await write_with_files(self._store, caller.owner_id, uploads, accept, slow=_any_slow(prepared))
+        return await write_with_files(self._store, caller.owner_id, uploads, accept, slow=_is_slow(prepared))
 
     async def check(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Outcome]:
         """Only whether each can be read against the form and its data models."""
@@ -84,7 +85,7 @@ class Batches:
                     outcomes.append(outcome)
             return outcomes
 
-        return await self._store.database.write(caller.owner_id, rehearse, slow=_any_slow(prepared))
+        return await self._store.database.write(caller.owner_id, rehearse, slow=_is_slow(prepared))
 
     async def kobo_records(self, caller: Caller, form_name: str, paging: Paging) -> Page[KoboRecord]:
         """What has come from Kobo so far, so that a client need send only the difference."""
@@ -93,11 +94,16 @@ class Batches:
         )
 
     async def _prepare(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Prepared | FormrelayError]:
+        """Stops early once the answers add up to the largest submission, since a few bytes can look up megabytes."""
         await self._store.database.read(partial(find_form, caller=caller, name=form_name))
         prepared: list[Prepared | FormrelayError] = []
+        held = 0
         for item in items:
+            if held >= self._limits.answers_bytes:
+                break
             try:
-                prepared.append(await self._prepare_one(caller, form_name, item))
+                prepared.append(one := await self._prepare_one(caller, form_name, item))
+                held += one.size
             except _REFUSALS as error:
                 prepared.append(error)
             await asyncio.sleep(0)  # reading from SQLite never gives way by itself
@@ -106,6 +112,8 @@ class Batches:
     async def _prepare_one(self, caller: Caller, form_name: str, item: Item) -> Prepared:
         if item.kind in ("instance", "kobo"):
             self._limits.check("answers_bytes", item.body.size, "The record")
+        if item.files and item.kind in ("kobo", "surveyjs"):
+            raise BadContent(f'A {item.kind} record holds or links its own files. Send no "file" part after it.')
         match item.kind:
             case "submission":
                 return await self._intake.prepare(caller, form_name, item.as_json, item.files)
@@ -120,8 +128,9 @@ class Batches:
                 return await self._field_intake.surveyjs_result(caller, form_name, item.as_json, None)
 
 
-def _any_slow(prepared: Sequence[Prepared | FormrelayError]) -> bool:
-    return any(isinstance(each, Prepared) and each.slow for each in prepared)
+def _is_slow(prepared: Sequence[Prepared | FormrelayError]) -> bool:
+    taken = [each for each in prepared if isinstance(each, Prepared)]
+    return any(each.slow for each in taken) or sum(each.size for each in taken) > LARGE_BYTES
 
 
 def _accept(tx: Transaction, prepared: Prepared | FormrelayError) -> Outcome:

@@ -104,17 +104,16 @@ class FieldIntake:
         read: Callable[[Transaction], _Reading],
         accept: Callable[[Transaction, Arrival], Receipt],
     ) -> Prepared:
-        def read_and_measure(tx: Transaction) -> _Reading:
+        def read_and_measure(tx: Transaction) -> tuple[FormVersion, Record, int]:
             version, record = read(tx)
             # Many answers can name one file, and each would be written out with its type and link.
             files = files_in(version.form, record.answers)
             repeated = sum(len(file["type"] or "") + len(file.get("url", "")) for file in files)
             self._limits.check("answers_bytes", repeated, "The size of the answers")
-            check_size(record.answers, self._limits)
-            return version, record
+            return version, record, check_size(record.answers, self._limits)
 
         slow = len(body) > LARGE_BYTES
-        version, record = await self._store.database.read(read_and_measure, slow=slow)
+        version, record, size = await self._store.database.read(read_and_measure, slow=slow)
         uploads = [*record.uploads, *record.unnamed_files]
         if len(body) > _LARGEST_ORIGINAL_IN_A_ROW:
             uploads.append(Upload.of("original", content_type, body) if isinstance(body, bytes) else body.sent)
@@ -126,7 +125,7 @@ class FieldIntake:
         def take(tx: Transaction) -> Receipt:
             return accept(tx, Arrival(caller, version, record, fingerprint, original, self._clock.now()))
 
-        return Prepared(take, uploads, slow)
+        return Prepared(take, uploads, slow, size)
 
 
 def _version(tx: Transaction, caller: Caller, form_name: str, source_version: str | None) -> FormVersion:

@@ -13,3 +13,4 @@ class Prepared(Struct, frozen=True):
     accept: Callable[[Transaction], Receipt]
     uploads: Collection[Upload] = ()  # to be stored first
     slow: bool = False
+    size: int = 0  # of its answers, which can be far more than that of what was sent
