@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiosmtpd.smtp import AuthResult
 
-from formrelay.clock import DAY, HOUR, MINUTE, iso
+from formrelay.clock import DAY, HOUR, MINUTE, as_datetime, iso
 from formrelay.delivery import mail as mail_module
 from tests.support.certificates import Authority
 from tests.support.mail import MailServer
@@ -77,7 +77,21 @@ async def test_failures_are_told_at_once_and_then_at_most_hourly_with_their_coun
     first, second = (message.get_content() for message in mail.messages)
     assert first.startswith("1 delivery to")
     assert second.startswith("3 deliveries to")
+    assert f"since {as_datetime(receiver.requests[1].at):%a %d %b %Y, %H:%M} UTC" in second
     assert "401 Unauthorized" in second
+    assert await kinds(api) == ["failed", "failed"]
+
+
+async def test_failures_that_were_dealt_with_unannounced_do_not_delay_the_next_alert(server, api, receiver):
+    receiver.reply = 401
+    destination = await api.add_destination(receiver.url)
+    for _ in range(2):
+        await api.submit()
+    await server.settled()
+    await api.post(f"/api/queues/{destination['queue']}/discard-failed")
+    await server.advance(HOUR)
+    await api.submit()
+    await server.settled()
     assert await kinds(api) == ["failed", "failed"]
 
 
@@ -120,6 +134,24 @@ async def test_an_email_that_cannot_be_sent_is_retried_across_a_restart_and_bloc
     await server.restart()
     await server.advance(MINUTE)
     assert (len(mail.messages), (await api.items("/api/alerts"))[0]["emailed_at"]) == (1, iso(server.clock.now()))
+
+
+@pytest.mark.parametrize("mail_is_late", [False, True])
+async def test_an_outage_that_stopped_the_mail_too_is_not_told_after_its_end(server, api, receiver, mail, mail_is_late):
+    mail.refusing, receiver.reply = True, 503
+    destination = await api.add_destination(receiver.url)
+    await api.submit()
+    for wait in (MINUTE, HOUR, HOUR, 3 * HOUR):
+        await server.advance(wait)
+    mail.refusing, receiver.reply = mail_is_late, 200
+    await api.post(f"/api/queues/{destination['queue']}/retry")
+    await server.settled()
+    mail.refusing = False
+    await server.advance(MINUTE)
+    assert [message["Subject"].partition(" are ")[2] for message in mail.messages] == [
+        "not getting through",
+        "getting through again",
+    ]
 
 
 @pytest.mark.filterwarnings("ignore:Session.login_data is deprecated")

@@ -61,9 +61,10 @@ def recovered(queue: QueueSummary, since: int, now: int) -> str:
     )
 
 
-def failed(queue: QueueSummary, count: int) -> str:
+def failed(queue: QueueSummary, count: int, since: int | None) -> str:
+    period = "" if since is None else f" since {_when(since)},"
     return (
-        f"{_counted(count, 'delivery', 'deliveries')} to {queue.url} failed and will not be tried again.\n\n"
+        f"{_counted(count, 'delivery', 'deliveries')} to {queue.url} failed{period} and will not be tried again.\n\n"
         f"Nothing is lost: {_counted(queue.failed, 'delivery is', 'deliveries are')} in the error queue."
     )
 

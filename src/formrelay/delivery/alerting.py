@@ -47,9 +47,8 @@ def note_failure(tx: Transaction, queue: Queue, now: int, failures: int = 1) -> 
     if last is not None and now - last < FAILURE_ALERT_INTERVAL:
         queues.set_failures(tx, queue.id, last, count)
     elif count:
-        queues.set_failures(tx, queue.id, now, 0)
         state = queues.summary(tx, queue.id)
+        queues.set_failures(tx, queue.id, now if state.failed else last, 0)
         if state.failed:  # else the owner has dealt with them already
-            alerts.add(
-                tx, queue, "failed", alert_texts.failed(state, count), attempts.last_of_failed(tx, queue.id), now
-            )
+            summary = alert_texts.failed(state, count, last if queue.unalerted_failures else None)
+            alerts.add(tx, queue, "failed", summary, attempts.last_of_failed(tx, queue.id), now)

@@ -50,7 +50,7 @@ class Mailer:
         while alert := await self._database.read(partial(alerts.next_to_email, now=now)):
             # The next try is booked first, so that a crash loses no email and two nodes do not both send it.
             again_at = self._clock.now() + min(max((now - alert.created_at) // 2, MINUTE), HOUR)
-            book = partial(alerts.postpone_email, alert_id=alert.id, now=now, until=again_at)
+            book = partial(alerts.postpone_email, alert=alert, now=now, until=again_at)
             if await self._database.write(alert.owner_id, book) and await self._send(alert):
                 sent = partial(alerts.mark_emailed, alert_id=alert.id, now=self._clock.now())
                 await self._database.write(alert.owner_id, sent)

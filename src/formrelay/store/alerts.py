@@ -57,6 +57,9 @@ _ADD = Statement(inserting(alerts, "owner_id", "queue_id", "kind", "text", "atte
 _GET = Statement(_ALERTS.where(*by(alerts, "id", "owner_id")))
 _NEXT_TO_EMAIL = Statement(_ALERTS.where(_EMAIL_DUE).order_by(alerts.c.email_at, alerts.c.id).limit(1))
 _POSTPONE = Statement(updating(alerts, "email_at").where(*_THIS, _EMAIL_DUE))
+_BRING_FORWARD = Statement(
+    updating(alerts, "email_at").where(*by(alerts, "queue_id"), alerts.c.email_at > bindparam("email_at"))
+)
 _MARK_EMAILED = Statement(updating(alerts, "emailed_at").values(email_at=None).where(*_THIS))
 
 
@@ -64,7 +67,13 @@ def add(tx: Transaction, queue: Queue, kind: AlertKind, summary: str, about: Seq
     attempt_ids = msgspec.json.encode([attempt.id for attempt in about])
     place = {"owner_id": queue.owner_id, "queue_id": queue.id}
     tx.run(_ADD, **place, kind=kind, text=summary, attempt_ids=attempt_ids, created_at=now, email_at=now)
+    _keep_order(tx, queue.id, now)
     tx.effects.alerted = True
+
+
+def _keep_order(tx: Transaction, queue_id: int, email_at: int) -> None:
+    """A queue's unsent emails are tried together, oldest first, so that "stalled" does not come after "recovered"."""
+    tx.run(_BRING_FORWARD, queue_id=queue_id, email_at=email_at)
 
 
 def get(tx: Transaction, owner_id: int, alert_id: int) -> Alert | None:
@@ -79,9 +88,12 @@ def next_to_email(tx: Transaction, now: int) -> Alert | None:
     return tx.row(partial(_alert, tx), _NEXT_TO_EMAIL, now=now)
 
 
-def postpone_email(tx: Transaction, alert_id: int, now: int, until: int) -> bool:
+def postpone_email(tx: Transaction, alert: Alert, now: int, until: int) -> bool:
     """False if it is not due any more, because another node has taken it."""
-    return tx.run(_POSTPONE, id=alert_id, now=now, email_at=until) > 0
+    if not tx.run(_POSTPONE, id=alert.id, now=now, email_at=until):
+        return False
+    _keep_order(tx, alert.queue_id, until)
+    return True
 
 
 def mark_emailed(tx: Transaction, alert_id: int, now: int) -> None:
