@@ -61,6 +61,16 @@ async def test_links_end(api, receiver, destination, ending):
     assert [reply.status for reply in await opened(api, links)] == [404] * 3
 
 
+async def test_the_links_of_a_test_send_end_too_when_the_submission_stops_matching(api, receiver):
+    visit = await api.submit(status="unsafe", photo=PHOTO)
+    added = await api.add_destination(receiver.url, data="simple", rbr_link=True, when="status.unsafe")
+    await api.post(f"/api/destinations/{added['id']}/test", {"submission": visit["id"]})
+    links = links_in(receiver.requests[0])
+    assert (await opened(api, links[:1]))[0].status == 200
+    await api.edit(visit, status="safe")
+    assert [reply.status for reply in await opened(api, links)] == [404] * 3
+
+
 async def test_no_answer_outside_only_reaches_the_destination_by_label_or_report(api, receiver):
     await api.publish(label="{note} {status}")
     await api.add_destination(receiver.url, only=["status"], rbr_link=True, data="full")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
+from formrelay.delivery.queueing import wanted_by
 from formrelay.errors import NotFound
 from formrelay.forms.answers import File, Revision, files_in
 from formrelay.forms.selection import select
@@ -11,7 +12,8 @@ from formrelay.links import REPORT, LinkSigner, SignedLinks, claimed_scope
 from formrelay.relay.slow_work import slowly
 from formrelay.reports.page import report_page
 from formrelay.reports.pdf import report_pdf
-from formrelay.store import copies, destinations, files, revisions
+from formrelay.store import copies, destinations, files, revisions, submissions
+from formrelay.store.destinations import Destination
 from formrelay.store.opening import Store
 from formrelay.store.transaction import Transaction
 
@@ -58,16 +60,24 @@ class Linked:
         scope = claimed_scope(token)
         if scope is None:
             raise NotFound(_ENDED)
-        salt, only = "", None
+        salt, only, destination = "", None, None
         if scope.destination_id:
             destination = destinations.get(tx, scope.destination_id)
-            # With no row the destination has only had a test send.
-            copy = copies.get(tx, scope.destination_id, scope.respondent_id)
-            if destination is None or (copy and (copy.revision is None or scope.revision < copy.first_revision)):
+            if destination is None:
                 raise NotFound(_ENDED)
             salt, only = destination.link_salt, destination.settings.payload.only
         signed = self._signer.is_signed(token, scope, salt, target)
         revision = revisions.find(tx, scope.respondent_id, scope.revision) if signed else None
-        if revision is None or revision.deleted:
+        if revision is None or revision.deleted or (destination and _stopped_matching(tx, destination, revision)):
             raise NotFound(_ENDED)
         return select(revision, only), self._signer.links(scope, salt)
+
+
+def _stopped_matching(tx: Transaction, destination: Destination, linked: Revision) -> bool:
+    if copy := copies.get(tx, destination.id, linked.respondent_id):
+        return copy.revision is None or linked.number < copy.first_revision
+    # The destination has had only a test send, which may be about a revision that never matched.
+    submission = submissions.get(tx, linked.respondent_id)
+    assert submission  # a revision does not outlive its submission's row
+    newest = submission.revision
+    return newest != linked.number and not wanted_by(destination, revisions.get(tx, submission.id, newest))
