@@ -142,6 +142,21 @@ async def test_a_rate_spaces_the_attempts(server, api, receiver):
     assert [request.at - started for request in receiver.requests] == [0, 250, 500, 750, 1000]
 
 
+async def test_a_rate_that_is_lifted_during_an_attempt_holds_back_no_other(server, api, receiver):
+    async def lift_the_rate(request):
+        await api.patch(f"/api/destinations/{destination['id']}", {"rate": None})
+        return 200
+
+    receiver.reply = lift_the_rate
+    destination = await api.add_destination(receiver.url, rate=0.001)
+    await api.submit("a")
+    await server.settled()
+    receiver.reply = 200
+    await api.submit("b")
+    await server.settled()
+    assert keys(receiver) == ["a", "b"]
+
+
 async def test_an_owner_with_all_slots_busy_takes_none_of_anothers(server, api, receiver):
     await server.restart(attempts_per_owner=2)
     neighbour = await server.new_owner("neighbour@example.org")

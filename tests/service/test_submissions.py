@@ -187,6 +187,25 @@ async def test_a_reply_that_comes_after_the_deletion_is_not_stored(server, api, 
     assert (await api.get(f"/api/deliveries/{receiver.requests[0].id}"))["attempts"][0]["response"] is None
 
 
+async def test_replies_to_the_news_of_a_deletion_are_kept_only_until_it_is_delivered(server, api, receiver):
+    await api.add_destination(receiver.url)
+    visit = await api.submit()
+    await server.settled()
+    statuses = iter([500, 200])
+    receiver.reply = lambda request: web.Response(status=next(statuses), text="the removed row: ERASE-ME")
+    await api.delete(f"/api/submissions/{visit['id']}")
+    await server.settled()
+    path = f"/api/deliveries/{receiver.requests[1].id}"
+    assert "ERASE-ME" in (await api.get(path))["attempts"][0]["response"]
+    await server.advance(MINUTE)
+    assert [(each["status"], each["response"]) for each in (await api.get(path))["attempts"]] == [
+        (500, None),
+        (200, None),
+    ]
+    on_disk = [each for each in server.settings.storage.data_dir.rglob("*") if each.is_file()]
+    assert [each.name for each in on_disk if b"ERASE-ME" in each.read_bytes()] == []
+
+
 async def test_a_list_comes_in_pages_oldest_first(api):
     for key in "abcde":
         await api.submit(key)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from formrelay.clock import SECOND
 from formrelay.delivery import alerting
-from formrelay.destinations.retries import Outcome, Verdict, judge
+from formrelay.destinations.retries import Outcome, Verdict, judge, succeeded
 from formrelay.store import attempts, deliveries, destinations, queues, submissions
 from formrelay.store.attempts import Attempt
 from formrelay.store.deliveries import Delivery
@@ -80,15 +80,28 @@ def record(tx: Transaction, result: Result) -> Verdict | None:
     delivery = deliveries.get(tx, attempted.number)
     if delivery is None:
         return None
-    response = None if delivery.state != "pending" and _is_erased(tx, delivery) else outcome.response
+    decides = delivery.state == "pending" and delivery.queue_id == attempted.queue_id
+    ended = delivery.state != "pending" or (
+        delivery.event == "deleted" and succeeded(destination.settings.kind, outcome)
+    )
+    response = outcome.response
+    if ended and _is_erased(tx, delivery):
+        # A receiver may quote the copy that it drops. That is kept only while it may explain a failure.
+        response = None
+        attempts.erase_replies_to(tx, delivery.number)
     attempts.add(
         tx, delivery.number, Attempt(result.started_at, result.finished_at, outcome.status, outcome.error, response)
     )
-    if rate := destination.settings.rate:
-        destinations.rest(tx, destination.id, result.started_at + math.ceil(SECOND / rate))
-    if delivery.state != "pending" or delivery.queue_id != attempted.queue_id:
-        return None
-    return _decide(tx, delivery, result)
+    if destination.settings.rate:
+        _rest(tx, destination.id, result.started_at)
+    return _decide(tx, delivery, result) if decides else None
+
+
+def _rest(tx: Transaction, destination_id: int, since: int) -> None:
+    """By its rate as it is now, which may have been changed during the attempt."""
+    destination = destinations.get(tx, destination_id)
+    if destination and (rate := destination.settings.rate):
+        destinations.rest(tx, destination_id, since + math.ceil(SECOND / rate))
 
 
 def _is_erased(tx: Transaction, delivery: Delivery) -> bool:

@@ -31,6 +31,9 @@ _ERASE_REPLIES = Statement(
     .values(response=None)
     .where(attempts.c.delivery_number.in_(select(deliveries.c.number).where(*by(deliveries, "submission_id"))))
 )
+_ERASE_REPLIES_TO = Statement(
+    update(attempts).values(response=None).where(*by(attempts, "delivery_number"), attempts.c.response.is_not(None))
+)
 
 
 def add(tx: Transaction, delivery_number: int, attempt: Attempt) -> None:
@@ -60,3 +63,8 @@ def still_kept(tx: Transaction, attempt_ids: Sequence[int]) -> list[Attempt]:
 
 def erase_replies(tx: Transaction, respondent_id: int) -> None:
     tx.run(_ERASE_REPLIES, submission_id=respondent_id)
+
+
+def erase_replies_to(tx: Transaction, delivery_number: int) -> None:
+    if tx.run(_ERASE_REPLIES_TO, delivery_number=delivery_number):
+        tx.effects.erased = True
