@@ -4,6 +4,7 @@ import re
 from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
 
+from formrelay.clock import iso_shaped
 from formrelay.errors import BadContent, quoted
 from formrelay.forms.model import BoxInput
 
@@ -33,7 +34,7 @@ def as_temporal(text: str, box_input: str) -> date | time | datetime | None:
     """The meaning of `text` in a `date`, `time` or `datetime` box."""
     kind: type[date | time] = date if box_input == "date" else time if box_input == "time" else datetime
     try:
-        return kind.fromisoformat(text.strip())
+        return kind.fromisoformat(iso_shaped(text, kind.__name__))
     except ValueError:
         return None
 
