@@ -7,7 +7,7 @@ from formrelay.exact_json import Number
 from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.submission import read_edit, read_submission
 from formrelay.forms.uploads import Upload
-from tests.support.example import decoded, example_form, example_revision, find_object
+from tests.support.example import decoded, example_form, example_revision, find_object, make_form
 
 FORM = example_form()
 PHOTO = Upload.of("a.jpg", "image/jpeg", b"one")
@@ -71,7 +71,7 @@ def test_a_lookup_copies_only_the_columns_that_it_names():
         ({"readings": {"serviced": "2026-02-30"}}, "expected an ISO 8601 date"),
         ({"rooms": {"store": {"locked": "yes"}}}, "answers.rooms.store.locked: expected true or false"),
         ({"rooms": {"store": {"floor": "tiles"}}}, 'Did you mean "tile"?'),
-        ({"hours": {"work": 7.5}}, "add up to 7.5, but must to 8"),
+        ({"hours": {"work": 7.5}}, "add up to 7.5, but must add up to 8"),
         ({"site": "S-999"}, 'the data model "sites" has no id "S-999"'),
         ({"equipment": ["E1", "E1"]}, "in the list twice"),
         ({"evidence": "a.jpg"}, 'the file "a.jpg" did not come'),
@@ -90,6 +90,14 @@ def test_a_total_is_exact_and_binds_only_a_completed_submission():
     partial = check({"hours": {"work": 1}}, completed=False)
     with pytest.raises(BadContent, match="add up to 1"):
         check({}, before=partial)
+
+
+def test_a_wrong_total_in_a_repeat_names_its_entry():
+    hours = {"key": "hours", "type": "NUMERIC_ALLOCATION", "text": "?", "total": 8, "options": [{"key": "work"}]}
+    days = {"key": "days", "type": "REPEAT", "text": "?", "questions": [hours]}
+    checker = AnswerChecker(make_form({"key": "f", "name": "F", "questions": [days]}), find_object)
+    with pytest.raises(BadContent, match=re.escape("answers.days[1].hours: the boxes add up to 7")):
+        checker.check({"days": [{"hours": {"work": "8"}}, {"hours": {"work": "7"}}]}, completed=True)
 
 
 def test_files_come_inline_or_as_parts():

@@ -74,7 +74,7 @@ class AnswerChecker:
         if self._parts:
             self._check_parts(answers)
         if completed and self._form.has_totals:
-            self._check_totals(answers, was_completed)
+            self._check_totals(self._form, answers, "answers", was_completed)
         return answers
 
     def _check_parts(self, answers: Answers) -> None:
@@ -85,13 +85,18 @@ class AnswerChecker:
             if len({part.digest for part in parts}) > 1:
                 raise BadContent(f"Two different files are called {quoted(name)}. Rename one of them.")
 
-    def _check_totals(self, answers: Answers, was_completed: bool) -> None:
-        for question, value in each_answer(self._form, answers):
-            if question.total is None or (was_completed and value in self._stored.get(question.key, ())):
+    def _check_totals(self, level: Form | Question, answers: Answers, place: str, was_completed: bool) -> None:
+        for key, value in answers.items():
+            if (position := level.question_positions.get(key)) is None:
+                continue
+            question = level.questions[position]
+            for index, entry in enumerate(value if question.type == "REPEAT" else ()):
+                self._check_totals(question, entry, f"{place}.{key}[{index}]", was_completed)
+            if question.total is None or (was_completed and value in self._stored.get(key, ())):
                 continue
             total = reduce(_SUMS.add, (as_decimal(text) or Decimal(0) for text in value.values()))
             if total != Decimal(question.total):
-                raise BadContent(f"answers.{question.key}: the boxes add up to {total}, but must to {question.total}.")
+                raise BadContent(f"{place}.{key}: the boxes add up to {total}, but must add up to {question.total}.")
 
     def _was_stored(self, question: Question, text: str) -> bool:
         if question.key not in self._stored_texts:
