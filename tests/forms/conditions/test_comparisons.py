@@ -115,6 +115,17 @@ def test_each_type_of_question_has_its_values(text):
     assert matches(saved(text, example_form()), example_revision())
 
 
+def test_a_choice_is_not_taken_for_one_with_the_same_key_in_another_column():
+    columns = [
+        {"key": key, "input": "dropdown", "options": [{"key": "1", "text": text}]}
+        for key, text in (("colour", "Red"), ("size", "Big"))
+    ]
+    form = form_of(question("cars", "MATRIX", ["first"], columns=columns))
+    assert holds(
+        'cars.first == "Big" AND cars.first <> "Red" AND cars <> "Red"', form, {"cars": {"first": {"size": "1"}}}
+    )
+
+
 def test_a_looked_up_object_equals_its_name():
     revision = example_revision()
     assert matches(saved(f'equipment == "{revision.answers["equipment"][0]["name"]}"', revision.form), revision)

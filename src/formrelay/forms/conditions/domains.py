@@ -11,6 +11,7 @@ from formrelay.forms.model import BOX_TYPES, Column, Form, Option, Question, Ref
 class Domain(NamedTuple):
     kinds: set[str]  # the `input` of each box, "choice", and "text" for whatever else holds text. A repeat has none
     choices: Sequence[Option | Column] = ()
+    spans_columns: bool = False  # then a key is no sure name for a choice: each column of a matrix has its own keys
 
     @property
     def is_closed(self) -> bool:
@@ -56,7 +57,7 @@ def _domain(question: Question, reference: Reference) -> Domain:
         case "MATRIX" if reference.column is not None:
             return _cells([question.columns[question.column_positions[reference.column]]])
         case "MATRIX":
-            return _cells(question.columns)
+            return _cells(question.columns)._replace(spans_columns=True)
         case "RANKING":
             return Domain({"number"})
         case "REPEAT":

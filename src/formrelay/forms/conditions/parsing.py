@@ -119,7 +119,8 @@ class _Binder:
         if domain.is_closed and not keys:
             valid = (each for choice in domain.choices for each in (choice.text, choice.key))
             raise BadContent(f"{quoted(name)} has no option {quoted(text)}.{suggestion(text.strip(), valid)}")
-        return Text(text, *span(token), choice=min(keys) if len(keys) == 1 else None)
+        sure = len(keys) == 1 and not domain.spans_columns
+        return Text(text, *span(token), choice=min(keys) if sure else None)
 
 
 def _no_moment(name: str, kind: str, got: str) -> BadContent:
