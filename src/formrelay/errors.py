@@ -20,6 +20,7 @@ from itertools import islice
 
 _MOST_CANDIDATES = 5000
 _MOST_WEIGHED = 30
+_MOST_LISTED = 15
 _MOST_QUOTED = 80
 
 
@@ -82,6 +83,6 @@ def suggestion(wrong: str, valid: Iterable[str]) -> str:
         return f" Did you mean {quoted(names[close[0]])}?"
     if not names:
         return ""
-    nearest = difflib.get_close_matches(wanted, likely, n=5, cutoff=0)
+    nearest = difflib.get_close_matches(wanted, likely, n=_MOST_LISTED if len(names) <= _MOST_LISTED else 5, cutoff=0)
     more = f" and {len(names) - len(nearest):,} more" if len(names) > len(nearest) else ""
     return f" Valid here: {', '.join(quoted(names[name]) for name in nearest)}{more}."

@@ -28,6 +28,16 @@ def test_an_option_without_text_shows_its_key_and_a_number_is_a_key():
     assert (option.key, option.text, type(option.key)) == ("3", "3", str)
 
 
+def test_a_questions_text_may_be_empty_also_as_it_is_shown():
+    [question] = make_form(form_of(BOX | {"text": ""})).questions
+    assert make_form(form_of(write_question(question))).questions[0].text == ""
+
+
+def test_an_allocation_may_say_that_its_boxes_hold_numbers():
+    allocation = PICK | {"type": "NUMERIC_ALLOCATION"}
+    assert make_form(form_of(allocation | {"input": "number"})) == make_form(form_of(allocation))
+
+
 def test_a_box_takes_its_input_from_its_option_or_else_its_question():
     question = BOX | {"input": "date", "options": [{"key": "a"}, {"key": "b", "input": "text"}]}
     assert [option.input for option in make_form(form_of(question)).questions[0].options] == ["date", "text"]
@@ -56,6 +66,9 @@ def test_a_weight_out_of_range_is_refused(weight):
         (form_of(BOX, lable="x"), 'Did you mean "label"?'),
         (form_of(), 'has no "questions"'),
         (form_of(BOX | {"key": ""}), 'questions[0]: "key" is missing'),
+        (form_of(BOX | {"text": None}), '"text" is missing'),
+        (form_of(PICK | {"type": "NUMERIC_ALLOCATION", "input": "date"}), "hold numbers"),
+        (form_of(BOX | {"type": "text"}), '"SINGLE_LINE"'),
         (form_of(BOX | {"type": "pick_one"}), 'Did you mean "PICK_ONE"?'),
         (form_of(BOX | {"input": "checkbox"}), 'input: "checkbox" is not allowed'),
         (form_of(BOX | {"columns": []}), '"columns" does not belong here'),

@@ -24,7 +24,7 @@ _PARTS: dict[QuestionType, tuple[str, ...]] = {
     "RATE_SCALE": ("options", "columns"),
     "SINGLE_LINE": ("options", "input"),
     "MULTI_LINE": ("options", "input"),
-    "NUMERIC_ALLOCATION": ("options", "total"),
+    "NUMERIC_ALLOCATION": ("options", "input", "total"),
     "MATRIX": ("options", "columns"),
     "FILE_UPLOAD": (),
     "LOOKUP": ("model", "options"),
@@ -75,10 +75,12 @@ def _question(document: Any, position: str) -> Question:
     total = optional_text(members.get("total"), f"{place}: total")
     if total is not None and as_decimal(total) is None:
         raise BadContent(f"{place}: total: expected {EXPECTED['number']}, but got {quoted(total)}.")
+    if members.get("text") is None:
+        raise BadContent(f'{place}: "text" is missing.')
     return Question(
         key=key,
         type=kind,
-        text=_required(members, "text", place),
+        text=expect_text(members["text"], f"{place}: text"),
         input=box_input,
         options=tuple(
             _option(item, where, _OPTION_PARTS.get(kind), box_input)
@@ -141,7 +143,7 @@ def write_question(question: Question) -> dict[str, Any]:
         "columns": [_write_part(column) for column in question.columns],
         "questions": [write_question(inner) for inner in question.questions],
     }
-    return {name: value for name, value in document.items() if value}
+    return {name: value for name, value in document.items() if value or name == "text"}
 
 
 def _write_part(part: Option | Column) -> dict[str, Any]:
