@@ -5,6 +5,7 @@ import math
 from time import monotonic
 from typing import Any
 
+import httptools
 import msgspec
 from uvicorn import Config
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
@@ -71,9 +72,36 @@ class Connection(HttpToolsProtocol):
             room = HEAD_BYTES - self._head_bytes
             piece, data = data[:room], data[room:]
             self._head_bytes += len(piece)
-            super().data_received(piece)
+            data = self._parse(piece) + data
             if self._head_bytes >= HEAD_BYTES and not self.transport.is_closing():
                 self._refuse_head()
+
+    def _parse(self, data: bytes) -> bytes:
+        """Gives what is still to be parsed.
+
+        Java and curl offer to upgrade to HTTP/2. The parser takes all that follows such an offer for the new protocol,
+        and the request would lose its body. So it is read again, without the offer.
+        """
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as offer:
+            method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+            if method != b"CONNECT":  # which is an upgrade whatever its headers say
+                lines = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own
+                return b"%s %s HTTP/%s\r\n%s\r\n%s" % (
+                    method,
+                    self.url,
+                    version,
+                    b"".join(lines),
+                    data[offer.args[0] :],
+                )
+            self.send_400_response("This server is no proxy.")
+        except httptools.HttpParserError:
+            self.send_400_response("This is not a valid HTTP request. Check the URL's scheme, and percent-encode it.")
+        return b""
 
     def _refuse_head(self) -> None:
         self._abandon_requests()
@@ -84,6 +112,8 @@ class Connection(HttpToolsProtocol):
         self.transport.close()
 
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._unanswered = [cycle for cycle in self._unanswered if not cycle.response_complete]
         if len(self._unanswered) >= _MOST_PIPELINED:
             self.drop()
@@ -98,7 +128,8 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._head_bytes, self._still_sending = 0, None
-        super().on_message_complete()
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
 
     async def _serve(self, scope: Any, receive: Any, send: Any) -> None:
         patience = self._stall
