@@ -4,7 +4,7 @@ import secrets
 from typing import Any, get_args
 
 from formrelay.clock import Clock
-from formrelay.errors import NotFound, Unauthenticated
+from formrelay.errors import BadContent, NotFound, Unauthenticated
 from formrelay.exact_json import expect_object, expect_one_of, optional_text
 from formrelay.relay.access import Caller, find_form
 from formrelay.store import tokens
@@ -33,9 +33,13 @@ class Tokens:
         """The token's secret is returned this once."""
         caller.check_untied()
         members = expect_object(document, "The token", ("name", "scope", "form"))
-        scope: Scope = expect_one_of(members.get("scope") or "admin", "scope", get_args(Scope))
+        # A blank scope or form is a mistake, such as an unset variable, and must not give the widest rights.
+        wanted = "admin" if members.get("scope") is None else members["scope"]
+        scope: Scope = expect_one_of(wanted, "scope", get_args(Scope))
         name = optional_text(members.get("name"), "name") or f"{scope} token"
         form_name, secret = optional_text(members.get("form"), "form"), new_token()
+        if form_name is None and members.get("form") is not None:
+            raise BadContent("form: it is blank. Name a form, or leave it out for a token that reaches them all.")
 
         def add(tx: Transaction) -> Token:
             form_id = find_form(tx, caller, form_name).id if form_name else None

@@ -28,7 +28,8 @@ async def tokens(request: RelayRequest) -> Html:
 async def add(request: RelayRequest) -> Html:
     typed = {name: fields_of(request).text(name) for name in ("name", "scope", "form")}
     try:
-        token, secret = await request.relay.tokens.add(request.caller, typed | {"scope": typed["scope"] or "submit"})
+        wanted = {"scope": "submit"} | {name: text for name, text in typed.items() if text}
+        token, secret = await request.relay.tokens.add(request.caller, wanted)
     except (BadContent, NotFound) as error:
         return refused(request, error, "tokens.html", typed=typed, **await _listed(request))
     phone = phone_setup(request, secret, token.name) if token.scope == "submit" else None
