@@ -19,6 +19,7 @@ from formrelay.web.api import (
 )
 from formrelay.web.api.authentication import require_token
 from formrelay.web.api.description import describe_api
+from formrelay.web.api.listing import without_empty_parameters
 
 _NOUNS = {
     "Forms": forms.ROUTES,
@@ -45,7 +46,12 @@ def openapi() -> dict[str, Any]:
 def api_routes() -> list[Router]:
     guarded = [
         Router(
-            "/api", route_handlers=routes, guards=[require_token], tags=[noun], security=[{"bearer": []}, {"basic": []}]
+            "/api",
+            route_handlers=routes,
+            guards=[require_token],
+            middleware=[without_empty_parameters],
+            tags=[noun],
+            security=[{"bearer": []}, {"basic": []}],
         )
         for noun, routes in _NOUNS.items()
     ]

@@ -14,7 +14,7 @@ from formrelay.forms.label import show_label
 from formrelay.forms.uploads import Upload
 from formrelay.relay.forms import FormVersion
 from formrelay.relay.slow_work import slowly
-from formrelay.store.pages import Paging
+from formrelay.store.pages import Page, Paging
 from formrelay.web.api.authentication import ANY_SCOPE
 from formrelay.web.api.listing import After, Limit, Listing, OptionalNumber, listing
 from formrelay.web.bodies import is_multipart, read_body, read_parts
@@ -82,15 +82,15 @@ async def get_form(request: RelayRequest, version: OptionalNumber = None) -> Res
 
 
 @get("/forms/{form:str}/versions", scopes=ANY_SCOPE)
-async def list_versions(request: RelayRequest) -> Listing[Version]:
-    """Every version of a form."""
-    versions = await request.relay.forms.versions(request.caller, request.path_text("form"))
-    return Listing(
-        [
-            Version(each.version, each.source_version, iso(each.created_at), [medium.name for medium in each.media])
-            for each in versions
-        ],
-        None,
+async def list_versions(request: RelayRequest, limit: Limit = 100, after: After = None) -> Listing[Version]:
+    """The versions of a form."""
+    later = (await request.relay.forms.versions(request.caller, request.path_text("form")))[after or 0 :]
+    page = Page(later[:limit], later[limit - 1].version if len(later) > limit else None)
+    return listing(
+        page,
+        lambda each: Version(
+            each.version, each.source_version, iso(each.created_at), [medium.name for medium in each.media]
+        ),
     )
 
 

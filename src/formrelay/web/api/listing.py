@@ -1,9 +1,11 @@
 """What the routes' parameters and lists have in common."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Generic, TypeVar
 
 from litestar.params import PathParameter, QueryParameter
+from litestar.types import ASGIApp, Receive, Scope, Send
 from msgspec import Struct
 
 from formrelay.store.pages import Page
@@ -25,3 +27,14 @@ class Listing(Struct, Generic[_Item]):
 
 def listing(page: Page[_Row], show: Callable[[_Row], _Item]) -> Listing[_Item]:
     return Listing([show(row) for row in page.items], None if page.next is None else str(page.next))
+
+
+def without_empty_parameters(app: ASGIApp) -> ASGIApp:
+    """`?state=failed&queue=&after=` is what many clients make of values that they do not have."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        pairs = scope["query_string"].split(b"&")
+        scope["query_string"] = b"&".join(pair for pair in pairs if not re.fullmatch(rb"[^=]*=", pair))
+        await app(scope, receive, send)
+
+    return serve

@@ -114,9 +114,7 @@ async def get_payload(
 ) -> Response[bytes]:
     """A submission as a sender would get it."""
     submissions = request.relay.submissions
-    options = read_payload_options(
-        {"format": format or None, "data": shape or None, "version": version or None, "rbr_link": rbr_link}
-    )
+    options = read_payload_options({"format": format, "data": shape, "version": version, "rbr_link": rbr_link})
     payload = await submissions.payload(await submissions.get(request.caller, id, revision), options)
     return Response(payload, media_type=options.content_type)
 
