@@ -259,6 +259,14 @@ async def test_a_limit_admits_its_size_and_refuses_one_more_by_name(capped, buil
     assert under.status in (200, 201), under.detail
 
 
+@pytest.mark.parametrize(("build", "count"), [(options, 500_001), (questions, 100_000)])
+async def test_a_form_with_far_too_many_parts_is_refused_before_they_are_read(capped, build, count):
+    method, path, body = build(count)
+    with capped.adding_less_than(40 * MIB):
+        reply = await capped.api.send(method, path, data=io.BytesIO(body))
+    assert (reply.status, f"--max-{build.__name__}" in reply.detail) == (422, True)
+
+
 async def test_a_payload_is_at_most_100_mib(capped):
     wordy = question("a") | {"text": "x" * (MIB - 2048)}
     await capped.api.publish(key="wordy", questions=[question("r", "REPEAT", questions=[wordy])])

@@ -12,6 +12,7 @@ from formrelay import exact_json
 from formrelay.errors import BadContent
 from formrelay.forms.definition import read_form
 from formrelay.forms.model import Form
+from formrelay.forms.outline import check_outline
 from formrelay.forms.rules import check_form
 from formrelay.forms.uploads import Upload
 from formrelay.limits import Limits
@@ -66,6 +67,7 @@ def read_form_file(
         case b"<":
             return reader.xform(data)
         case b"{" | b"[":
+            check_outline(data, limits)
             return reader.json(exact_json.decode(data, limits))
         case b"":
             raise BadContent("The form file is empty.")
