@@ -13,6 +13,7 @@ from formrelay import exact_json
 from formrelay.errors import BadContent, Conflict, TooLarge, Unavailable
 from formrelay.forms.answers import Revision
 from formrelay.forms.submission import Edit
+from formrelay.limits import Limits
 from formrelay.relay.search import Suggestions
 from formrelay.relay.slow_work import slowly
 from formrelay.web.bodies import Parts
@@ -29,17 +30,22 @@ from formrelay.web.request import RelayRequest
 @asynccontextmanager
 async def _posted(request: RelayRequest) -> AsyncIterator[Posted]:
     async with posted_parts(request) as parts:
-        yield await slowly(lambda: _sorted_out(parts))
+        yield await slowly(lambda: _sorted_out(parts, request.relay.settings.limits))
 
 
-def _sorted_out(parts: Parts) -> Posted:
+def _sorted_out(parts: Parts, limits: Limits) -> Posted:
     """The script sends all text in the one part `fields`, as a page may have more fields than a request has parts."""
+    # A byte of an answer may come as three, and its field has a name. The exact size is checked when it is saved.
+    typed = sum(part.size for name, part in parts.all if not name.endswith(":add"))
+    limits.check("answers_bytes", typed // 4, "The size of the answers")
     texts, files = [], []
     for name, part in parts.all:
         if name.endswith(":add"):
             files += [(name, part)] if part.name != name else []  # an empty file box has no file name
         elif name == "fields":
-            texts += parse_qsl(part.read().decode(errors="replace"), keep_blank_values=True)
+            fields = part.read().decode(errors="replace")
+            limits.check("answers_bytes", len('"":"",') * (len(texts) + fields.count("&")), "The size of the answers")
+            texts += parse_qsl(fields, keep_blank_values=True)
         else:
             texts.append((name, part.read().decode(errors="replace")))
     return Posted(texts, files)
