@@ -10,6 +10,14 @@ from typing import Any
 from formrelay.clock import iso
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_DETAILS = re.compile(r"(\s*[\n(<'\"]|(?<=Warning):).*", re.DOTALL)
+
+
+def _message(record: logging.LogRecord) -> str:
+    """A library's words, but not the values among them: asyncio's quote a call's arguments and an exception's text."""
+    if record.name.partition(".")[0] == "formrelay":
+        return record.getMessage()
+    return f"{record.name}: {_DETAILS.sub('', str(record.msg))}"
 
 
 class _Formatter(logging.Formatter):
@@ -18,7 +26,7 @@ class _Formatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        moment, message = iso(int(record.created * 1000)), record.getMessage()
+        moment, message = iso(int(record.created * 1000)), _message(record)
         trace = self.formatException(record.exc_info) if record.exc_info and record.exc_info[0] else None
         if self._as_json:
             entry = {"time": moment, "level": record.levelname.lower(), "logger": record.name, "message": message}
@@ -36,4 +44,5 @@ def configure(log_format: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(as_json=log_format == "json"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)  # they would go straight to standard error, and may quote a cell or a parameter
     logging.getLogger("formrelay").setLevel(logging.INFO)

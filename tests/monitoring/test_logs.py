@@ -1,6 +1,8 @@
+import asyncio
 import json
 import logging
 import re
+import warnings
 
 import pytest
 
@@ -14,6 +16,7 @@ def configure():
     handlers, level = root.handlers[:], root.level
     root.handlers.clear()  # else pytest's own would be closed
     yield logs.configure
+    logging.captureWarnings(False)
     root.handlers[:] = handlers
     root.setLevel(level)
     logging.getLogger("formrelay").setLevel(logging.NOTSET)
@@ -38,6 +41,21 @@ def test_a_json_trace_has_the_place_and_type_of_a_fault_but_not_its_message(conf
     [line] = capsys.readouterr().err.splitlines()
     trace = json.loads(line)["trace"]
     assert (__file__ in trace, trace.endswith("ValueError"), answer in line) == (True, True, False)
+
+
+async def test_what_libraries_report_is_logged_without_the_values_in_it(configure, capsys):
+    configure("text")
+    answer, loop = "a respondent's words", asyncio.get_running_loop()
+    loop.create_future().set_exception(ValueError(answer))
+    loop.call_soon(int, answer)
+    await asyncio.sleep(0)
+    logging.getLogger("library").warning("Cannot use %s", answer)
+    with warnings.catch_warnings(action="always"):
+        warnings.warn(answer, stacklevel=1)
+    log = capsys.readouterr().err
+    assert "respondent" not in log
+    for words in ("asyncio: Future exception was never retrieved", "callback int", "library: Cannot use", "warnings"):
+        assert words in log
 
 
 @pytest.mark.only_on("sqlite")
