@@ -89,6 +89,14 @@ def test_the_client_is_the_last_address_that_a_trusted_proxy_reports(peer, forwa
     assert scope["client"][0] == client
 
 
+async def test_the_log_says_once_why_a_browser_behind_an_unnamed_proxy_goes_in_circles(server, api, caplog):
+    await server.restart(public_url=PUBLIC, trusted_proxy=("192.0.2.1",))
+    for _ in range(2):
+        assert (await api.send("GET", "/", headers=SECURE)).status == 308
+    [advice] = [message for message in caplog.messages if "--trusted-proxy" in message]
+    assert "forwarded by 127.0.0.1" in advice
+
+
 async def test_plain_http_on_loopback_has_no_hsts(api):
     assert "Strict-Transport-Security" not in (await api.send("GET", "/api/forms")).headers
 

@@ -41,7 +41,7 @@ def checked_public_url(settings: Settings) -> str | None:
         )
         if not on_loopback:
             raise SetupError(advice)
-        log.warning("%s Until then only this machine's own requests are answered.", advice)
+        log.warning("%s Until then, what a proxy marks as forwarded counts as plain HTTP.", advice)
     return str(url.origin()) if url else None
 
 

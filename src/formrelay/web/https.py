@@ -1,6 +1,7 @@
 """Which requests came over HTTPS, who sent them, and what those get that did not."""
 
 import ipaddress
+import logging
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -13,6 +14,9 @@ from formrelay.errors import SetupError, quoted
 from formrelay.settings import Settings
 from formrelay.web.problems import Problem
 
+log = logging.getLogger(__name__)
+
+_PROXY_ADVICE = "A proxy must be named with --trusted-proxy, and must set X-Forwarded-Proto."
 _HSTS = (b"strict-transport-security", b"max-age=31536000")
 # A program would follow a redirect in silence, and go on sending its secret in the clear first. A link is a secret too.
 _REFUSED = ("api", "odk", "metrics", "links")
@@ -70,13 +74,17 @@ def behind_https(app: ASGIApp, settings: Settings, public_url: str, proxies: Pro
     wants_https = public_url.startswith("https:")
     # Then it listens on loopback, where a request that no proxy has touched never crossed a network.
     local_only = not (settings.tls_cert or settings.trusted_proxy)
+    advised = False  # once only, as any stranger can send these headers
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        nonlocal advised
+
         async def send_with_hsts(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], _HSTS]
             await send(message)
 
+        peer = scope["client"]
         proxies.apply(scope)
         if not wants_https:
             await app(scope, receive, send)
@@ -85,6 +93,9 @@ def behind_https(app: ASGIApp, settings: Settings, public_url: str, proxies: Pro
         elif scope["path"] == "/health" or (local_only and not _is_forwarded(scope)):
             await app(scope, receive, send)
         else:
+            if not advised and _may_have_been_https(scope):  # all that a browser shows is "too many redirects"
+                advised = True
+                log.warning("A request forwarded by %s counts as plain HTTP. %s", peer and peer[0], _PROXY_ADVICE)
             await _point_to_https(scope, send, public_url)
 
     return guarded
@@ -92,6 +103,10 @@ def behind_https(app: ASGIApp, settings: Settings, public_url: str, proxies: Pro
 
 def _is_forwarded(scope: Scope) -> bool:
     return any(name.startswith((b"x-forwarded-", b"forwarded")) for name, _ in scope["headers"])
+
+
+def _may_have_been_https(scope: Scope) -> bool:
+    return _is_forwarded(scope) and _listed(scope, b"x-forwarded-proto") != ["http"]
 
 
 async def _point_to_https(scope: Scope, send: Send, public_url: str) -> None:
@@ -105,8 +120,8 @@ async def _point_to_https(scope: Scope, send: Send, public_url: str) -> None:
         f"Plain HTTP is refused. Use {f'{public_url}/{area}/…' if area in _SECRET_IN_PATH else address} instead, "
         "and replace any token that was sent in the clear."
     )
-    if _is_forwarded(scope) and _listed(scope, b"x-forwarded-proto") != ["http"]:
-        detail += " A proxy must be named with --trusted-proxy, and must set X-Forwarded-Proto."
+    if _may_have_been_https(scope):
+        detail += f" {_PROXY_ADVICE}"
     if area == "odk":
         xml = f'<OpenRosaResponse xmlns="http://openrosa.org/http/response"><message>{escape(detail)}</message>'
         headers = {"content-type": "text/xml; charset=utf-8", "x-openrosa-version": "1.0"}
