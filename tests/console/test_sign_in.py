@@ -4,7 +4,9 @@ from urllib.parse import urlencode
 import pytest
 
 from formrelay.clock import DAY, MINUTE
+from formrelay.relay import sessions
 from formrelay.relay.guessing import network_of
+from formrelay.store import owners
 from tests.support.console import EMAIL, PASSWORD, Console, welcome_path
 from tests.support.server import Server
 
@@ -26,6 +28,13 @@ async def test_a_link_can_be_opened_often_but_sets_a_password_once(server, api, 
     assert (await visitor.post(link, {"password": PASSWORD})).path == "/"
     again = await visitor.post(link, {"password": "another password"})
     assert (again.status, "has been used" in again.text) == (404, True)
+
+
+async def test_a_password_is_kept_as_a_costly_argon2_hash(server, api, visitor, monkeypatch, cheap_passwords):
+    monkeypatch.setattr(sessions, "_hasher", cheap_passwords)
+    await visitor.welcome()
+    hashed = await server.service.store.database.read(lambda tx: owners.password_hash(tx, EMAIL))
+    assert hashed.startswith("$argon2id$v=19$m=65536,t=3,")
 
 
 async def test_of_two_who_use_a_link_at_once_only_one_gets_in(server, api, visitor):

@@ -11,6 +11,17 @@ from playwright.async_api import async_playwright
 
 EMAIL = "owner@example.org"
 PASSWORD = "correct horse battery"
+# These save the work of drawing, of the address bar's hidden pages, and of a new renderer for each page. The list of
+# features takes the place of Playwright's own, so the last flag keeps what that turned off from calling out.
+_LEAN = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,WebUIReloadButton,"
+    "PreloadTopChromeWebUI,SpareRendererForSitePerProcess,RenderDocument,PaintHolding,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,HttpsUpgrades,MediaRouter,OptimizationHints,NetworkTimeServiceQuerying,"
+    "AimEnabled,PreconnectToSearch",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 
 @dataclass
@@ -101,7 +112,7 @@ async def browser_page(server, **options):
             faults.append(message.text)
 
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium)
+        browser = await playwright.chromium.launch(executable_path=chromium, args=_LEAN)
         try:
             page = await browser.new_page(base_url=server.url, **options)
             page.on("console", note)
