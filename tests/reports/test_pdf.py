@@ -83,8 +83,9 @@ def test_an_odd_character_costs_only_itself():
     assert "its code: U+0378" in text
 
 
-def test_a_long_word_stays_whole_and_on_the_page():
-    assert "0123456789" * 40 in text_of(with_notes("0123456789" * 40)).replace(" ", "")
+@pytest.mark.parametrize("part", ["0123456789", "relevé_1_", "фото_2026_", "ሰላም_"])
+def test_a_long_word_stays_whole_and_on_the_page(part):
+    assert part * 40 in text_of(with_notes(part * 40)).replace(" ", "")
 
 
 def test_a_long_code_keeps_its_order_in_a_right_to_left_line():

@@ -33,7 +33,10 @@
   let boxes = run.text.clusters().chunks(4).map(part => box(text(dir: ltr, part.join())))
   "\u{202A}" + boxes.join() + "\u{202C}"
 }
-#show regex("[!-~]{40,}"): breakable
+// Letters that join, as Arabic and Devanagari do, cannot be cut apart.
+#let unjoined = "[\\p{Latin}\\p{Cyrillic}\\p{Greek}\\p{Armenian}\\p{Georgian}\\p{Ethiopic}]"
+#let run-of(least) = regex("[!-~\u{300}-\u{36F}[\\p{L}&&" + unjoined + "]]{" + str(least) + ",}")
+#show run-of(40): breakable
 
 #let attachment(file) = block(breakable: false, spacing: 1.3em, {
   let photo = if file.photo { report.photos.at(file.file_id, default: none) }
@@ -48,7 +51,7 @@
 // A wide matrix continues in further tables, each with the rows' names.
 #let tables(matrix) = for chunk in range(matrix.columns.len()).chunks(columns-per-table) {
   set text(size: 9pt)
-  show regex("[!-~]{16,}"): breakable
+  show run-of(16): breakable
   block(spacing: 0.9em, table(
     columns: (1.3fr,) + (1fr,) * chunk.len(),
     inset: 7pt,
@@ -72,7 +75,7 @@
 } else {
   item.texts.map(said).join()
   if item.pairs.len() > 0 {
-    show regex("[!-~]{24,}"): breakable
+    show run-of(24): breakable
     let cells = item.pairs.map(pair => (said(pair.name, fill: quiet), said(pair.value)))
     block(above: 0.9em, grid(columns: (1fr, 1fr), column-gutter: 10pt, row-gutter: 0.8em, ..cells.flatten()))
   }
