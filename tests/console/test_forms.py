@@ -3,6 +3,8 @@ import json
 import re
 import zlib
 
+from formrelay.store import scans
+from formrelay.web.console import wording
 from formrelay.web.console.collect_code import collect_code, collect_settings
 from tests.sources.field_tools import xlsform
 from tests.support.api import VISITS
@@ -96,6 +98,16 @@ async def test_removing_a_form_asks_again_if_submissions_came_meanwhile(console,
     assert "1 submission," in asked.text and len(await api.items("/api/forms")) == 1
     await console.confirm(asked)
     assert await api.items("/api/forms") == []
+
+
+async def test_lists_stop_counting_submissions_but_the_question_before_erasing_does_not(console, api, monkeypatch):
+    for module in (scans, wording):
+        monkeypatch.setattr(module, "MOST_COUNTED", 2)
+    for expected in ("1", "2", "Over 2", "Over 2"):
+        await api.submit()
+        assert rows(await console.get("/forms"))[0][1] == expected
+        assert f"{expected} submission" in (await console.get("/forms/1/submissions")).text
+    assert "its 4 submissions" in (await console.post("/forms/1/remove")).text
 
 
 async def test_a_data_model_is_loaded_replaced_on_purpose_only_and_removed(console, api):

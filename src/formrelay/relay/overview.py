@@ -5,7 +5,7 @@ from msgspec import Struct
 from formrelay.clock import Clock
 from formrelay.limits import Limits
 from formrelay.relay.access import Caller, find_delivery, find_form, find_queue
-from formrelay.store import activity, deliveries, destinations, forms, queues, submissions
+from formrelay.store import activity, deliveries, destinations, forms, queues, scans, submissions
 from formrelay.store.activity import DescribedDelivery, FirstSteps, Period
 from formrelay.store.deliveries import DeliveryFilter
 from formrelay.store.forms import StoredForm
@@ -59,14 +59,20 @@ class Overview:
         return await self._database.read(read, slow=True)
 
     async def forms(self, caller: Caller, paging: Paging) -> Page[CountedForm]:
+        """Submissions are counted to one more than `scans.MOST_COUNTED`."""
+
         def read(tx: Transaction) -> Page[CountedForm]:
             page = forms.page(tx, caller.owner_id, caller.form_id, paging)
-            return Page([_counted(tx, form) for form in page.items], page.next)
+            return Page([_counted(tx, form, scans.count_some(tx, form.id)) for form in page.items], page.next)
 
         return await self._database.read(read, slow=True)
 
     async def form(self, caller: Caller, name: str) -> CountedForm:
-        return await self._database.read(lambda tx: _counted(tx, find_form(tx, caller, name)), slow=True)
+        def read(tx: Transaction) -> CountedForm:
+            form = find_form(tx, caller, name)
+            return _counted(tx, form, submissions.count(tx, form.id))
+
+        return await self._database.read(read, slow=True)
 
     async def form_names(self, caller: Caller) -> dict[int, str]:
         page = await self._database.read(lambda tx: forms.page(tx, caller.owner_id, caller.form_id, _ALL), slow=True)
@@ -89,5 +95,5 @@ class Overview:
         return await self._database.read(lambda tx: activity.describe(tx, find_delivery(tx, caller, delivery_id)))
 
 
-def _counted(tx: Transaction, form: StoredForm) -> CountedForm:
-    return CountedForm(form, submissions.count(tx, form.id), len(destinations.of_form(tx, form.id)))
+def _counted(tx: Transaction, form: StoredForm, submitted: int) -> CountedForm:
+    return CountedForm(form, submitted, len(destinations.of_form(tx, form.id)))

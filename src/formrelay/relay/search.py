@@ -82,8 +82,8 @@ class Search:
         self._read = partial(store.database.read, slow=True)
         self._limits = limits
 
-    async def count(self, caller: Caller, form_name: str, most: int) -> int:
-        return await self._read(lambda tx: scans.count_up_to(tx, find_form(tx, caller, form_name).id, most))
+    async def count(self, caller: Caller, form_name: str) -> int:
+        return await self._read(lambda tx: scans.count_some(tx, find_form(tx, caller, form_name).id))
 
     async def submissions(
         self, caller: Caller, form_name: str, wanted: Wanted, before: int | None, limit: int

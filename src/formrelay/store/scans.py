@@ -12,6 +12,7 @@ from formrelay.store.revisions import LARGE_BYTES
 from formrelay.store.tables import model_objects, models, revisions, submissions
 from formrelay.store.transaction import Statement, Transaction, by
 
+MOST_COUNTED = 10_000  # counting reads them all
 _BATCH = 200
 _ABOVE_EVERY_NUMBER = 2**62
 
@@ -86,8 +87,9 @@ def newest_first(tx: Transaction, form_id: int, before: int | None) -> Iterator[
         before = batch[-1].respondent_id
 
 
-def count_up_to(tx: Transaction, form_id: int, most: int) -> int:
-    return int(tx.value(_COUNT, form_id=form_id, most=most))
+def count_some(tx: Transaction, form_id: int) -> int:
+    """Stops at one more than `MOST_COUNTED`."""
+    return int(tx.value(_COUNT, form_id=form_id, most=MOST_COUNTED + 1))
 
 
 def objects(tx: Transaction, model_id: int, after: bytes) -> Iterator[tuple[bytes, bytes]]:

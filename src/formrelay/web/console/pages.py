@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.filters import do_filesizeformat
 from litestar import Request, Response
+from litestar.exceptions import MethodNotAllowedException, NotFoundException
 
 from formrelay.clock import MINUTE, iso
 from formrelay.errors import FormrelayError, Unauthenticated
@@ -31,6 +32,7 @@ _LONGEST_MESSAGE = 600  # a cookie holds 4 KB
 _ERROR_TITLES = {
     403: "That is not allowed",
     404: "Nothing here",
+    405: "Nothing here",
     409: "That cannot be done now",
     413: "That is too large",
     422: "That did not work",
@@ -50,6 +52,7 @@ _templates.globals["static"] = static
 _templates.filters.update(
     number=wording.number,
     count=wording.count,
+    so_far=wording.so_far,
     duration=wording.duration,
     from_now=wording.from_now,
     utc=wording.utc,
@@ -115,7 +118,9 @@ def error_page(connection: Request[Any, Any, Any], error: Exception) -> Html:
         return redirect(request, "/sign-in" if back == "/" else f"/sign-in?{urlencode({'next': back})}")
     problem = describe(request, error)
     title = _ERROR_TITLES.get(problem.status, "Something went wrong")
-    return render(request, "error.html", problem.status, title=title, detail=problem.detail)
+    no_route = isinstance(error, NotFoundException | MethodNotAllowedException)
+    detail = "There is no page at this address. Check that it is whole and spelt right." if no_route else problem.detail
+    return render(request, "error.html", problem.status, title=title, detail=detail)
 
 
 def own_path(wanted: str, otherwise: str = "/") -> str:

@@ -9,6 +9,7 @@ from lxml import etree
 from formrelay.clock import DAY, HOUR, MINUTE, SECOND, as_datetime
 from formrelay.destinations.urls import is_ftp
 from formrelay.store.attempts import Attempt
+from formrelay.store.scans import MOST_COUNTED
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _MOST_SHOWN = 100_000
@@ -22,6 +23,11 @@ def number(amount: int) -> str:
 
 def count(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def so_far(amount: int) -> str:
+    """Of a count that stopped early."""
+    return f"Over {MOST_COUNTED:,}" if amount > MOST_COUNTED else number(amount)
 
 
 def duration(milliseconds: int) -> str:

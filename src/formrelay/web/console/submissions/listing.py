@@ -12,7 +12,6 @@ from formrelay.web.console.pages import PAGE_SIZE, Html, query_number, render
 from formrelay.web.downloads import download
 from formrelay.web.request import RelayRequest
 
-_MOST_COUNTED = 10_000  # counting reads them all
 _POSITION = re.compile(r"at position ([0-9]+)")
 
 
@@ -31,9 +30,9 @@ async def list_submissions(request: RelayRequest) -> Html:
         position = _POSITION.search(str(error))
         at = int(position[1]) - 1 if position else None
         return render(request, "submissions/list.html", 422, found=None, fault=str(error), fault_at=at, **shown)
-    total = await relay.search.count(caller, name, _MOST_COUNTED + 1) if wanted == Wanted() else None
+    total = await relay.search.count(caller, name) if wanted == Wanted() else None
     looked_at = (query_number(request, "looked") or 0) + found.looked_at
-    shown |= {"found": found, "total": total, "most_counted": _MOST_COUNTED, "looked_at": looked_at, "fault": ""}
+    shown |= {"found": found, "total": total, "looked_at": looked_at, "fault": ""}
     return render(request, "submissions/list.html", 200, **shown)
 
 
