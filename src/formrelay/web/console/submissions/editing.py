@@ -38,7 +38,8 @@ def _sorted_out(parts: Parts, limits: Limits) -> Posted:
     # A byte of an answer may come as three, and its field has a name. The exact size is checked when it is saved.
     typed = sum(part.size for name, part in parts.all if not name.endswith(":add"))
     limits.check("answers_bytes", typed // 4, "The size of the answers")
-    texts, files = [], []
+    texts: list[tuple[str, str]] = []
+    files = []
     for name, part in parts.all:
         if name.endswith(":add"):
             files += [(name, part)] if part.name != name else []  # an empty file box has no file name
