@@ -92,11 +92,24 @@ async def test_an_owner_reaches_nothing_of_another(server, api, owned):
     assert before == [await api.items(f"/api/{noun}") for noun in ("forms", "queues", "deliveries", "tokens", "models")]
 
 
+async def test_a_browser_gets_a_page_where_there_is_none_and_a_program_gets_problem_details(console):
+    browser = {"Accept": "text/html,*/*;q=0.8"}
+    for path, status in (("/from/1", 404), ("/forms/x", 404), ("/sign-out", 405), ("/apiary", 404)):
+        shown = await console.get(path, headers=browser)
+        assert (shown.status, "There is no page at this address" in shown.text) == (status, True), path
+        assert "default-src 'none'" in shown.headers["Content-Security-Policy"]
+        assert (await console.get(path)).headers["Content-Type"] == "application/problem+json"
+    ended = await console.get("/links/ended/report", headers=browser)
+    assert ended.status == 404 and "link" in ended.text
+    for path in ("/api/nothing", "/api/forms", "/odk/token/nothing", "/metrics"):
+        assert "html" not in (await console.get(path, headers=browser)).headers["Content-Type"], path
+
+
 @pytest.mark.only_on("sqlite", "postgres")
 async def test_odd_parameters_break_no_page(console, owned):
     for method, path, _ in SIGNED_IN:
         for odd in ("%00", "9" * 18, "9" * 40, "-1", "%C2%B2", "0") if method == "GET" else ():
-            names = ("after", "version", "state", "span", "queue", "destination", "submission", "replace")
+            names = ("after", "version", "state", "span", "queue", "destination", "submission", "replace", "revision")
             reply = await console.get(owned(path) + "?" + "&".join(f"{name}={odd}" for name in names))
             assert reply.status < 500, (path, odd)
     for path in ("/deliveries/%00", f"/queues/{'9' * 18}", f"/forms/{'9' * 18}", f"/destinations/{'9' * 18}"):
