@@ -135,6 +135,37 @@ async def test_a_refusal_reaches_a_client_that_sends_everything_before_it_reads(
             assert (await wire.reply())[0] == status
 
 
+@pytest.mark.parametrize("chunked", [False, True])
+async def test_a_request_that_offers_to_upgrade_keeps_its_body_and_its_connection(server, api, chunked):
+    body = b'{"scope": "submit"}'
+    framing = {"Transfer_Encoding": "chunked"} if chunked else {"Content_Length": len(body)}
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2_Settings": "AAMAAABk"}
+    top = head("POST", "/api/tokens", api.token, **offer, **framing)
+    body = b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body) if chunked else body
+    async with connect(server) as wire:
+        await wire.send(head("GET", "/health", **offer) + top + body)
+        assert (await wire.reply())[0] == 200
+        assert (await wire.reply())[1]["scope"] == "submit"
+        await wire.send(top.replace(b"Host:", b"Expect: 100-continue\r\nHost:"))
+        await wire.reader.readuntil(b"100 Continue\r\n\r\n")
+        await wire.send(body)
+        assert (await wire.reply())[1]["scope"] == "submit"
+
+
+@pytest.mark.parametrize("sent", [head("CONNECT", "/"), head("GET", "/?é"), b"\x16\x03\x01"])
+async def test_what_is_no_request_for_this_server_gets_400(server, sent):
+    async with connect(server) as wire:
+        await wire.send(sent)
+        assert (await wire.reader.read()).startswith(b"HTTP/1.1 400 ")
+
+
+async def test_head_is_answered_as_get_is_without_the_body(server, api):
+    for path in ("/health", "/sign-in", "/api/forms/visits", "/api/forms/none", f"/odk/{api.token}/formList"):
+        got, headed = await api.send("GET", path), await api.send("HEAD", path)
+        assert (headed.status, headed.body) == (got.status, b"")
+        assert headed.headers["Content-Length"] == got.headers["Content-Length"]
+
+
 async def test_a_client_that_asks_first_is_refused_before_it_sends(server, api):
     async with connect(server) as wire:
         await wire.send(head("POST", SUBMISSIONS, api.token, Content_Length=101 * MIB, Expect="100-continue"))
