@@ -75,6 +75,18 @@ async def test_a_failed_edit_that_was_overtaken_is_not_sent_even_after_the_later
     assert (await api.get(f"/api/deliveries/{failed.id}"))["state"] == "discarded"
 
 
+async def test_a_failed_delivery_does_not_bring_back_what_a_backfill_withdrew_at_the_same_revision(
+    server, api, receiver, destination
+):
+    await api.submit("v", status="unsafe")
+    [failed] = await mend(server, receiver)
+    await api.patch(f"/api/destinations/{destination['id']}", {"when": "status.safe"})
+    await api.post(f"/api/destinations/{destination['id']}/backfill")
+    await api.post(f"/api/deliveries/{failed.id}/replay")
+    await server.settled()
+    assert receiver.summaries() == [("deleted", "v", 1)] * 2
+
+
 async def test_replaying_a_delivered_or_discarded_delivery_sends_the_newest_state_under_a_new_id(
     server, api, receiver, destination
 ):

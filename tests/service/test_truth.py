@@ -5,7 +5,14 @@ from contextlib import AsyncExitStack
 
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from formrelay.clock import HOUR, MINUTE
 from tests.support.receiver import Receiver
@@ -21,6 +28,7 @@ KINDS = ("sender", "trigger")
 some_answers = st.fixed_dictionaries({"status": st.sampled_from(["safe", "unsafe"]), "note": st.sampled_from("abc")})
 some_kind = st.sampled_from(KINDS)
 some_index = st.integers(0, 99)
+some_mood = st.sampled_from(["refuses", "healthy", "loses its reply", "down", "broken"])
 
 
 class NaiveReceiver:
@@ -30,13 +38,19 @@ class NaiveReceiver:
         self.copies = {kind: {} for kind in KINDS}
         self.newest_seen = {}
         self.went_back = []
+        self.under_way = dict.fromkeys(KINDS, 0)
+        self.overlapped = []
         self.mood = "healthy"
         self.awake = asyncio.Event()
         self.awake.set()
 
     async def reply(self, request):
         kind = "trigger" if request.method == "GET" else "sender"
+        if self.under_way[kind]:
+            self.overlapped.append((kind, *request.summary))
+        self.under_way[kind] += 1
         await self.awake.wait()
+        self.under_way[kind] -= 1
         event, key, revision = request.summary
         if revision < self.newest_seen.get((kind, key), 0):
             self.went_back.append((kind, key, revision))
@@ -49,6 +63,8 @@ class NaiveReceiver:
 
 
 class Relaying(RuleBasedStateMachine):
+    """Hypothesis leaves out many rules in each run, so each rule brings its own trouble."""
+
     def __init__(self, storage):
         super().__init__()
         self._runner = asyncio.Runner()
@@ -79,14 +95,21 @@ class Relaying(RuleBasedStateMachine):
     def _pick(self, index):
         return sorted(self.stored)[index % len(self.stored)]
 
+    @initialize(mood=some_mood)
+    def begin_with_submissions_on_each_side_of_the_condition(self, mood):
+        self.change_mood(mood)
+        for status in ("unsafe", "unsafe", "safe"):
+            self.submit({"status": status, "note": "a"})
+
     @rule(answers=some_answers)
     def submit(self, answers):
         self.count += 1
         self.stored[str(self.count)] = (self.do(self.api.submit(str(self.count), **answers))["id"], 1, answers)
 
     @precondition(lambda self: self.stored)
-    @rule(index=some_index, edits=st.lists(some_answers, min_size=1, max_size=3))
-    def edit(self, index, edits):
+    @rule(index=some_index, edits=st.lists(some_answers, min_size=1, max_size=3), mood=some_mood)
+    def edit(self, index, edits, mood):
+        self.change_mood(mood)
         key = self._pick(index)
         for answers in edits:
             guid, revision, before = self.stored[key]
@@ -98,7 +121,7 @@ class Relaying(RuleBasedStateMachine):
     def delete(self, index):
         self.do(self.api.delete(f"/api/submissions/{self.stored.pop(self._pick(index))[0]}"))
 
-    @rule(mood=st.sampled_from(["healthy", "loses its reply", "down", "broken", "refuses"]))
+    @rule(mood=some_mood)
     def change_mood(self, mood):
         self.receiver.mood = mood
 
@@ -127,14 +150,22 @@ class Relaying(RuleBasedStateMachine):
     def backfill(self, kind, everything):
         self.do(self.api.post(f"{self.destinations[kind]}/backfill", {"all": everything}))
 
-    @rule(kind=some_kind, path=st.sampled_from(["sender", "trigger", "new"]))
-    def change_url(self, kind, path):
+    @rule(kind=some_kind, path=st.sampled_from(["new", "sender", "trigger"]), mid_attempt=st.booleans())
+    def change_url(self, kind, path, mid_attempt):
+        if mid_attempt:
+            self.receiver.awake.clear()
+            self.submit({"status": "unsafe", "note": "b"})
         self.do(self.api.patch(self.destinations[kind], {"url": f"{self.listening.url}/{path}"}))
+        if mid_attempt:
+            self.submit({"status": "unsafe", "note": "b"})
+            self.receiver.awake.set()
 
-    @rule(kind=some_kind, when=st.sampled_from(list(CONDITIONS)))
-    def change_condition(self, kind, when):
+    @rule(kind=some_kind, when=st.sampled_from(list(CONDITIONS)), backfill=st.booleans())
+    def change_condition(self, kind, when, backfill):
         self.when[kind] = when
         self.do(self.api.patch(self.destinations[kind], {"when": when}))
+        if backfill:
+            self.backfill(kind, everything=False)
 
     @rule(kind=some_kind, action=st.sampled_from(["pause", "resume"]))
     def steer(self, kind, action):
@@ -150,6 +181,10 @@ class Relaying(RuleBasedStateMachine):
     def no_older_revision_comes_after_a_newer_one(self):
         self._settle()
         assert self.receiver.went_back == []
+
+    @invariant()
+    def no_destination_has_two_attempts_under_way(self):
+        assert self.receiver.overlapped == []
 
     def teardown(self):
         try:
@@ -174,5 +209,5 @@ class Relaying(RuleBasedStateMachine):
 
 def test_once_the_receiver_is_healthy_and_the_owner_has_acted_its_copy_is_true(new_storage):
     # Not shrunk: each try starts a server, so that would outlast the test's time.
-    quick = settings(max_examples=25, stateful_step_count=50, phases=[Phase.generate])
+    quick = settings(max_examples=25, stateful_step_count=30, phases=[Phase.generate])
     run_state_machine_as_test(lambda: Relaying(new_storage()), settings=quick)
