@@ -71,7 +71,6 @@ _ADD = Statement(
     .returning(deliveries.c.number)
 )
 _GET = Statement(_DELIVERIES.where(*_THIS))
-_LAST_NUMBER = Statement(select(func.max(deliveries.c.number)))
 _BY_ID = Statement(_LISTED.join(forms).where(*by(deliveries, "id"), *by(forms, "owner_id")))
 _FIRST = Statement(_DELIVERIES.where(*_IN_QUEUE, IS_PENDING).order_by(deliveries.c.position).limit(1))
 _FAILED_AFTER = _DELIVERIES.where(*_IN_QUEUE, IS_FAILED, deliveries.c.number > bindparam("after"))
@@ -127,10 +126,6 @@ def get(tx: Transaction, number: int) -> Delivery | None:
 
 def by_id(tx: Transaction, owner_id: int, delivery_id: str) -> ListedDelivery | None:
     return tx.row(ListedDelivery, _BY_ID, owner_id=owner_id, id=delivery_id)
-
-
-def last_number(tx: Transaction) -> int:
-    return tx.value(_LAST_NUMBER) or 0
 
 
 def first_pending(tx: Transaction, queue_id: int) -> Delivery | None:
