@@ -1,4 +1,5 @@
 import asyncio
+import json
 import shutil
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from formrelay.errors import SetupError
 from formrelay.keys import create_key_file
 from formrelay.store.opening import open_store
 from tests.support.postgres import query
+from tests.support.process import formrelay
 from tests.support.server import Server
 from tests.support.stored import photo, photo_of
 
@@ -40,6 +42,21 @@ async def test_a_node_with_no_key_or_another_refuses_to_start(elsewhere):
     create_key_file(elsewhere.data_dir / "key")
     with pytest.raises(SetupError, match=r"is not the one.*Copy it from another node"):
         await Server(elsewhere).start()
+
+
+async def test_owners_and_status_need_only_the_database_before_and_after_the_first_node_starts(storage, tmp_path):
+    (desk := tmp_path / "desk").mkdir()
+
+    async def operate(*arguments):
+        return await formrelay(*arguments, "--json", "--database", storage.database, cwd=desk)
+
+    token = json.loads((await operate("owner", "add", "owner@example.org")).out)["token"]
+    async with Server(storage) as node:
+        await node.api(token).publish()
+        assert json.loads((await operate("status")).out)["items"] == []
+        erasing = await operate("owner", "remove", "owner@example.org", "--erase")
+        assert "not this installation's file store" in erasing.err
+    assert list(desk.iterdir()) == []
 
 
 @pytest.mark.parametrize("differing", ["key_file", "files"])

@@ -2,17 +2,20 @@ import asyncio
 import itertools
 import json
 import stat
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from zipfile import ZipFile
 
 import pytest
 from standardwebhooks import Webhook
 
+from formrelay.clock import Clock
 from formrelay.errors import SetupError, Unavailable
+from formrelay.relay.owners import Owners
 from formrelay.store import owners
 from formrelay.store.backup import Summary, back_up, restore
 from formrelay.store.file_store import FolderStore
-from formrelay.store.opening import open_files, open_store
+from formrelay.store.opening import open_files, open_keyless, open_store
 from tests.support.postgres import query
 from tests.support.server import Server
 from tests.support.stored import file_ids, photo, photo_of
@@ -203,6 +206,38 @@ async def test_an_empty_store_that_has_been_served_is_restored_into_once_its_ser
         await restore(target, path)
         await successor.start()
         assert await photo_of(successor.api(api.token), submission) == b"picture"
+
+
+@pytest.mark.only_on("postgres")
+async def test_an_empty_database_that_has_been_served_is_restored_into_from_a_new_folder(
+    api, submission, new_storage, path, tmp_path
+):
+    async with open_store(target := new_storage(), serving=True):
+        pass
+    await restore(target := replace(target, data_dir=tmp_path / "new"), path)
+    async with Server(target) as successor:
+        assert await photo_of(successor.api(api.token), submission) == b"picture"
+
+
+@pytest.mark.only_on("postgres")
+async def test_a_node_that_starts_during_a_restore_stops_it(submission, new_storage, path, monkeypatch):
+    target, put = new_storage(), FolderStore.put
+    async with AsyncExitStack() as nodes:
+
+        async def start_node(self, uploads):
+            await nodes.enter_async_context(open_store(target, serving=True))
+            await put(self, uploads)
+
+        with monkeypatch.context() as patch, pytest.raises(SetupError, match="Stop it, restore"):
+            patch.setattr(FolderStore, "put", start_node)
+            await restore(target, path)
+    assert (await restore(target, path)).submissions == 1
+
+
+async def test_an_installation_that_has_never_been_served_is_backed_up(storage, path):
+    async with open_keyless(storage) as store:
+        await Owners(store, Clock()).add("owner@example.org")
+    assert (await back_up(storage, path)).owners == 1
 
 
 @on_sqlite

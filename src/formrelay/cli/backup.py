@@ -34,7 +34,8 @@ def restore(
 
     with progress("Restoring"):
         summary = run(backup.restore(storage, file))
-    report(summary, as_json, f"Restored {file} ({_counts(summary)}).", "Start it with: formrelay serve")
+    hint = "Start formrelay serve with the settings that you gave this command."
+    report(summary, as_json, f"Restored {file} ({_counts(summary)}).", hint)
 
 
 def _counts(summary: Struct) -> str:

@@ -11,7 +11,7 @@ from formrelay.settings import StorageSettings
 if TYPE_CHECKING:
     import asyncio
 
-    from formrelay.store.opening import Store
+    from formrelay.store.opening import KeylessStore
 
 _T = TypeVar("_T")
 
@@ -34,8 +34,8 @@ def stop_signal() -> "asyncio.Event":
     return stop
 
 
-def on_store(storage: StorageSettings, work: Callable[["Store"], Awaitable[_T]], *, create: bool = False) -> _T:
-    from formrelay.store.opening import open_backend, open_database, open_store
+def on_store(storage: StorageSettings, work: Callable[["KeylessStore"], Awaitable[_T]], *, create: bool = False) -> _T:
+    from formrelay.store.opening import open_keyless
 
     place = "that database" if storage.database else storage.data_dir.absolute()
     nothing_there = SetupError(
@@ -43,11 +43,8 @@ def on_store(storage: StorageSettings, work: Callable[["Store"], Awaitable[_T]],
     )
 
     async def opened() -> _T:
-        if not create:
-            # Opening a store creates it, and a mistyped folder must not pass for an installation where all is well.
-            async with open_database(open_backend(storage), or_else=nothing_there):
-                pass
-        async with open_store(storage) as store:
+        # A mistyped folder must not pass for an installation where all is well.
+        async with open_keyless(storage, or_else=None if create else nothing_there) as store:
             return await work(store)
 
     return run(opened())

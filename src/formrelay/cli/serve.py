@@ -46,7 +46,5 @@ def _owner_command(storage: StorageSettings) -> str:
     words = ["formrelay", "owner", "add", "you@example.org"]
     if storage.data_dir != StorageSettings.data_dir:
         words += ["--data-dir", str(storage.data_dir)]
-    if storage.key_file:
-        words += ["--key-file", str(storage.key_file)]
     # The database's URL may hold a password.
     return shlex.join(words + (["--database", "URL"] if storage.database else []))

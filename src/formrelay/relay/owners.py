@@ -10,9 +10,9 @@ from formrelay.errors import BadContent, Conflict, NotFound, quoted, suggestion
 from formrelay.relay.storing import erase
 from formrelay.relay.tokens import new_token
 from formrelay.settings import Settings
-from formrelay.store import files, forms, installation, owners, sign_ins, tokens
+from formrelay.store import file_markers, files, forms, installation, owners, sign_ins, tokens
 from formrelay.store.database import NO_OWNER
-from formrelay.store.opening import Store
+from formrelay.store.opening import KeylessStore
 from formrelay.store.owners import Owner
 from formrelay.store.transaction import Transaction
 
@@ -31,7 +31,7 @@ def normal_email(email: str) -> str:
 
 
 class Owners:
-    def __init__(self, store: Store, clock: Clock) -> None:
+    def __init__(self, store: KeylessStore, clock: Clock) -> None:
         self._store = store
         self._database = store.database
         self._clock = clock
@@ -60,6 +60,8 @@ class Owners:
 
     async def remove(self, email: str, *, with_forms: bool) -> None:
         owner = await self._find(email)
+        if with_forms:  # or their files would outlast the erasure
+            await file_markers.check(self._database, self._store.files)
 
         def remove(tx: Transaction) -> None:
             owned = forms.of_owner(tx, owner.id)

@@ -7,7 +7,7 @@ from typing import TypeVar
 from formrelay.errors import FormrelayError, Unavailable
 from formrelay.forms.uploads import Upload
 from formrelay.store import files
-from formrelay.store.opening import Store
+from formrelay.store.opening import KeylessStore, Store
 from formrelay.store.transaction import Transaction
 
 _T = TypeVar("_T")
@@ -39,7 +39,9 @@ async def _remove_unused(store: Store, file_ids: list[str]) -> None:
         await store.files.remove(file_ids)
 
 
-async def erase(store: Store, owner_id: int, change: Callable[[Transaction], None], *, slow: bool = False) -> None:
+async def erase(
+    store: KeylessStore, owner_id: int, change: Callable[[Transaction], None], *, slow: bool = False
+) -> None:
     """Make a change, and then remove the files that it gave up."""
 
     def erasing(tx: Transaction) -> list[str]:
@@ -49,7 +51,7 @@ async def erase(store: Store, owner_id: int, change: Callable[[Transaction], Non
     await remove_files(store, await store.database.write(owner_id, erasing, slow=slow))
 
 
-async def remove_files(store: Store, file_ids: Collection[str]) -> None:
+async def remove_files(store: KeylessStore, file_ids: Collection[str]) -> None:
     """For files whose rows are gone. While a backup may still need them, or their store is away, they wait."""
     if not file_ids:
         return

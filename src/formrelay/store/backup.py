@@ -23,7 +23,7 @@ from formrelay.store.backup_file import TABLES, BackupWriter, Manifest, Summary,
 from formrelay.store.database import Database
 from formrelay.store.file_store import FileStore
 from formrelay.store.migrations import format_version
-from formrelay.store.opening import key_path, matching_keys, open_backend, open_database, open_files
+from formrelay.store.opening import key_path, matching_keys, open_backend, open_database, open_files, prepare_folder
 from formrelay.store.restoring import restore
 from formrelay.store.transaction import Statement, Transaction
 
@@ -40,6 +40,8 @@ async def back_up(settings: StorageSettings, path: Path) -> Summary:
     async with open_database(backend, or_else=_nothing_there(settings)) as database:
         if not await database.read(lambda tx: owners.everyone(tx) or installation.get(tx, "files")):
             raise _nothing_there(settings)
+        if not await database.read(lambda tx: installation.get(tx, "key")):  # it has never been served
+            prepare_folder(settings.data_dir)
         await matching_keys(database, key_path(settings))
         await file_markers.check(database, file_store)
         try:

@@ -21,11 +21,11 @@ FACTS = "id", "files"  # what this module keeps in `installation`
 _ANY_FILE = Statement(select(files_table.c.id).limit(1))
 
 
-async def adopt(database: Database, files: FileStore) -> None:
-    """Mark the store as this installation's if it has none yet, and `check` it."""
+async def adopt(database: Database, files: FileStore, *, alone: bool) -> None:
+    """Mark the store as this installation's if it has none yet, and `check` it. `alone`: no other process serves."""
     marker = await database.read(_marker)
     # With one process and no file so far, nothing is lost by a change of store.
-    is_free = marker is None or (database.backend.embedded and not await database.read(lambda tx: tx.value(_ANY_FILE)))
+    is_free = marker is None or (alone and not await database.read(lambda tx: tx.value(_ANY_FILE)))
     if is_free and marker not in (found := await files.markers()):
         prefix = await database.write(NO_OWNER, partial(_settle, "id", None, secrets.token_hex(8)))
         if any(not name.startswith((prefix, ".")) for name in found):

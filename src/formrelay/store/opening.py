@@ -19,12 +19,18 @@ from formrelay.store.transaction import Transaction
 
 
 @dataclass(frozen=True)
-class Store:
+class KeylessStore:
+    """Enough for work that touches no secret. On PostgreSQL it needs no data folder."""
+
     database: Database
     files: FileStore
+    unremoved: set[str] = field(default_factory=set, kw_only=True)  # erased files that could not be removed yet
+
+
+@dataclass(frozen=True)
+class Store(KeylessStore):
     keys: Keys
     scratch: Path  # for uploads while their request lasts
-    unremoved: set[str] = field(default_factory=set)  # erased files that could not be removed yet
 
 
 @asynccontextmanager
@@ -36,8 +42,18 @@ async def open_store(settings: StorageSettings, *, serving: bool = False) -> Asy
         keys = await matching_keys(database, key_path(settings))
         if serving:
             await backend.leases.join()
-            await file_markers.adopt(database, files)
+            await file_markers.adopt(database, files, alone=backend.embedded)
         yield Store(database, files, keys, scratch)
+
+
+@asynccontextmanager
+async def open_keyless(settings: StorageSettings, *, or_else: SetupError | None = None) -> AsyncIterator[KeylessStore]:
+    """It leaves the choice of key to the first server, which may have another data folder."""
+    backend, files = open_backend(settings), open_files(settings)
+    if backend.embedded and not or_else:
+        prepare_folder(settings.data_dir)
+    async with open_database(backend, or_else=or_else) as database:
+        yield KeylessStore(database, files)
 
 
 @asynccontextmanager

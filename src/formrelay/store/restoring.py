@@ -24,6 +24,7 @@ from formrelay.store.transaction import Statement, Transaction, inserting
 COUNTER_GAP = 1_000_000
 """Receivers may hold numbers that were issued after the backup, and none of those may be used again."""
 
+_IN_USE = "A formrelay serve is using this store. Stop it, restore, and then start it again."
 _LAST_RENEWAL = select(func.max(tables.nodes.c.renewed_at)).correlate(None).scalar_subquery()
 _LIVE_NODES = Statement(select(func.count()).where(tables.nodes.c.renewed_at > _LAST_RENEWAL - LEASE_SECONDS * 1000))
 
@@ -37,7 +38,7 @@ async def restore(settings: StorageSettings, path: Path) -> Summary:
             await _exclude_servers(database)
             try:
                 await _check_key(database, key_path(settings), backup.key)
-                await file_markers.adopt(database, file_store)
+                await file_markers.adopt(database, file_store, alone=True)
                 await _fill(database, file_store, backup, key_path(settings), scratch)
             except OSError as error:
                 raise unusable(error) from None
@@ -53,11 +54,14 @@ async def _exclude_servers(database: Database) -> None:
     """One that was started on the empty store would go on with the wrong key."""
     try:
         await database.backend.leases.join()
-        is_alone = await database.read(lambda tx: tx.value(_LIVE_NODES)) <= 1
     except SetupError:
-        is_alone = False
-    if not is_alone:
-        raise SetupError("A formrelay serve is using this store. Stop it, restore, and then start it again.")
+        raise SetupError(_IN_USE) from None
+    await database.read(_check_alone)
+
+
+def _check_alone(tx: Transaction) -> None:
+    if tx.value(_LIVE_NODES) > 1:
+        raise SetupError(_IN_USE)
 
 
 async def _check_key(database: Database, path: Path, key: bytes) -> None:
@@ -101,6 +105,7 @@ async def _fill(database: Database, file_store: FileStore, backup: BackupReader,
 
 def _put_rows(backend: Backend, backup: BackupReader, tx: Transaction) -> None:
     _check_empty(tx)
+    _check_alone(tx)  # on PostgreSQL, one may have started while the files were copied
     for table in TABLES:
         names = table.c.keys()
         insert = Statement(inserting(table, *names))
