@@ -45,7 +45,7 @@ def preview(
     Each record gives one payload. The status is 1 if none matches --when, and 2 on bad input.
     """
     from formrelay.cli.previewing import ModelFile, Preview, load_form, load_models
-    from formrelay.cli.submit_inputs import InputReader
+    from formrelay.cli.submit.inputs import InputReader
 
     with failures_as_messages(BAD_INPUT):
         options = {"format": format, "data": data, "version": version, "only": listed(only), "rbr_link": rbr_link}

@@ -12,7 +12,7 @@ from uuid import UUID
 from msgspec.structs import replace
 
 from formrelay import exact_json
-from formrelay.cli.submit_inputs import Entry, InputReader, Unreadable
+from formrelay.cli.submit.inputs import Entry, InputReader, Unreadable
 from formrelay.clock import Clock
 from formrelay.destinations.payload_options import PayloadOptions
 from formrelay.errors import BadContent, FormrelayError, quoted, suggestion

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from formrelay.cli.client import Client, Part, segment
 from formrelay.cli.output import note
-from formrelay.cli.submit_inputs import Entry
+from formrelay.cli.submit.inputs import Entry
 from formrelay.errors import TooLarge
 from formrelay.limits import MIB
 from formrelay.sources.instance import INCOMPLETE

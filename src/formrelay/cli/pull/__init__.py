@@ -12,7 +12,7 @@ from formrelay.cli.patient_client import PatientClient
 from formrelay.errors import BadContent, FormrelayError, Unavailable, quoted
 
 if TYPE_CHECKING:
-    from formrelay.cli.pull_kobo import PullSummary
+    from formrelay.cli.pull.kobo import PullSummary
 
 app = typer.Typer(help="Fetch submissions from another service.", rich_markup_mode=None)
 
@@ -34,8 +34,8 @@ def kobo(
     as_json: AsJson = False,
 ) -> None:
     """Publish a KoboToolbox project's form, and submit its new and changed records. Reads the key in KOBO_TOKEN."""
-    from formrelay.cli.pull_kobo import Pull
-    from formrelay.cli.pull_kobo_api import KoboApi
+    from formrelay.cli.pull.kobo import Pull
+    from formrelay.cli.pull.kobo_api import KoboApi
 
     pause = None if every is None else _seconds(every)
     with KoboApi(asset_url) as api, PatientClient() as client:

@@ -45,9 +45,9 @@ def submit(
     """
     import msgspec
 
-    from formrelay.cli.submit_batches import Batcher, Summary
-    from formrelay.cli.submit_inputs import InputReader
-    from formrelay.cli.submit_plan import Plan
+    from formrelay.cli.submit.batches import Batcher, Summary
+    from formrelay.cli.submit.inputs import InputReader
+    from formrelay.cli.submit.plan import Plan
 
     summary = Summary()
     events: defaultdict[int, Counter[str]] = defaultdict(Counter)

@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from formrelay.cli.output import note
-from formrelay.cli.submit_batches import Batcher, Summary
-from formrelay.cli.submit_inputs import Entry, InputReader, NoRecords, Unreadable
+from formrelay.cli.submit.batches import Batcher, Summary
+from formrelay.cli.submit.inputs import Entry, InputReader, NoRecords, Unreadable
 from formrelay.errors import BadContent, NotFound, TooLarge, quoted
 
 _RECORD_SUFFIXES = {".xml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".xls"}

@@ -9,10 +9,10 @@ from msgspec import field
 from formrelay import exact_json
 from formrelay.cli.client import Client, Part, segment
 from formrelay.cli.output import note, progress
-from formrelay.cli.pull_inventory import Inventory
-from formrelay.cli.pull_kobo_api import KoboApi
-from formrelay.cli.submit_batches import Batcher, Summary
-from formrelay.cli.submit_inputs import Entry
+from formrelay.cli.pull.inventory import Inventory
+from formrelay.cli.pull.kobo_api import KoboApi
+from formrelay.cli.submit.batches import Batcher, Summary
+from formrelay.cli.submit.inputs import Entry
 from formrelay.errors import BadContent, Conflict, NotFound, SetupError, Unauthenticated, quoted
 from formrelay.limits import Limits
 from formrelay.sources.kobo import Identity, is_asset, kobo_identity

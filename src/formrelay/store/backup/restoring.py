@@ -15,7 +15,7 @@ from formrelay.keys import Keys, sync_folder
 from formrelay.settings import StorageSettings
 from formrelay.store import file_markers, files, installation, owners, tables
 from formrelay.store.backend import LEASE_SECONDS, NO_OWNER, Backend
-from formrelay.store.backup_file import TABLES, BackupReader, Summary, reading
+from formrelay.store.backup.archive import TABLES, BackupReader, Summary, reading
 from formrelay.store.database import Database
 from formrelay.store.file_store import FileStore
 from formrelay.store.opening import key_path, open_backend, open_database, open_files, prepare_folder, unusable

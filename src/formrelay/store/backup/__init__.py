@@ -19,12 +19,12 @@ from formrelay.errors import NotFound, SetupError, Unavailable
 from formrelay.settings import StorageSettings
 from formrelay.store import file_markers, files, installation, owners, tables
 from formrelay.store.backend import Backend
-from formrelay.store.backup_file import TABLES, BackupWriter, Manifest, Summary, writing
+from formrelay.store.backup.archive import TABLES, BackupWriter, Manifest, Summary, writing
+from formrelay.store.backup.restoring import restore
 from formrelay.store.database import Database
 from formrelay.store.file_store import FileStore
 from formrelay.store.migrations import format_version
 from formrelay.store.opening import key_path, matching_keys, open_backend, open_database, open_files, prepare_folder
-from formrelay.store.restoring import restore
 from formrelay.store.transaction import Statement, Transaction
 
 __all__ = ["Summary", "back_up", "restore"]
