@@ -18,7 +18,7 @@ from formrelay.relay.json_body import JsonBody
 from formrelay.relay.prepared import Prepared
 from formrelay.relay.storing import write_with_files
 from formrelay.sources.instance import INCOMPLETE
-from formrelay.store import kobo_records, queued
+from formrelay.store import deliveries, kobo_records
 from formrelay.store.kobo_records import KoboRecord
 from formrelay.store.opening import Store
 from formrelay.store.pages import Page, Paging
@@ -78,10 +78,10 @@ class Batches:
             outcomes = []
             with undone(tx):
                 for each in prepared:
-                    mark, outcome = queued.last_number(tx), _accept(tx, each)
+                    mark, outcome = deliveries.last_number(tx), _accept(tx, each)
                     if outcome.receipt:
-                        deliveries = queued.since(tx, outcome.receipt.respondent_id, mark)
-                        outcome = Outcome(outcome.receipt, deliveries=deliveries)
+                        made = deliveries.made_since(tx, outcome.receipt.respondent_id, mark)
+                        outcome = Outcome(outcome.receipt, deliveries=made)
                     outcomes.append(outcome)
             return outcomes
 

@@ -13,7 +13,6 @@ from formrelay.store.attempts import Attempt
 from formrelay.store.database import Database
 from formrelay.store.deliveries import Delivery, DeliveryFilter, ListedDelivery
 from formrelay.store.pages import Page, Paging
-from formrelay.store.queued import last_number
 from formrelay.store.transaction import Transaction
 
 
@@ -55,7 +54,7 @@ class Deliveries:
     ) -> int:
         after = queued = 0
         # Bounded at the start, or a receiver that fails each replay at once would keep this going for ever.
-        last = await self._database.read(last_number)
+        last = await self._database.read(deliveries.last_number)
 
         def step(tx: Transaction) -> bool:
             nonlocal after, queued

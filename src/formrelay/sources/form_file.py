@@ -12,7 +12,7 @@ from formrelay import exact_json
 from formrelay.errors import BadContent
 from formrelay.forms.definition import read_form
 from formrelay.forms.model import Form
-from formrelay.forms.outline import check_outline
+from formrelay.forms.part_counts import check_part_counts
 from formrelay.forms.rules import check_form
 from formrelay.forms.uploads import Upload
 from formrelay.limits import Limits
@@ -67,7 +67,7 @@ def read_form_file(
         case b"<":
             return reader.xform(data)
         case b"{" | b"[":
-            check_outline(data, limits)
+            check_part_counts(data, limits)
             return reader.json(exact_json.decode(data, limits))
         case b"":
             raise BadContent("The form file is empty.")

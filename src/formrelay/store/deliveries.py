@@ -89,6 +89,12 @@ _DISCARD_DATA = Statement(
     .where(*by(deliveries, "submission_id"), _UNDELIVERED, deliveries.c.event != "deleted")
     .returning(deliveries.c.queue_id)
 )
+_LAST_NUMBER = Statement(select(func.max(deliveries.c.number)))
+_MADE_SINCE = Statement(
+    select(*deliveries.c["destination_id", "event"])
+    .where(*by(deliveries, "submission_id"), deliveries.c.number > bindparam("after"))
+    .order_by(deliveries.c.number)
+)
 _LAST_IN_QUEUE = Statement(_LAST_POSITION)
 _MOVE = Statement(
     updating(deliveries, "queue_id")
@@ -126,6 +132,15 @@ def get(tx: Transaction, number: int) -> Delivery | None:
 
 def by_id(tx: Transaction, owner_id: int, delivery_id: str) -> ListedDelivery | None:
     return tx.row(ListedDelivery, _BY_ID, owner_id=owner_id, id=delivery_id)
+
+
+def last_number(tx: Transaction) -> int:
+    return tx.value(_LAST_NUMBER) or 0
+
+
+def made_since(tx: Transaction, respondent_id: int, after: int) -> list[tuple[int, str]]:
+    """The destination and the event of each of a submission's deliveries with a number above `after`."""
+    return tx.tuples(_MADE_SINCE, submission_id=respondent_id, after=after)
 
 
 def first_pending(tx: Transaction, queue_id: int) -> Delivery | None:

@@ -1,7 +1,7 @@
 """The console: pages rendered on the server, over what `relay` lets a caller do. Each module holds one noun's routes.
 
-A route takes a `RelayRequest`. By the time it runs, `session.require_session` has set `request.caller`, and
-`session.owner_of(request).email` says who is acting. A `FormrelayError` that it lets go becomes an error page.
+A route takes a `RelayRequest`. By the time it runs, `guards.require_session` has set `request.caller`, and
+`guards.owner_of(request).email` says who is acting. A `FormrelayError` that it lets go becomes an error page.
 
 Reading what was posted (`posted`). Every form holds `{{ ui.csrf() }}`; a script posts a form's own data.
     fields_of(request)                    a plain form's fields, already read and checked by the guard
@@ -39,8 +39,8 @@ from formrelay.web.console import (
     submissions,
     tokens,
 )
+from formrelay.web.console.guards import require_same_origin, require_session
 from formrelay.web.console.pages import error_page
-from formrelay.web.console.session import require_same_origin, require_session
 
 _SIGNED_IN = [
     *overview.ROUTES,

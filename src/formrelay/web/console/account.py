@@ -7,9 +7,9 @@ from formrelay.clock import DAY
 from formrelay.errors import BadContent, TooOften, Unauthenticated
 from formrelay.relay.sessions import SESSION_LIFETIME, SHORTEST_PASSWORD, SignedIn
 from formrelay.web.console.cookies import clear_cookie, read_cookie, set_cookie
+from formrelay.web.console.guards import owner_of
 from formrelay.web.console.pages import Html, own_path, redirect, refused, render
 from formrelay.web.console.posted import fields_of, read_fields
-from formrelay.web.console.session import owner_of
 from formrelay.web.request import RelayRequest
 
 

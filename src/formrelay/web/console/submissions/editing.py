@@ -17,9 +17,9 @@ from formrelay.limits import Limits
 from formrelay.relay.search import Suggestions
 from formrelay.relay.slow_work import slowly
 from formrelay.web.bodies import Parts
+from formrelay.web.console.guards import owner_of
 from formrelay.web.console.pages import Html, query_number, redirect
 from formrelay.web.console.posted import posted_parts
-from formrelay.web.console.session import owner_of
 from formrelay.web.console.submissions.editor.drafts import Sent, changed, tidied
 from formrelay.web.console.submissions.editor.fields import Posted
 from formrelay.web.console.submissions.editor.merging import merge

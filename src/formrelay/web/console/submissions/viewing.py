@@ -20,8 +20,8 @@ from formrelay.reports.page import REPORT_CSP
 from formrelay.reports.summary import short_label
 from formrelay.store.deliveries import DeliveryFilter
 from formrelay.store.pages import Paging
+from formrelay.web.console.guards import owner_of
 from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, render_slowly
-from formrelay.web.console.session import owner_of
 from formrelay.web.downloads import download, pdf_reply
 from formrelay.web.request import RelayRequest
 

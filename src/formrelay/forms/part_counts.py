@@ -27,7 +27,7 @@ class _Form(Struct):
     questions: tuple[_Question, ...]
 
 
-def check_outline(data: bytes, limits: Limits) -> None:
+def check_part_counts(data: bytes, limits: Limits) -> None:
     """Whatever else is wrong with the file, or is another tool's, is left for its reader to tell."""
     try:
         questions = list(msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_Form).questions)
