@@ -62,7 +62,6 @@ def _unquoted(value: Number | LongText) -> msgspec.Raw | str:
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_unquoted)
-_sorted_encoder = msgspec.json.Encoder(enc_hook=_unquoted, order="sorted")
 _text_checker = msgspec.json.Encoder(enc_hook=lambda _: None)
 
 
@@ -96,13 +95,8 @@ def encode(value: Any) -> bytes:
     return _encoder.encode(value)
 
 
-def canonical(value: Any) -> bytes:
-    """The same bytes for the same content, whatever its key order and white space."""
-    return _sorted_encoder.encode(value)
-
-
 def digest(value: Any) -> str:
-    """The SHA-256 of `canonical(value)`, with no `LongText` read whole."""
+    """The SHA-256 of the JSON with its keys sorted and no white space. No `LongText` is read whole."""
     texts = []
 
     def marked(item: Number | LongText) -> msgspec.Raw:

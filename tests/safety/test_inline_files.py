@@ -5,6 +5,7 @@ import hashlib
 import json
 import random
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -52,7 +53,8 @@ def test_any_json_reads_the_same_from_disk_however_it_was_cut(tmp_path_factory, 
         cut.feed(sent[start : start + step])
     assert cut.spans == whole.spans
     decoded = from_disk(tmp_path_factory.getbasetemp(), sent, opening)
-    assert exact_json.digest(decoded) == hashlib.sha256(exact_json.canonical(document)).hexdigest()
+    canonical = msgspec.json.encode(document, order="sorted")
+    assert exact_json.digest(decoded) == hashlib.sha256(canonical).hexdigest()
     assert json.loads(exact_json.encode(decoded)) == document
 
 

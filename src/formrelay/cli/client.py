@@ -131,9 +131,6 @@ class Client(AbstractContextManager["Client"]):
     def get(self, path: str, **query: Any) -> Any:
         return self.call("GET", path, query=query)
 
-    def post(self, path: str, json: Any = None) -> Any:
-        return self.call("POST", path, json=json)
-
     def items(self, path: str, **query: Any) -> Iterator[Any]:
         """Everything in a list, page after page."""
         after = None

@@ -3,7 +3,6 @@
 from msgspec import Struct
 
 from formrelay.clock import Clock
-from formrelay.limits import Limits
 from formrelay.relay.access import Caller, find_delivery, find_form, find_queue
 from formrelay.store import activity, deliveries, destinations, forms, queues, scans, submissions
 from formrelay.store.activity import DescribedDelivery, FirstSteps, Period
@@ -33,7 +32,7 @@ class CountedForm(Struct, frozen=True):
 
 
 class Overview:
-    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+    def __init__(self, store: Store, clock: Clock) -> None:
         self._database = store.database
         self._clock = clock
 

@@ -14,7 +14,6 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from formrelay.clock import Clock
 from formrelay.errors import NotFound, Unavailable, quoted
 from formrelay.forms.answers import LookedUp, Revision
 from formrelay.forms.conditions import Condition, matches, parse_condition
@@ -76,7 +75,7 @@ class _Sieve(Struct, frozen=True):
 
 
 class Search:
-    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+    def __init__(self, store: Store, limits: Limits) -> None:
         self.seconds_per_call = 0.07
         self._store = store
         self._read = partial(store.database.read, slow=True)

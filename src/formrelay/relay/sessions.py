@@ -17,7 +17,6 @@ from msgspec import Struct
 from formrelay.clock import DAY, Clock
 from formrelay.errors import BadContent, NotFound, Unauthenticated
 from formrelay.keys import digest
-from formrelay.limits import Limits
 from formrelay.relay.guessing import Guesses, Source, network_of
 from formrelay.relay.owners import normal_email
 from formrelay.store import owners, sign_ins
@@ -40,7 +39,7 @@ class SignedIn(Struct, frozen=True):
 
 
 class Sessions:
-    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+    def __init__(self, store: Store, clock: Clock) -> None:
         self._database = store.database
         self._clock = clock
         self._guesses = Guesses(clock)

@@ -10,12 +10,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from formrelay import exact_json
 from formrelay.forms.answers import Answers, File, in_form_order
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Form, Question
 from formrelay.limits import Limits
 from formrelay.sources.bookkeeping import is_bookkeeping
 from formrelay.sources.question_keys import name_in, shared_names
-from formrelay.sources.record import digest_of
 
 _PLACES_TO_ANSWERS = 8  # how much longer than a record its places may honestly be
 _MOST_NAMESAKES = 100  # that are weighed for one value, so that the cost follows the record and not the form
@@ -56,7 +56,7 @@ def match_answers(form: Form, nodes: Sequence[Node], find_file: FindFile) -> Ans
 
 
 def sent_digest(nodes: Sequence[Node]) -> str:
-    return digest_of(sorted((node.place, node.text.strip()) for node in values_in(nodes)))
+    return exact_json.digest(sorted((node.place, node.text.strip()) for node in values_in(nodes)))
 
 
 def values_in(nodes: Sequence[Node]) -> Iterator[Node]:

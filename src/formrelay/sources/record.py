@@ -31,11 +31,7 @@ def record_fingerprint(record: Record) -> str:
 
     For XML instances and Kobo records it is also the same whichever version of the form they were read with.
     """
-    return record.sent_digest or digest_of(_files_by_name(record.answers))
-
-
-def digest_of(value: Any) -> str:
-    return exact_json.digest(value)
+    return record.sent_digest or exact_json.digest(_files_by_name(record.answers))
 
 
 def _files_by_name(value: Any) -> Any:

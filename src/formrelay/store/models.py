@@ -38,7 +38,6 @@ _OBJECTS = (
     select(model_objects.c.object).join(models, models.c.load_id == model_objects.c.load_id).where(*by(models, "id"))
 )
 _FIND_OBJECT = Statement(_OBJECTS.where(*by(model_objects, "id_digest")))
-_SOME_OBJECTS = Statement(_OBJECTS.limit(bindparam("limit")))
 _SOME_OF_LOAD = select(model_objects.c.id_digest).where(*by(model_objects, "load_id")).limit(200).correlate(None)
 _DROP_SOME = Statement(
     delete(model_objects).where(*by(model_objects, "load_id"), model_objects.c.id_digest.in_(_SOME_OF_LOAD))
@@ -66,11 +65,6 @@ def remove(tx: Transaction, model_id: int) -> None:
 def find_object(tx: Transaction, model_id: int, object_id: str) -> LookedUp | None:
     stored = tx.value(_FIND_OBJECT, id=model_id, id_digest=digest(object_id))
     return None if stored is None else msgspec.json.decode(stored, type=LookedUp)
-
-
-def some_objects(tx: Transaction, model_id: int, limit: int) -> list[LookedUp]:
-    """In no particular order."""
-    return [msgspec.json.decode(stored, type=LookedUp) for stored in tx.values(_SOME_OBJECTS, id=model_id, limit=limit)]
 
 
 def begin_load(tx: Transaction, owner_id: int, now: int) -> int:

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from formrelay import exact_json
 from formrelay.exact_json import expect_object
 from formrelay.forms.answers import Answers, Choice, File, LookedUp, choice_key, in_form_order
 from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, Column, Form, Question
 from formrelay.forms.uploads import Upload
-from formrelay.sources.record import Record, digest_of
+from formrelay.sources.record import Record
 from formrelay.sources.surveyjs.files import read_file
 from formrelay.sources.surveyjs.values import (
     COMMENT_SUFFIX,
@@ -23,7 +24,7 @@ from formrelay.sources.surveyjs.values import (
 def read_result(document: Any, form: Form) -> Record:
     reader = _ResultReader(form)
     answers = reader.level(form, expect_object(document, "The SurveyJS result"))
-    return Record(answers, tuple(reader.uploads), sent_digest=digest_of(document))
+    return Record(answers, tuple(reader.uploads), sent_digest=exact_json.digest(document))
 
 
 class _ResultReader:

@@ -11,7 +11,6 @@ from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.model import Form, Question
 from formrelay.forms.submission import read_submission
 from formrelay.limits import Limits
-from formrelay.sources.record import digest_of
 from formrelay.sources.tables.cells import CellReader
 from formrelay.sources.tables.export import as_before_export
 from formrelay.sources.tables.header import SURE
@@ -117,7 +116,7 @@ def _check_key(number: int, submission: dict[str, Any], first_with_key: dict[str
         raise BadContent(
             f"{place}: the key is blank, so a second run would send the row again. Fill it in, or delete the column."
         )
-    digest = digest_of(submission)
+    digest = exact_json.digest(submission)
     first, first_digest = first_with_key.setdefault(submission["key"], (number, digest))
     if digest != first_digest:
         raise BadContent(f"{place}: row {first} has the key {quoted(submission['key'])} too. Change one of them.")

@@ -16,8 +16,8 @@ Answering (`pages`).
 
 Templates extend `base.html` (blocks `title`, `head`, `crumbs`, `heading`, `actions`, `content`), or `form_base.html`
 for the tabs of one `form`, with `{% set tab = "submissions" %}`. `ui.html` has the macros, imported by
-`{% import "ui.html" as ui with context %}`, and `static/console.css` the components. Filters: `number`, `count`,
-`duration`, `filesize`. `static("x.css")` is the address of a file in `static/`.
+`{% import "ui.html" as ui with context %}`, and `static/console.css` the components. The filters are in
+`wording`. `static("x.css")` is the address of a file in `static/`.
 
 The content security policy allows no inline script or style. Pages work without script; `static/console.js` adds local
 times, `data-copy` buttons, and the refreshing of each element that has `data-live` and an id.

@@ -6,7 +6,6 @@ from typing import Any, cast
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from jinja2.filters import do_filesizeformat
 from litestar import Request, Response
 from litestar.exceptions import MethodNotAllowedException, NotFoundException
 
@@ -59,7 +58,6 @@ _templates.filters.update(
     outcome=wording.outcome,
     readable=wording.readable,
     iso=iso,
-    filesize=do_filesizeformat,
 )
 
 
