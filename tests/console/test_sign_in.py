@@ -4,8 +4,8 @@ from urllib.parse import urlencode
 import pytest
 
 from formrelay.clock import DAY, MINUTE
+from formrelay.hosts import network_of
 from formrelay.relay import sessions
-from formrelay.relay.guessing import network_of
 from formrelay.store import owners
 from tests.support.console import EMAIL, PASSWORD, Console, welcome_path
 from tests.support.server import Server

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from decimal import Context, Decimal
+from decimal import Decimal
 from functools import reduce
 from itertools import chain
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from formrelay.forms.fields import undeclared_column
 from formrelay.forms.inline_files import inline_upload
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, BoxInput, Column, Form, Question
 from formrelay.forms.uploads import Upload
-from formrelay.forms.values import EXPECTED, as_decimal, fits
+from formrelay.forms.values import EXACT_SUMS, EXPECTED, as_decimal, fits
 from formrelay.limits import Limits
 
 FindObject = Callable[[Question, str], LookedUp | None]
@@ -22,7 +22,6 @@ FindObject = Callable[[Question, str], LookedUp | None]
 
 _Copy = TypeVar("_Copy")
 _HANDLES = {"FILE_UPLOAD": "name", "LOOKUP": "id", "MULTIPLE_LOOKUP": "id"}
-_SUMS = Context(prec=200, traps=[])
 
 
 class AnswerChecker:
@@ -94,7 +93,7 @@ class AnswerChecker:
                 self._check_totals(question, entry, f"{place}.{key}[{index}]", was_completed)
             if question.total is None or (was_completed and value in self._stored.get(key, ())):
                 continue
-            total = reduce(_SUMS.add, (as_decimal(text) or Decimal(0) for text in value.values()))
+            total = reduce(EXACT_SUMS.add, (as_decimal(text) or Decimal(0) for text in value.values()))
             if total != Decimal(question.total):
                 raise BadContent(f"{place}.{key}: the boxes add up to {total}, but must add up to {question.total}.")
 

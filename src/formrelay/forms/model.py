@@ -138,5 +138,15 @@ def walk(questions: Iterable[Question]) -> Iterator[Question]:
         yield from walk(question.questions)
 
 
+def question_at(level: Form | Question, key: str) -> Question:
+    """An undeclared answer is a text box."""
+    position = level.question_positions.get(key)
+    return Question(key, "SINGLE_LINE", key) if position is None else level.questions[position]
+
+
+def has_rows(question: Question) -> bool:
+    return bool(question.options) and (question.type in BOX_TYPES or question.type in ("RATE_SCALE", "MATRIX"))
+
+
 def _positions(parts: Iterable[Option | Column | Question]) -> dict[str, int]:
     return {part.key: position for position, part in enumerate(parts)}

@@ -2,7 +2,7 @@
 
 import re
 from datetime import date, datetime, time
-from decimal import Decimal, InvalidOperation
+from decimal import Context, Decimal, InvalidOperation
 
 from formrelay.clock import iso_shaped
 from formrelay.errors import BadContent, quoted
@@ -12,6 +12,7 @@ _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _WEIGHT_LIMIT = Decimal(10) ** 11
 _WEIGHT_STEP = Decimal("0.00001")
 
+EXACT_SUMS = Context(prec=200, traps=[])
 EXPECTED: dict[BoxInput, str] = {
     "number": "a number, like 21.5",
     "date": "an ISO 8601 date, like 2026-03-02",

@@ -1,6 +1,5 @@
 """Slows down the guessing of passwords. Each process counts for itself."""
 
-import ipaddress
 from collections import OrderedDict
 
 from formrelay.clock import DAY, HOUR, MINUTE, SECOND, Clock
@@ -13,15 +12,6 @@ _FREE_GUESSES = {"browser": 5, "email from network": 5, "email": 20, "network": 
 _FIRST_WAIT = 15 * SECOND
 _LONGEST_WAIT = 15 * MINUTE
 _MOST_SOURCES = 100_000
-
-
-def network_of(address: str) -> str:
-    """One IPv6 customer has a whole /64."""
-    try:
-        parsed = ipaddress.IPv6Address(address)
-    except ValueError:
-        return address
-    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))
 
 
 class Guesses:

@@ -16,8 +16,9 @@ from msgspec import Struct
 
 from formrelay.clock import DAY, Clock
 from formrelay.errors import BadContent, NotFound, Unauthenticated
+from formrelay.hosts import network_of
 from formrelay.keys import digest
-from formrelay.relay.guessing import Guesses, Source, network_of
+from formrelay.relay.guessing import Guesses, Source
 from formrelay.relay.owners import normal_email
 from formrelay.store import owners, sign_ins
 from formrelay.store.opening import Store

@@ -10,9 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from formrelay.forms.answers import Answers, Revision, in_form_order
-from formrelay.forms.model import Form, Question
+from formrelay.forms.model import Form, Question, has_rows
 from formrelay.reports.outline import Block, outline
-from formrelay.reports.spreadsheet import has_rows
 
 _MOST_ALIGNED = 500  # entries. Aligning them takes quadratic time
 

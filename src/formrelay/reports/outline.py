@@ -12,7 +12,7 @@ from formrelay.clock import as_datetime
 from formrelay.forms.answers import Answers, File, Revision, in_form_order
 from formrelay.forms.fields import Field, flatten
 from formrelay.forms.label import render_label
-from formrelay.forms.model import BOX_TYPES, Column, Form, Option, Question
+from formrelay.forms.model import BOX_TYPES, Column, Form, Option, Question, question_at
 
 _PHOTO_TYPES = frozenset({"image/jpeg", "image/png", "image/gif", "image/webp"})
 _PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".gif", ".webp")
@@ -100,7 +100,7 @@ class _Outliner:
         positions = level.question_positions
         blocks = []
         for key in in_form_order(positions | answers if self._unanswered_left else answers, positions):
-            question = level.questions[positions[key]] if key in positions else Question(key, "SINGLE_LINE", key)
+            question = question_at(level, key)
             if question.type == "REPEAT" and key in answers:
                 numbered = enumerate(answers[key], 1)
                 entries = [self.blocks(question, entry, (*place, (key, number))) for number, entry in numbered]

@@ -8,7 +8,7 @@ from typing import Any
 
 from formrelay.clock import as_datetime
 from formrelay.forms.answers import Answers, Revision
-from formrelay.forms.model import BOX_TYPES, Form, Question
+from formrelay.forms.model import Form, Question, has_rows
 from formrelay.forms.values import as_decimal
 from formrelay.sources.tables.export import FORMULA, ISSUED_COLUMNS
 from formrelay.sources.tables.names import unspaced
@@ -69,10 +69,6 @@ def _as_text(cell: str) -> str:
     if FORMULA.match(cell) and not (cell[0] == "-" and as_decimal(cell) is not None):
         cell = "'" + cell
     return cell.replace("\0", "\ufffd")
-
-
-def has_rows(question: Question) -> bool:
-    return bool(question.options) and (question.type in BOX_TYPES or question.type in ("RATE_SCALE", "MATRIX"))
 
 
 def _declared(level: Form | Question, prefix: _Path) -> Iterator[_Path]:

@@ -19,10 +19,10 @@ from formrelay.limits import Limits
 from formrelay.sources import question_keys, surveyjs
 from formrelay.sources.kobo.asset import asset_sheets, is_asset, read_asset
 from formrelay.sources.surveyjs.keys import with_unique_keys
-from formrelay.sources.workbook_size import ZIP_SIGNATURE
+from formrelay.sources.workbook_files import XLS_SIGNATURE, ZIP_SIGNATURE
 from formrelay.sources.xforms.itemsets import ITEMSETS_FILE
 from formrelay.sources.xforms.xform import for_phones, read_xform
-from formrelay.sources.xforms.xlsform import XLS_SIGNATURE, convert, read_sheets
+from formrelay.sources.xforms.xlsform import convert, read_sheets
 from formrelay.sources.xml_input import parse_xml
 
 __all__ = ["ITEMSETS_FILE", "FormFile", "first_mark", "keep_keys", "read_form_file", "refuse_wrapped_document"]

@@ -14,8 +14,8 @@ from formrelay.sources.instance import is_blank_form
 from formrelay.sources.kobo import is_asset
 from formrelay.sources.surveyjs import is_survey
 from formrelay.sources.tables.workbook import Workbook
-from formrelay.sources.workbook_size import ZIP_SIGNATURE
-from formrelay.sources.xforms.xlsform import XLS_SIGNATURE, read_sheets
+from formrelay.sources.workbook_files import XLS_SIGNATURE, ZIP_SIGNATURE
+from formrelay.sources.xforms.xlsform import read_sheets
 from formrelay.sources.xml_input import parse_xml
 
 

@@ -1,7 +1,6 @@
 """Accepts connections, never more than the open files allow, and drops those whose clients are overdue."""
 
 import asyncio
-import ipaddress
 import resource
 import socket
 import ssl
@@ -9,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
+from formrelay.hosts import network_of
 from formrelay.web.connection import STALL_FACTOR, Connection
 
 _OWN_FILES = 64  # the database, the log, the event loop
@@ -50,7 +50,7 @@ class Clients:
             except asyncio.CancelledError:
                 client.close()
                 raise
-            self._admit(client, _peer(address[0]), tls)
+            self._admit(client, network_of(address[0]), tls)
             await asyncio.sleep(0)  # lets it start, and lets requests go on during a flood
 
     def _admit(self, client: socket.socket, peer: str, tls: ssl.SSLContext | None) -> None:
@@ -122,8 +122,3 @@ async def _readable(listener: socket.socket) -> None:
         await ready.wait()
     finally:
         loop.remove_reader(listener.fileno())
-
-
-def _peer(host: str) -> str:
-    """With IPv6, one subscriber has a whole /64."""
-    return str(ipaddress.ip_network((host.partition("%")[0], 64), strict=False)) if ":" in host else host

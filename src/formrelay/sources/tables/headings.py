@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from formrelay.errors import BadContent, quoted, suggestion
-from formrelay.forms.model import BOX_TYPES, Column, Form, Option, Question
+from formrelay.forms.model import Column, Form, Option, Question, has_rows
 from formrelay.sources.tables.names import HEADING_SPELLINGS, Names, Part, unspaced
 
 _ENVELOPE = {unspaced(name): name for name in ("key", "submitted_at", "by", "completed")}
@@ -56,14 +56,14 @@ class Headings:
 
     def _in_level(self, level: Form | Question, heading: str, path: tuple[str | int, ...]) -> Target | None:
         whole = self._part(level.questions, heading)
-        if whole and whole.type != "REPEAT" and not _has_rows(whole):
+        if whole and whole.type != "REPEAT" and not has_rows(whole):
             return Target((*path, whole.key), whole)
         for name, rest in _splits(heading):
             entry = _ENTRY.fullmatch(name)
             target = None
             if entry and (repeat := self._part(level.questions, entry[1])) and repeat.type == "REPEAT":
                 target = self._in_level(repeat, rest, (*path, repeat.key, int(entry[2]) - 1))
-            elif (question := self._part(level.questions, name)) and _has_rows(question):
+            elif (question := self._part(level.questions, name)) and has_rows(question):
                 target = self._in_question(question, rest, (*path, question.key))
             if target:
                 return target
@@ -79,10 +79,6 @@ class Headings:
         return None
 
 
-def _has_rows(question: Question) -> bool:
-    return bool(question.options) and question.type in BOX_TYPES | {"RATE_SCALE", "MATRIX"}
-
-
 def _splits(heading: str) -> Iterator[tuple[str, str]]:
     """A key may hold dots of its own."""
     for dot in re.finditer(r"\.", heading if len(heading) <= _LONGEST_PATH else ""):
@@ -94,7 +90,7 @@ def _examples(level: Form | Question, prefix: str) -> Iterator[tuple[Question, s
         heading = prefix + question.key
         if question.type == "REPEAT":
             yield from _examples(question, f"{heading}[1].")
-        elif not _has_rows(question):
+        elif not has_rows(question):
             yield question, heading
         elif question.type == "MATRIX":
             yield from ((question, f"{heading}.{question.options[0].key}.{each.key}") for each in question.columns)

@@ -10,13 +10,11 @@ from typing import Any
 from formrelay.errors import BadContent, FormrelayError
 from formrelay.limits import Limits
 from formrelay.sources.tables.display import displayed
-from formrelay.sources.workbook_size import ZIP_SIGNATURE, check_unpacked_size
-
-_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+from formrelay.sources.workbook_files import XLS_SIGNATURE, ZIP_SIGNATURE, check_unpacked_size
 
 
 def is_workbook(data: bytes) -> bool:
-    return data.startswith((ZIP_SIGNATURE, _XLS_SIGNATURE))
+    return data.startswith((ZIP_SIGNATURE, XLS_SIGNATURE))
 
 
 @contextmanager
@@ -31,7 +29,7 @@ def _reading() -> Iterator[None]:
 
 class Workbook:
     def __init__(self, data: bytes, limits: Limits) -> None:
-        if data.startswith(_XLS_SIGNATURE):
+        if data.startswith(XLS_SIGNATURE):
             raise BadContent("The file is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
         self._data = data
         with _reading():

@@ -12,12 +12,11 @@ from msgspec import Struct
 from formrelay.errors import BadContent
 from formrelay.forms.values import read_weight
 from formrelay.limits import Limits
-from formrelay.sources.workbook_size import ZIP_SIGNATURE, check_unpacked_size
+from formrelay.sources.workbook_files import ZIP_SIGNATURE, check_unpacked_size
 from formrelay.sources.xforms.choice_files import Row
 from formrelay.sources.xforms.kobo_groups import spell_out
 from formrelay.sources.xforms.xform import encrypted
 
-XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 SHEET_NAMES = ("survey", "choices", "settings", "external_choices", "entities", "osm")
 
 Sheets = dict[str, Any]  # as pyxform takes them: the rows of each sheet, and its columns under `<sheet>_header`

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from formrelay.forms.answers import Answers, File
-from formrelay.forms.model import Form, Question
+from formrelay.forms.model import Form, Question, question_at
 from formrelay.forms.uploads import Upload
 
 
@@ -30,12 +30,6 @@ class Removed(Struct, frozen=True):
 
 def entry_id(entry: Answers, index: int) -> str:
     return entry.id if isinstance(entry, Entry) else str(index + 1)
-
-
-def question_at(level: Form | Question, key: str) -> Question:
-    """An undeclared answer is a text box."""
-    position = level.question_positions.get(key)
-    return Question(key, "SINGLE_LINE", key) if position is None else level.questions[position]
 
 
 def tidied(value: Any) -> Any:

@@ -2,14 +2,12 @@
 sought again here, and the person can mend them in one go."""
 
 from collections.abc import Iterator
-from decimal import Context, Decimal
+from decimal import Decimal
 from functools import reduce
 
-from formrelay.forms.values import EXPECTED, as_decimal, fits
+from formrelay.forms.values import EXACT_SUMS, EXPECTED, as_decimal, fits
 from formrelay.web.console.submissions.editor.controls import Control
 from formrelay.web.console.submissions.editor.drafts import tidied
-
-_SUMS = Context(prec=200, traps=[])
 
 
 def each_control(control: Control, question_key: str = "") -> Iterator[tuple[str, Control]]:
@@ -51,5 +49,5 @@ def _wrong_total(control: Control) -> str:
     numbers = [as_decimal(text) for text in (tidied(control.value) or {}).values()] if total else []
     if not total or not numbers or None in numbers:
         return ""
-    found = reduce(_SUMS.add, filter(None, numbers), Decimal(0))
+    found = reduce(EXACT_SUMS.add, filter(None, numbers), Decimal(0))
     return "" if found == Decimal(total) else f"These add up to {found}, but must add up to {total}."

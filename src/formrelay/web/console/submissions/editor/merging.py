@@ -5,11 +5,10 @@ from typing import Any
 from msgspec import Struct
 
 from formrelay.forms.answers import Answers, Revision
-from formrelay.forms.model import Form, Question
+from formrelay.forms.model import Form, Question, has_rows, question_at
 from formrelay.forms.uploads import Upload
 from formrelay.reports.changes import Change, changes
-from formrelay.reports.spreadsheet import has_rows
-from formrelay.web.console.submissions.editor.drafts import Entry, Sent, changed, is_same, question_at
+from formrelay.web.console.submissions.editor.drafts import Entry, Sent, changed, is_same
 from formrelay.web.console.submissions.editor.fields import packed
 
 

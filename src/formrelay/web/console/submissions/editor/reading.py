@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from formrelay.forms.answers import Answers, Choice, File, in_form_order
-from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, Column, Form, Option, Question
+from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, Column, Form, Option, Question, question_at
 from formrelay.web.console.submissions.editor.boxes import read_box
-from formrelay.web.console.submissions.editor.drafts import Copy, Entry, Removed, question_at
+from formrelay.web.console.submissions.editor.drafts import Copy, Entry, Removed
 from formrelay.web.console.submissions.editor.fields import ROOT, TICK, Posted, name_of, unpacked
 
 

@@ -1,4 +1,4 @@
-"""An xlsx workbook is a zip archive, so a small file can unpack to a vast one."""
+"""Tells a workbook by its first bytes, and bounds it: an xlsx is a zip archive, which can unpack to a vast size."""
 
 import io
 import zipfile
@@ -6,6 +6,7 @@ import zipfile
 from formrelay.errors import BadContent
 from formrelay.limits import Limits
 
+XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 ZIP_SIGNATURE = b"PK\x03\x04"
 
 
