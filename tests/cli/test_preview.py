@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.cli.commands import failure, run
-from tests.payloads.test_examples import exactly
 from tests.support.api import VISITS
+from tests.support.payloads import exactly
 from tests.support.samples import EXAMPLES, sample
 
 MODELS = (f"--model=sites={EXAMPLES / 'sites.csv'}", f"--model=equipment={EXAMPLES / 'equipment.csv'}")

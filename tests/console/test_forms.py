@@ -6,9 +6,9 @@ import zlib
 from formrelay.store import scans
 from formrelay.web.console import wording
 from formrelay.web.console.collect_code import collect_code, collect_settings
-from tests.sources.field_tools import xlsform
 from tests.support.api import VISITS
 from tests.support.console import Console
+from tests.support.field_forms import xlsform
 from tests.support.samples import EXAMPLES
 
 WELLS = xlsform("type|name|label\nselect_one_from_file places.csv|place|Place\ntext|note|Note")

@@ -4,9 +4,9 @@ from aiohttp import web
 from playwright.async_api import expect
 
 from formrelay.clock import MINUTE
-from tests.sources.field_tools import xlsform
 from tests.support.api import multipart
 from tests.support.console import EMAIL, PASSWORD, browser_page, welcome_path
+from tests.support.field_forms import xlsform
 
 MARKUP = "\"'></pre></title></textarea><img id=planted src=x onerror=alert(1)>{{7*7}}"
 expect.set_options(timeout=30_000)

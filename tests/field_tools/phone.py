@@ -4,8 +4,8 @@ import hashlib
 import io
 from xml.etree import ElementTree
 
-from tests.sources.field_tools import xlsform
 from tests.support.api import multipart
+from tests.support.field_forms import xlsform
 
 FORM_LIST = "{http://openrosa.org/xforms/xformsList}"
 MANIFEST = "{http://openrosa.org/xforms/xformsManifest}"

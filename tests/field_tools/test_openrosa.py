@@ -5,8 +5,8 @@ import pytest
 from formrelay.clock import MINUTE
 from formrelay.limits import Limits
 from tests.field_tools.phone import WELLS, Phone, instance, message
-from tests.sources.field_tools import xlsform
 from tests.support.api import multipart
+from tests.support.field_forms import xlsform
 
 VILLAGES = b"name,label\nahero,Ahero\n"
 TOUR = xlsform("type|name|label\nselect_one_from_file villages.csv|village|Village")

@@ -6,9 +6,8 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.field_tools.phone import Phone
-from tests.sources.test_public_samples import ENCRYPTED, is_form, leaves
 from tests.support.api import multipart
-from tests.support.samples import sample
+from tests.support.samples import ENCRYPTED, is_form, leaves, sample
 
 PAIRS = [
     *(f"xform-pairs/{name}" for name in ("all_data_types", "choice_lists", "water_points")),

@@ -6,7 +6,7 @@ from formrelay.errors import BadContent
 from formrelay.forms.label import bind_label, render_label, show_label
 from formrelay.forms.model import Form
 from formrelay.forms.selection import select
-from tests.forms.conditions.building import form_of, question, revision_of
+from tests.forms.building import form_of, question, revision_of
 from tests.support.example import example_json, example_revision
 
 

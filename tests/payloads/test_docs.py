@@ -13,7 +13,7 @@ from http.client import HTTPConnection
 import pytest
 from standardwebhooks import Webhook
 
-from tests.payloads.reading import body, example, payload
+from tests.support.payloads import body, example, payload
 from tests.support.samples import ROOT
 
 SECRET = "whsec_" + "a" * 32

@@ -1,26 +1,11 @@
 import json
 
-import pytest
 from lxml import etree
 
 from formrelay.destinations.payload_options import PayloadOptions
 from formrelay.limits import Limits
 from formrelay.payloads.sender import build_payload
-from tests.payloads.reading import OpaqueLinks, example, json_schema, xml_schema
-from tests.support.samples import EXAMPLES
-
-every_example = pytest.mark.parametrize("path", sorted((EXAMPLES / "payloads").iterdir()), ids=lambda path: path.name)
-
-
-def spelt(text):
-    return ("number", text)
-
-
-def exactly(data, kind):
-    """A document with its key order and the spelling of its numbers, and without its indentation."""
-    if kind == "json":
-        return json.loads(data, object_pairs_hook=list, parse_float=spelt, parse_int=spelt)
-    return etree.tostring(etree.fromstring(data, etree.XMLParser(remove_blank_text=True)))
+from tests.support.payloads import OpaqueLinks, every_example, exactly, example, json_schema, xml_schema
 
 
 @every_example

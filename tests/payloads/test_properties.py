@@ -7,9 +7,9 @@ from lxml import etree
 from formrelay.forms.checking import AnswerChecker
 from formrelay.payloads.made_up import made_up_revision
 from formrelay.payloads.simple import simple_answers
-from tests.payloads.reading import NamedLinks, OpaqueLinks, body, json_schema, payload, xml_schema
 from tests.support.example import decoded
 from tests.support.generated import forms, revisions
+from tests.support.payloads import NamedLinks, OpaqueLinks, body, json_schema, payload, xml_schema
 
 any_revision = revisions(untidy=True)
 settings = st.fixed_dictionaries(

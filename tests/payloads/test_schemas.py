@@ -6,7 +6,7 @@ from lxml import etree
 
 from formrelay.errors import NotFound
 from formrelay.payloads.schemas import SCHEMA_NAMES, read_schema
-from tests.payloads.reading import body, example, json_schema, xml_schema
+from tests.support.payloads import body, example, json_schema, xml_schema
 
 
 def spoilt(old, new, **options):

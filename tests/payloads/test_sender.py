@@ -13,8 +13,8 @@ from formrelay.payloads.made_up import made_up_revision
 from formrelay.payloads.sender import build_payload
 from formrelay.payloads.simple import simple_answers
 from formrelay.payloads.trigger import trigger_query
-from tests.payloads.reading import NamedLinks, body, example, payload
 from tests.support.example import decoded, example_form, make_form
+from tests.support.payloads import NamedLinks, body, example, payload
 
 EDITED = {"number": 3, "modified_at": 1_772_525_700_999, "modified_by": "a+b@example.org"}
 SHAPES = [{"data": "compact"}, {"data": "full"}, {"data": "simple"}, {"format": "xml", "data": "full"}]

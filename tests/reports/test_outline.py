@@ -1,8 +1,8 @@
 from formrelay.forms.selection import select
 from formrelay.reports.outline import Attachment, Pair, Table, outline
-from tests.payloads.reading import example
-from tests.reports.pictures import stored
 from tests.support.example import make_form
+from tests.support.payloads import example
+from tests.support.pictures import stored
 
 
 def blocks(revision):

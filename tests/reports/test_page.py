@@ -8,9 +8,9 @@ from lxml import html
 from playwright.async_api import async_playwright
 
 from formrelay.reports.page import REPORT_CSP, report_page
-from tests.payloads.reading import example
-from tests.reports.pictures import picture, stored
 from tests.support.generated import revisions
+from tests.support.payloads import example
+from tests.support.pictures import picture, stored
 
 MARKUP = '"><b id="bold">{{ 7 * 7 }}</b>'
 ELSEWHERE = {"name": "far.jpg", "type": "image/jpeg", "size": None, "url": "https://example.org/far.jpg"}

@@ -11,10 +11,10 @@ from PIL import ExifTags, Image
 from formrelay.payloads.made_up import made_up_revision
 from formrelay.reports.pdf import report_pdf
 from formrelay.reports.photos import printable
-from tests.payloads.reading import example
-from tests.reports.pictures import picture, stored
 from tests.support.example import make_form
 from tests.support.generated import revisions
+from tests.support.payloads import example
+from tests.support.pictures import picture, stored
 
 pytestmark = pytest.mark.skipif(not shutil.which("pdftotext"), reason="Poppler's tools are not installed")
 

@@ -27,11 +27,6 @@ def commands(ftp, *verbs):
     return [line for line in ftp.commands if line.split()[0] in verbs]
 
 
-async def only_delivery(api):
-    [delivery] = await api.items("/api/deliveries")
-    return await api.get(f"/api/deliveries/{delivery['id']}")
-
-
 async def test_each_event_is_a_file_named_for_its_revision(server, api, ftp):
     await api.add_destination(ftp.url, auth=AUTH)
     stored = await api.submit(note="first")
@@ -73,7 +68,7 @@ async def test_an_account_that_may_only_upload_is_served_without_renaming(server
         await api.add_destination(ftp.url, auth=AUTH, rename=False)
         await api.submit()
         await server.settled()
-    assert (await only_delivery(api))["state"] == "delivered"
+    assert (await api.only_delivery())["state"] == "delivered"
     assert commands(ftp, "STOR", "RNFR") == ["STOR 1-1-r1.json"]
 
 
@@ -85,7 +80,7 @@ async def test_a_passing_refusal_is_retried_on_the_schedule(server, api, ftp):
         await server.advance(wait * MINUTE - 1)
         assert ftp.files() == {}
         await server.advance(1)
-    delivery = await only_delivery(api)
+    delivery = await api.only_delivery()
     assert [attempt["status"] for attempt in delivery["attempts"]][:2] == [452, 450]
     assert (delivery["state"], list(ftp.files())) == ("delivered", ["1-1-r1.json"])
 
@@ -96,7 +91,7 @@ async def test_a_lasting_refusal_fails_at_once_even_where_its_code_is_retried_in
     await api.add_destination(ftp.url, auth=AUTH)
     await api.submit()
     await server.settled()
-    delivery = await only_delivery(api)
+    delivery = await api.only_delivery()
     assert (delivery["state"], [attempt["status"] for attempt in delivery["attempts"]]) == ("failed", [int(reply[:3])])
 
 
@@ -124,7 +119,7 @@ async def test_ftps_sends_nothing_until_the_operator_trusts_the_certificate(serv
         await api.add_destination(ftp.url, auth=AUTH)
         await api.submit()
         await server.settled()
-        assert "certificate" in (await only_delivery(api))["attempts"][0]["error"]
+        assert "certificate" in (await api.only_delivery())["attempts"][0]["error"]
         assert commands(ftp, "USER", "PASS") == []
         await server.restart(ca_file=authority.ca_file)
         await server.advance(MINUTE)

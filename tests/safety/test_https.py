@@ -4,7 +4,7 @@ import pytest
 
 from formrelay.errors import SetupError
 from formrelay.web.https import Proxies
-from tests.safety.wire import free_port
+from tests.support.ports import free_port
 from tests.support.server import Server
 
 PUBLIC = "https://forms.example.org"

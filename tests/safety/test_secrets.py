@@ -8,7 +8,8 @@ import pytest
 
 from formrelay.clock import HOUR
 from formrelay.errors import SetupError
-from tests.safety.wire import SUBMISSIONS, free_port
+from tests.safety.wire import SUBMISSIONS
+from tests.support.ports import free_port
 
 DESTINATIONS = "/api/forms/visits/destinations"
 PASSWORD, IN_URL, BEARER, HEADER = TYPED = ("pw-7c1e9a", "url-pw-44d0b2", "bearer-91f3c8", "header-5ab6e0")

@@ -3,15 +3,9 @@
 import asyncio
 import json
 import re
-import socket
 from contextlib import asynccontextmanager, suppress
 
 SUBMISSIONS = "/api/forms/visits/submissions"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def head(method, path, token=None, **headers):

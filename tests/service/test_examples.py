@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from lxml import etree
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from tests.payloads.test_examples import every_example, exactly
+from tests.support.payloads import every_example, exactly
 from tests.support.samples import EXAMPLES
 
 

@@ -12,19 +12,14 @@ from tests.support.misbehaving import RawReceiver, drop
 PASSING = [1, 5, 25] + [30] * 48
 
 
-async def only_delivery(api):
-    [listed] = await api.items("/api/deliveries")
-    return await api.get(f"/api/deliveries/{listed['id']}")
-
-
 async def run_schedule(server, api):
     """Moves the clock to a millisecond before each retry and then onto it. Gives the delivery when none is left."""
     await server.settled()
-    while (delivery := await only_delivery(api))["next_attempt_at"]:
+    while (delivery := await api.only_delivery())["next_attempt_at"]:
         await server.advance(parse_moment(delivery["next_attempt_at"], "") - server.clock.now() - 1)
         await server.advance(1)
     await server.advance(7 * DAY)
-    return await only_delivery(api)
+    return await api.only_delivery()
 
 
 def waits(delivery):
@@ -144,7 +139,7 @@ async def test_a_wait_runs_from_the_end_of_the_attempt(server, api, receiver):
     started = server.clock.now()
     await api.submit(note="x")
     await server.settled()
-    assert (await only_delivery(api))["next_attempt_at"] == iso(started + 80 * SECOND)
+    assert (await api.only_delivery())["next_attempt_at"] == iso(started + 80 * SECOND)
 
 
 async def test_a_wait_survives_a_restart_and_time_down_uses_no_attempts(server, api, receiver):

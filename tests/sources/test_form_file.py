@@ -3,7 +3,7 @@ import pytest
 from formrelay.errors import BadContent, TooLarge
 from formrelay.forms.uploads import Upload
 from formrelay.sources.form_file import keep_keys
-from tests.sources.field_tools import YES_NO, form_of, options, publish, xform, xlsform
+from tests.support.field_forms import YES_NO, form_of, options, publish, xform, xlsform
 from tests.support.samples import EXAMPLES
 
 ONE_QUESTION = "type|name|label\ntext|site|Site"

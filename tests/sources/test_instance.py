@@ -7,8 +7,8 @@ from formrelay.forms.uploads import Upload
 from formrelay.limits import Limits
 from formrelay.sources.instance import parse_instance, read_instance
 from formrelay.sources.record import Record, carry_files, record_fingerprint
-from tests.sources.field_tools import YES_NO, fill_in, form_of, values, xform
 from tests.support.example import example_form
+from tests.support.field_forms import YES_NO, fill_in, form_of, values, xform
 
 PHOTOS = "<front>a.jpg</front><kids><photo>b.jpg</photo></kids>"
 

@@ -5,8 +5,8 @@ from formrelay.errors import BadContent
 from formrelay.forms.answers import files_in
 from formrelay.sources.kobo import is_page, kobo_version, read_kobo_record, read_page
 from formrelay.sources.record import record_fingerprint
-from tests.sources.field_tools import YES_NO, form_of, options, publish, xlsform
 from tests.support.example import decoded
+from tests.support.field_forms import YES_NO, form_of, options, publish, xlsform
 
 
 def row(kind, name=None, **more):

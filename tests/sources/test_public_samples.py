@@ -11,14 +11,8 @@ from formrelay.forms.fields import flatten
 from formrelay.limits import Limits
 from formrelay.sources.instance import parse_instance, read_instance
 from formrelay.sources.kobo import read_kobo_record
-from tests.sources.field_tools import publish
-from tests.support.samples import sample
-
-ENCRYPTED = {"xlsform_spec_test.xlsx", "tutorial_encrypted.xlsx"}
-
-
-def is_form(path):
-    return path.suffix in (".xls", ".xlsx") or (path.suffix == ".xml" and b"<h:html" in path.read_bytes())
+from tests.support.field_forms import publish
+from tests.support.samples import ENCRYPTED, is_form, leaves, sample
 
 
 def assert_all_arrive(form, record, sent):
@@ -28,13 +22,6 @@ def assert_all_arrive(form, record, sent):
         words = [field.option.key if field.option else field.value for field in item.fields]
         arrived.append((item.question.key.rpartition("/")[2], sorted(" ".join(words).split())))
     assert sorted(arrived) == sorted((path.rpartition("/")[2], sorted(text.split())) for path, text in sent)
-
-
-def leaves(element):
-    for inner in element:
-        name = inner.tag.rpartition("}")[2]
-        if name not in ("meta", "formhub"):
-            yield from leaves(inner) if len(inner) else [(name, inner.text)] if (inner.text or "").strip() else []
 
 
 def test_every_form_is_read_unless_it_is_encrypted():

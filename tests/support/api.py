@@ -67,6 +67,11 @@ class Api:
     async def get(self, path, **query):
         return await self._succeed("GET", path, params=query)
 
+    async def only_delivery(self):
+        """With its attempts."""
+        [listed] = await self.items("/api/deliveries")
+        return await self.get(f"/api/deliveries/{listed['id']}")
+
     async def items(self, path, **query):
         page = await self.get(path, limit=1000, **query)
         return page["items"] + (await self.items(path, **query | {"after": page["next"]}) if page["next"] else [])

@@ -4,7 +4,6 @@ import itertools
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -17,13 +16,9 @@ from psycopg.pq import PGconn, Ping
 
 from formrelay.store.migrations import migrate
 from formrelay.store.postgres.backend import Postgres
+from tests.support.ports import free_port
 
 PASSWORD = "correct-horse"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def _programs():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 
 SYSTEM_PYTHON = "/usr/bin/python3"
 ACCESS_KEY, SECRET = "test:user", "battery-staple"

@@ -7,9 +7,21 @@ import pytest
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "tests" / "examples"
 SAMPLES = ROOT.parent / "shared" / "samples"
+ENCRYPTED = {"xlsform_spec_test.xlsx", "tutorial_encrypted.xlsx"}
 
 
 def sample(path):
     if not SAMPLES.is_dir():
         pytest.skip(f"the public sample forms are not in {SAMPLES}")
     return SAMPLES / path
+
+
+def is_form(path):
+    return path.suffix in (".xls", ".xlsx") or (path.suffix == ".xml" and b"<h:html" in path.read_bytes())
+
+
+def leaves(element):
+    for inner in element:
+        name = inner.tag.rpartition("}")[2]
+        if name not in ("meta", "formhub"):
+            yield from leaves(inner) if len(inner) else [(name, inner.text)] if (inner.text or "").strip() else []

@@ -4,9 +4,9 @@ import json
 from playwright.async_api import expect
 
 from tests.console.submissions.editor import control, field, load_model, open_editor, pick, press, save, stored
-from tests.reports.pictures import picture
 from tests.support.api import VISITS
 from tests.support.console import EMAIL
+from tests.support.pictures import picture
 
 
 def a_file(name, content, content_type="text/plain"):

@@ -3,7 +3,7 @@
 import json
 
 from tests.console.submissions.editor import NO_CHANGE, control, field, open_editor, press, save, stored
-from tests.support.samples import sample
+from tests.support.samples import is_form, sample
 
 AWKWARD = [
     "\nstarts with a line end",
@@ -79,10 +79,6 @@ async def assert_saves_unchanged(page, api, submission):
     await open_editor(page, submission)
     assert await save(page) == NO_CHANGE
     assert await api.get(f"/api/submissions/{submission['id']}") == before
-
-
-def is_form(path):
-    return path.suffix in (".xls", ".xlsx") or (path.suffix == ".xml" and b"<h:html" in path.read_bytes())
 
 
 async def public_samples(api):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from formrelay.forms.conditions import matches
-from tests.forms.conditions.building import form_of, holds, question, saved
+from tests.forms.building import form_of, holds, question, saved
 from tests.support.example import example_form, example_revision
 
 WEIGHTED = [{"key": "lo", "text": "Low", "weight": 1}, {"key": "eq", "weight": 1}, {"key": "7", "weight": 2}, "none"]

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from formrelay.forms.conditions import matches
-from tests.forms.conditions.building import form_of, holds, question, refusal, revision_of, saved
+from tests.forms.building import form_of, holds, question, refusal, revision_of, saved
 from tests.support.example import example_form, example_revision
 
 FAMILY = form_of(

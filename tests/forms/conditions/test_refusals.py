@@ -3,7 +3,7 @@ import pytest
 
 from formrelay.forms.conditions import Condition, matches, parse_condition, show_condition
 from formrelay.limits import Limits
-from tests.forms.conditions.building import refusal, saved
+from tests.forms.building import refusal, saved
 from tests.support.example import example_form, example_revision
 
 

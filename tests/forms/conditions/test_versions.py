@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from formrelay.forms.conditions import matches, missing_part, show_condition
 from formrelay.forms.model import Reference
-from tests.forms.conditions.building import form_of, question, revision_of, saved
+from tests.forms.building import form_of, question, revision_of, saved
 from tests.support.example import example_form, example_revision
 
 SAFE, UNSAFE = {"key": "safe", "text": "Safe"}, {"key": "unsafe", "text": "Not safe"}

@@ -1,3 +1,5 @@
+"""Small pictures, and the answers that name them."""
+
 from io import BytesIO
 
 from PIL import Image

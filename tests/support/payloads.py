@@ -3,6 +3,7 @@
 import json
 from functools import cache
 
+import pytest
 from jsonschema import Draft202012Validator
 from lxml import etree
 from msgspec.structs import replace
@@ -13,6 +14,9 @@ from formrelay.limits import Limits
 from formrelay.payloads.schemas import read_schema
 from formrelay.payloads.sender import build_payload
 from tests.support.example import example_revision
+from tests.support.samples import EXAMPLES
+
+every_example = pytest.mark.parametrize("path", sorted((EXAMPLES / "payloads").iterdir()), ids=lambda path: path.name)
 
 
 class NamedLinks:
@@ -60,3 +64,14 @@ def json_schema(version):
 @cache
 def xml_schema(version):
     return etree.XMLSchema(etree.fromstring(read_schema(f"payload-v{version}.xsd")))
+
+
+def _spelt(text):
+    return ("number", text)
+
+
+def exactly(data, kind):
+    """A document with its key order and the spelling of its numbers, and without its indentation."""
+    if kind == "json":
+        return json.loads(data, object_pairs_hook=list, parse_float=_spelt, parse_int=_spelt)
+    return etree.tostring(etree.fromstring(data, etree.XMLParser(remove_blank_text=True)))

@@ -1,0 +1,8 @@
+"""A port on loopback that nothing listens on."""
+
+import socket
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
