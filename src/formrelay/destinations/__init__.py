@@ -1,1 +1,1 @@
-"""Destinations: their settings and URLs, which event a revision makes, and the retry tables. All pure."""
+"""The rules of a destination: its fields, its URL, its events and its retry schedule. All pure."""

@@ -1,6 +1,5 @@
 """Forms and their answers. Nothing here touches a disk, a network or a clock.
 
-One idea carries this package and those built on it: a form and its answers flatten into a list of fields
-(`fields.flatten`). Conditions, labels, payloads and reports all read that list, so each question type is handled
-in one place.
+Start with `fields.flatten`, which turns answers of every question type into one kind of field. Conditions, labels,
+payloads and reports work on those, and so need to know little about the types.
 """

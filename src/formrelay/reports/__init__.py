@@ -1,1 +1,1 @@
-"""The report by respondent, as a page and as a PDF."""
+"""Submissions as people read them: the report by respondent, changes, rows of lists and exports, search by words."""
