@@ -1,11 +1,14 @@
 """Alerts, and their emails through a real SMTP server."""
 
+from functools import partial
+
 import pytest
 from aiohttp import web
 from aiosmtpd.smtp import AuthResult
 
 from formrelay.clock import DAY, HOUR, MINUTE, as_datetime, iso
 from formrelay.delivery import mail as mail_module
+from formrelay.store import queues
 from tests.support.certificates import Authority
 from tests.support.mail import MailServer
 
@@ -110,6 +113,23 @@ async def test_an_outage_gives_one_stalled_alert_and_one_when_it_ends(server, ap
     await api.submit()
     await server.settled()
     assert (await kinds(api), len(mail.messages)) == (["stalled", "recovered"], 2)
+
+
+async def test_a_stalled_queue_that_is_emptied_needs_no_attention_but_still_tells_of_its_recovery(
+    server, api, receiver
+):
+    receiver.reply = 503
+    await api.add_destination(receiver.url)
+    await api.submit()
+    await server.advance(HOUR)
+    troubled = partial(server.service.store.database.read, queues.troubled)
+    assert [queue.stalled for queue in await troubled()] == [True]
+    await api.post(f"/api/deliveries/{receiver.requests[0].id}/discard")
+    assert await troubled() == []
+    receiver.reply = 200
+    await api.submit()
+    await server.settled()
+    assert await kinds(api) == ["stalled", "recovered"]
 
 
 async def test_a_short_outage_is_not_added_to_an_earlier_one(server, api, receiver):

@@ -4,7 +4,7 @@ from msgspec import Struct
 from sqlalchemy import func, select
 
 from formrelay.store.deliveries import IS_FAILED, IS_PENDING
-from formrelay.store.queues import IN_USE, of_first
+from formrelay.store.queues import IN_USE, IS_STALLED, of_first
 from formrelay.store.tables import alerts, deliveries, nodes, queues
 from formrelay.store.transaction import Statement, Transaction
 
@@ -31,7 +31,7 @@ _BACKLOG = Statement(
                 select(func.min(of_first("created_at"))).select_from(queues).where(~queues.c.paused),
                 select(func.count()).select_from(queues).where(~queues.c.paused, of_first("held")),
                 select(func.count()).select_from(queues).where(queues.c.paused, IN_USE),
-                select(func.count()).select_from(queues).where(queues.c.stalled, IN_USE),
+                select(func.count()).select_from(queues).where(IS_STALLED),
                 select(func.count()).select_from(alerts).where(alerts.c.email_at.is_not(None)),
                 select(func.count()).select_from(nodes),
             )

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, bindparam, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select, update
 
 from formrelay.keys import digest
 from formrelay.store.deliveries import IS_FAILED, IS_PENDING
@@ -63,8 +63,12 @@ def of_first(name: str) -> ColumnElement[Any]:
     )
 
 
+# The mark stays on an emptied queue, so that its next success is told as a recovery.
+IS_STALLED = and_(queues.c.stalled, exists().where(_IN_QUEUE, IS_PENDING))
 _SUMMARIES = select(
-    *queues.c["id", "owner_id", "url", "paused", "stalled", "failing_since"],
+    *queues.c["id", "owner_id", "url", "paused"],
+    IS_STALLED,
+    queues.c.failing_since,
     *(select(func.count()).where(_IN_QUEUE, state).scalar_subquery() for state in (IS_PENDING, IS_FAILED)),
     *map(of_first, ("id", "created_at", "held", "next_attempt_at")),
 )
@@ -77,7 +81,7 @@ _BY_URL = Statement(select(*_COLUMNS).where(*by(queues, "owner_id", "url_digest"
 _SUMMARY = Statement(_SUMMARIES.where(*_THIS))
 _TROUBLED = Statement(
     _SUMMARIES.where(
-        IN_USE, or_(queues.c.paused, queues.c.stalled, of_first("held"), exists().where(_IN_QUEUE, IS_FAILED))
+        IN_USE, or_(queues.c.paused, IS_STALLED, of_first("held"), exists().where(_IN_QUEUE, IS_FAILED))
     ).order_by(queues.c.id)
 )
 _SET_DUE = Statement(updating(queues, "due_at").where(*_THIS))
