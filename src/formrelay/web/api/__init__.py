@@ -48,7 +48,7 @@ def api_routes() -> list[Router]:
         Router(
             "/api",
             route_handlers=routes,
-            guards=[require_token],
+            before_request=require_token,  # not a guard: Litestar copies the whole route for each call of one
             middleware=[without_empty_parameters],
             tags=[noun],
             security=[{"bearer": []}, {"basic": []}],

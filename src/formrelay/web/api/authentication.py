@@ -4,7 +4,6 @@ import base64
 from typing import Any
 
 from litestar.connection import ASGIConnection
-from litestar.handlers import BaseRouteHandler
 
 from formrelay.errors import Forbidden, Unauthenticated
 
@@ -13,9 +12,9 @@ SUBMIT = ("admin", "submit")
 ANY_SCOPE = ("admin", "read", "submit")
 
 
-async def require_token(connection: ASGIConnection[Any, Any, Any, Any], route: BaseRouteHandler) -> None:
+async def require_token(connection: ASGIConnection[Any, Any, Any, Any]) -> None:
     caller = await connection.app.state["relay"].tokens.authenticate(presented_token(connection))
-    scopes = route.opt.get("scopes", ("admin",))
+    scopes = connection.route_handler.opt.get("scopes", ("admin",))
     if caller.scope not in scopes:
         raise Forbidden(f"This needs a token with the scope {' or '.join(scopes)}, but this one has {caller.scope}.")
     connection.scope["user"] = caller
