@@ -10,9 +10,10 @@ from formrelay.cli.delivery import print_attempt
 from formrelay.cli.destination_fields import on_top_of, read_fields
 from formrelay.cli.flags import argument, flag, listed, switch, with_flags_of
 from formrelay.cli.form import FormName
-from formrelay.cli.output import AsJson, counted, print_item, print_json, print_list, report
+from formrelay.cli.output import AsJson, print_item, print_json, print_list, report
 from formrelay.destinations.retries import Outcome, succeeded
 from formrelay.errors import BadContent, Unavailable
+from formrelay.plurals import counted
 
 app = typer.Typer(help="Say where a form's submissions go.")
 

@@ -9,7 +9,8 @@ import typer
 
 from formrelay.cli.client import Client, call, items, segment
 from formrelay.cli.flags import argument, flag, switch
-from formrelay.cli.output import AsJson, counted, print_item, print_list, print_rows, progress, report, say
+from formrelay.cli.output import AsJson, print_item, print_list, print_rows, progress, report, say
+from formrelay.plurals import counted
 
 app = typer.Typer(help="Publish and read forms.")
 

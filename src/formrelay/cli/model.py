@@ -7,7 +7,8 @@ import typer
 
 from formrelay.cli.client import call, items, segment
 from formrelay.cli.flags import argument, flag
-from formrelay.cli.output import AsJson, as_text, counted, print_item, print_list, report
+from formrelay.cli.output import AsJson, as_text, print_item, print_list, report
+from formrelay.plurals import counted
 
 app = typer.Typer(help="Load data models: the tables behind lookup questions.")
 

@@ -82,10 +82,6 @@ def report(result: Any, as_json: bool, words: str, hint: str | None = None) -> N
         note(hint)
 
 
-def counted(number: Any, one: str, many: str | None = None) -> str:
-    return f"{int(number):,} {one if int(number) == 1 else many or one + 's'}"
-
-
 def as_text(value: Any) -> str:
     match value:
         case None | "" | [] | ():

@@ -6,7 +6,8 @@ import typer
 
 from formrelay.cli.client import call, items
 from formrelay.cli.flags import argument
-from formrelay.cli.output import AsJson, counted, note, print_item, print_list, report
+from formrelay.cli.output import AsJson, note, print_item, print_list, report
+from formrelay.plurals import counted
 
 app = typer.Typer(help="Watch and steer queues. There is one for each URL that a destination has.")
 

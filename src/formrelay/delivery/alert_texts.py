@@ -6,6 +6,7 @@ from http import HTTPStatus
 from formrelay.clock import as_datetime
 from formrelay.destinations.urls import host_of, is_ftp
 from formrelay.errors import quoted
+from formrelay.plurals import counted
 from formrelay.store.alerts import Alert
 from formrelay.store.attempts import Attempt
 from formrelay.store.forms import StoredForm
@@ -31,14 +32,10 @@ def _when(moment: int) -> str:
     return as_datetime(moment).strftime("%a %d %b %Y, %H:%M UTC")
 
 
-def _counted(count: int, one: str, many: str) -> str:
-    return f"1 {one}" if count == 1 else f"{count:,} {many}"
-
-
 def held(queue: QueueSummary, form: StoredForm, since: int) -> str:
     return (
         f"Notifications to {queue.url} are on hold. One for the form {quoted(form.name)} ({form.key}) has been "
-        f"failing since {_when(since)}.\n\n{_counted(queue.pending, 'notification waits', 'notifications wait')}. "
+        f"failing since {_when(since)}.\n\n{counted(queue.pending, 'notification waits', 'notifications wait')}. "
         "Nothing is lost, but nothing is sent until you resume the queue."
     )
 
@@ -46,13 +43,13 @@ def held(queue: QueueSummary, form: StoredForm, since: int) -> str:
 def stalled(queue: QueueSummary, since: int) -> str:
     return (
         f"Nothing has got through to {queue.url} since {_when(since)}.\n\n"
-        f"{_counted(queue.pending, 'delivery waits', 'deliveries wait')}. Nothing is lost, and formrelay keeps trying."
+        f"{counted(queue.pending, 'delivery waits', 'deliveries wait')}. Nothing is lost, and formrelay keeps trying."
     )
 
 
 def recovered(queue: QueueSummary, since: int, now: int) -> str:
     left = (
-        f"{_counted(queue.failed, 'delivery is', 'deliveries are')} in the error queue, for you to replay."
+        f"{counted(queue.failed, 'delivery is', 'deliveries are')} in the error queue, for you to replay."
         if queue.failed
         else "There is nothing that you need to do."
     )
@@ -64,8 +61,8 @@ def recovered(queue: QueueSummary, since: int, now: int) -> str:
 def failed(queue: QueueSummary, count: int, since: int | None) -> str:
     period = "" if since is None else f" since {_when(since)},"
     return (
-        f"{_counted(count, 'delivery', 'deliveries')} to {queue.url} failed{period} and will not be tried again.\n\n"
-        f"Nothing is lost: {_counted(queue.failed, 'delivery is', 'deliveries are')} in the error queue."
+        f"{counted(count, 'delivery', 'deliveries')} to {queue.url} failed{period} and will not be tried again.\n\n"
+        f"Nothing is lost: {counted(queue.failed, 'delivery is', 'deliveries are')} in the error queue."
     )
 
 
@@ -84,11 +81,14 @@ def full_text(alert: Alert, public_url: str) -> str:
     return "\n\n".join(paragraphs)
 
 
+def status_in_words(status: int, url: str) -> str:
+    return f"{status} {'' if is_ftp(url) else _PHRASES.get(status, '')}".rstrip()
+
+
 def _outcome(alert: Alert, attempt: Attempt) -> str:
     if attempt.error or attempt.status is None:
         return attempt.error or "no reply"
-    phrase = "" if is_ftp(alert.url) else _PHRASES.get(attempt.status, "")
-    return f"the receiver answered {attempt.status} {phrase}".rstrip()
+    return f"the receiver answered {status_in_words(attempt.status, alert.url)}"
 
 
 def _attempt(alert: Alert, number: int, attempt: Attempt) -> str:

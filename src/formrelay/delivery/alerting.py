@@ -1,4 +1,4 @@
-"""When an owner is told about a queue. An alert is stored in the transaction that causes it."""
+"""When an owner is told about a queue. Each alert commits with its cause, so a crash cannot part them."""
 
 from formrelay.clock import HOUR, MINUTE
 from formrelay.delivery import alert_texts

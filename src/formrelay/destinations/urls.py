@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 from formrelay.errors import BadContent, quoted, suggestion
 from formrelay.forms.answers import Revision
 
-_DEFAULT_PORTS = {"http": 80, "https": 443, "ftp": 21, "ftps": 21}
+DEFAULT_PORTS = {"http": 80, "https": 443, "ftp": 21, "ftps": 21}
 _PLACEHOLDERS = ("RespondentID", "SurveyID", "SubmissionID")
 _BRACES = re.compile(r"\{([^{}]*)\}")
 _HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?")
@@ -31,7 +31,7 @@ def read_url(text: str) -> TypedUrl:
         raise BadContent("url: it holds a line break or another control character.")
     try:
         parts = urlsplit(text)
-        if parts.scheme not in _DEFAULT_PORTS:
+        if parts.scheme not in DEFAULT_PORTS:
             raise BadContent("url: it must start with https://, http://, ftps:// or ftp://.")
         _origin(parts)
     except ValueError:
@@ -86,5 +86,5 @@ def _origin(parts: SplitResult) -> str:
         raise ValueError("no host name")
     if parts.port == 0:
         raise ValueError("no port")
-    port = "" if parts.port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
+    port = "" if parts.port in (None, DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
     return f"{parts.scheme}://{host}{port}"

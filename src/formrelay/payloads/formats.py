@@ -36,11 +36,15 @@ def xml_pieces(head: Members, response: Response) -> Iterator[bytes]:
     yield b"</Response></Submission>"
 
 
+def fit_for_xml(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", text)
+
+
 def _elements(members: Members) -> str:
     return "".join([f"<{name}>{_content(value)}</{name}>" for name, value in members.items() if value is not None])
 
 
 def _content(value: str | int | Members) -> str:
     if isinstance(value, str):
-        return escape(_NOT_IN_XML.sub("\ufffd", value), _ENTITIES)
+        return escape(fit_for_xml(value), _ENTITIES)
     return _elements(value) if isinstance(value, dict) else str(value).lower()

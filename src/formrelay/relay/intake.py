@@ -53,15 +53,13 @@ class Intake:
         self._limits = limits
 
     async def submit(self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload] = ()) -> Receipt:
-        slow = len(body) > LARGE_BYTES or len(parts) > _MANY_PARTS
-        checked = await self._store.database.read(partial(self._check, caller, form_name, body, parts), slow=slow)
-        if isinstance(checked, Receipt):
-            return checked
-        accept = partial(self._accept, caller, checked)
-        return await write_with_files(self._store, caller.owner_id, checked.uploads.values(), accept, slow=slow)
+        prepared = await self.prepare(caller, form_name, body, parts)
+        return await write_with_files(
+            self._store, caller.owner_id, prepared.uploads, prepared.accept, slow=prepared.slow
+        )
 
     async def prepare(self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload]) -> Prepared:
-        """For a batch, which stores many submissions in one transaction."""
+        """Apart from `submit`, since a batch stores many submissions in one transaction."""
         slow = len(body) > LARGE_BYTES or len(parts) > _MANY_PARTS
         checked = await self._store.database.read(partial(self._check, caller, form_name, body, parts), slow=slow)
         if isinstance(checked, Receipt):

@@ -1,4 +1,4 @@
-"""Group commit: whatever is waiting goes into one transaction, with no added delay, and a bad change fails alone."""
+"""Group commit: changes that arrive during one commit share the next. Each has a savepoint to fall back to."""
 
 import asyncio
 import logging

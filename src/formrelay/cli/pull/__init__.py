@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from formrelay.cli.output import AsJson, counted, note, print_json, say
+from formrelay.cli.output import AsJson, note, print_json, say
 from formrelay.cli.patient_client import PatientClient
 from formrelay.errors import BadContent, FormrelayError, Unavailable, quoted
+from formrelay.plurals import counted
 
 if TYPE_CHECKING:
     from formrelay.cli.pull.kobo import PullSummary

@@ -9,9 +9,9 @@ from urllib.parse import unquote, urlsplit
 from formrelay.delivery.transports.dialler import Dialler
 from formrelay.delivery.transports.failures import AttemptFailed, failure, kept_text
 from formrelay.delivery.transports.ftp_connection import Account, FtpConnection, Refused, Reply
-from formrelay.delivery.transports.guard import DEFAULT_PORTS
 from formrelay.delivery.transports.request import FtpFile, FtpRequest
 from formrelay.destinations.retries import Outcome
+from formrelay.destinations.urls import DEFAULT_PORTS
 
 _PROBE_SECONDS = 3
 # Control characters could end a command. Surrogates stand for bytes that are not UTF-8.

@@ -16,9 +16,8 @@ from formrelay.delivery.transports.addresses import (
     plain_host,
 )
 from formrelay.delivery.transports.failures import AddressForbidden
+from formrelay.destinations.urls import DEFAULT_PORTS
 from formrelay.errors import BadContent, SetupError, quoted
-
-DEFAULT_PORTS = {"http": 80, "https": 443, "ftp": 21, "ftps": 21}
 
 _STANDARD_PORTS = {"http": (80, 443), "https": (80, 443), "ftp": (21,), "ftps": (21,)}
 _LOWEST_DATA_PORT = 1024

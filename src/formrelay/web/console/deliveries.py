@@ -8,10 +8,10 @@ from litestar.params import FromPath
 
 from formrelay.errors import BadContent, Conflict, NotFound, TooLarge
 from formrelay.exact_json import expect_one_of
+from formrelay.plurals import counted
 from formrelay.store.deliveries import DeliveryFilter, DeliveryState, ListedDelivery
 from formrelay.web.console.pages import Html, ask_first, own_path, paging_of, query_number, redirect, render
 from formrelay.web.console.posted import fields_of
-from formrelay.web.console.wording import count
 from formrelay.web.request import RelayRequest
 
 
@@ -57,8 +57,8 @@ async def act(request: RelayRequest) -> Html:
     return await (_replay if action == "replay" else _discard)(request, chosen, back)
 
 
-def _counted(amount: int) -> str:
-    return count(amount, "delivery", "deliveries")
+def _deliveries(amount: int) -> str:
+    return counted(amount, "delivery", "deliveries")
 
 
 async def _replay(request: RelayRequest, chosen: list[ListedDelivery], back: str) -> Html:
@@ -73,7 +73,7 @@ async def _replay(request: RelayRequest, chosen: list[ListedDelivery], back: str
             except Conflict:
                 refused += 1
     left = f" Left out {refused:,}: still pending, or for a destination that was removed." if refused else ""
-    return redirect(request, back, f"Replayed {_counted(len(replayed))}.{left}")
+    return redirect(request, back, f"Replayed {_deliveries(len(replayed))}.{left}")
 
 
 async def _discard(request: RelayRequest, chosen: list[ListedDelivery], back: str) -> Html:
@@ -83,7 +83,9 @@ async def _discard(request: RelayRequest, chosen: list[ListedDelivery], back: st
     consequence = (
         "The receiver does not get what is discarded, so its copy may stay out of date. You can replay it later."
     )
-    if asking := ask_first(request, f"Discard {_counted(len(undelivered))}?", consequence, button="Discard", back=back):
+    if asking := ask_first(
+        request, f"Discard {_deliveries(len(undelivered))}?", consequence, button="Discard", back=back
+    ):
         return asking
     discarded = 0
     # From the back, or discarding the first would let the queue send the next that was chosen.
@@ -91,7 +93,7 @@ async def _discard(request: RelayRequest, chosen: list[ListedDelivery], back: st
         with suppress(Conflict):  # delivered meanwhile
             await request.relay.deliveries.discard(request.caller, each.id)
             discarded += 1
-    return redirect(request, back, f"Discarded {_counted(discarded)}.")
+    return redirect(request, back, f"Discarded {_deliveries(discarded)}.")
 
 
 ROUTES = [deliveries, delivery, act]

@@ -7,6 +7,7 @@ from litestar import get, post
 from formrelay.clock import parse_moment
 from formrelay.destinations.retries import Outcome, succeeded
 from formrelay.errors import BadContent, NotFound
+from formrelay.plurals import counted
 from formrelay.relay.destinations import ShownDestination
 from formrelay.store.deliveries import DeliveryFilter
 from formrelay.store.forms import StoredForm
@@ -14,7 +15,6 @@ from formrelay.store.pages import Paging
 from formrelay.web.api.listing import Id
 from formrelay.web.console.pages import Html, ask_first, redirect, refused, render
 from formrelay.web.console.posted import fields_of
-from formrelay.web.console.wording import count
 from formrelay.web.request import RelayRequest
 
 _LATEST = Paging(5, newest_first=True)
@@ -65,7 +65,7 @@ async def backfill(request: RelayRequest, id: Id) -> Html:
     )
     if not queued:
         return redirect(request, back, "There is nothing to send: this destination is up to date.")
-    deliveries = count(queued, "delivery", "deliveries")
+    deliveries = counted(queued, "delivery", "deliveries")
     consequence = "They join the end of the queue, oldest submission first. New submissions wait behind them."
     asking = ask_first(
         request, f"Send {deliveries}?", consequence, button="Start the backfill", back=back, danger=False
@@ -76,7 +76,7 @@ async def backfill(request: RelayRequest, id: Id) -> Html:
 @post("/destinations/{id:int}/replay")
 async def replay(request: RelayRequest, id: Id) -> Html:
     queued = await request.relay.deliveries.replay_destination(request.caller, id)
-    message = f"Queued {count(queued, 'delivery', 'deliveries')} again." if queued else "There was nothing to replay."
+    message = f"Queued {counted(queued, 'delivery', 'deliveries')} again." if queued else "There was nothing to replay."
     return redirect(request, f"/destinations/{id}", message)
 
 

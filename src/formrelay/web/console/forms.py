@@ -6,13 +6,13 @@ from litestar import get, post
 
 from formrelay.errors import BadContent, Conflict, NotFound, TooLarge
 from formrelay.forms.label import show_label
+from formrelay.plurals import counted
 from formrelay.relay.forms import FormVersion
 from formrelay.relay.slow_work import slowly
 from formrelay.web.api.listing import Id
 from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, refused, render
 from formrelay.web.console.posted import chosen_files, fields_of, posted_parts
 from formrelay.web.console.questions import name_questions
-from formrelay.web.console.wording import count
 from formrelay.web.request import RelayRequest
 
 _QUESTIONS_A_PAGE = 50
@@ -111,16 +111,16 @@ async def upload_version(request: RelayRequest, id: Id) -> Html:
 
 @post("/forms/{id:int}/remove")
 async def remove(request: RelayRequest, id: Id) -> Html:
-    counted = await request.relay.overview.form(request.caller, str(id))
+    summary = await request.relay.overview.form(request.caller, str(id))
     consequence = (
-        f"This erases the form with its {count(counted.submissions, 'submission')}, their files, and its "
-        f"{count(counted.destinations, 'destination')}. What has not been delivered never will be, and receivers are "
+        f"This erases the form with its {counted(summary.submissions, 'submission')}, their files, and its "
+        f"{counted(summary.destinations, 'destination')}. What has not been delivered never will be, and receivers are "
         "not told to drop their copies. It cannot be undone."
     )
-    question, back = f"Remove “{counted.form.name}”?", f"/forms/{id}/versions"
+    question, back = f"Remove “{summary.form.name}”?", f"/forms/{id}/versions"
     # Submissions that come between question and answer are not erased on the word that there were none.
     fields = fields_of(request)
-    if counted.submissions and not fields.text("erase"):
+    if summary.submissions and not fields.text("erase"):
         fields.pairs = [("csrf", fields.text("csrf")), ("erase", "yes")]
     if asking := ask_first(request, question, consequence, button="Erase the form", back=back):
         return asking

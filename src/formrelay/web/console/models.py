@@ -6,10 +6,10 @@ from pathlib import PureWindowsPath
 from litestar import get, post
 
 from formrelay.errors import BadContent, Conflict, NotFound, TooLarge, quoted
+from formrelay.plurals import counted
 from formrelay.store.models import DataModel
 from formrelay.web.console.pages import Html, ask_first, paging_of, redirect, refused, render
 from formrelay.web.console.posted import chosen_files, fields_of, posted_parts
-from formrelay.web.console.wording import count
 from formrelay.web.request import RelayRequest
 
 
@@ -51,13 +51,13 @@ async def load(request: RelayRequest) -> Html:
             model = await request.relay.models.load(request.caller, key, files[0], *options)
     except (BadContent, Conflict, TooLarge) as error:
         return refused(request, error, "model_load.html", replaced=replaced, typed=typed)
-    return redirect(request, "/models", f"Loaded {count(model.rows, 'row')} into {quoted(model.key)}.")
+    return redirect(request, "/models", f"Loaded {counted(model.rows, 'row')} into {quoted(model.key)}.")
 
 
 @post("/models/remove")
 async def remove(request: RelayRequest) -> Html:
     model = await request.relay.models.get(request.caller, fields_of(request).exact("key"))
-    consequence = f"This erases its {count(model.rows, 'row')}. Submissions keep what they looked up."
+    consequence = f"This erases its {counted(model.rows, 'row')}. Submissions keep what they looked up."
     if asking := ask_first(request, f"Remove “{model.key}”?", consequence, button="Remove it", back="/models"):
         return asking
     await request.relay.models.remove(request.caller, model.key)

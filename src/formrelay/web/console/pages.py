@@ -11,6 +11,7 @@ from litestar.exceptions import MethodNotAllowedException, NotFoundException
 
 from formrelay.clock import MINUTE, iso
 from formrelay.errors import FormrelayError, Unauthenticated
+from formrelay.plurals import counted
 from formrelay.relay.slow_work import slowly
 from formrelay.store.pages import Paging
 from formrelay.web.console import wording
@@ -50,7 +51,7 @@ _templates = Environment(
 _templates.globals["static"] = static
 _templates.filters.update(
     number=wording.number,
-    count=wording.count,
+    count=counted,
     so_far=wording.so_far,
     duration=wording.duration,
     from_now=wording.from_now,

@@ -4,6 +4,7 @@ from litestar import get, post
 
 from formrelay.errors import BadContent
 from formrelay.exact_json import expect_one_of
+from formrelay.plurals import counted
 from formrelay.store.deliveries import DeliveryFilter
 from formrelay.store.pages import Paging
 from formrelay.store.queues import QueueSummary
@@ -11,7 +12,6 @@ from formrelay.web.api.listing import Id
 from formrelay.web.console.deliveries import wanted_state
 from formrelay.web.console.pages import Html, as_number, ask_first, own_path, paging_of, redirect, render
 from formrelay.web.console.posted import fields_of
-from formrelay.web.console.wording import count
 from formrelay.web.request import RelayRequest
 
 _STEERED = {"retry": "Retried", "pause": "Paused", "resume": "Resumed"}
@@ -51,12 +51,12 @@ async def act(request: RelayRequest) -> Html:
         return await _discard_failed(request, chosen, back)
     if action == "replay":
         queued = sum([await relay.deliveries.replay_queue(caller, each.id) for each in chosen])
-        return redirect(request, back, f"Queued {count(queued, 'delivery', 'deliveries')} again.")
+        return redirect(request, back, f"Queued {counted(queued, 'delivery', 'deliveries')} again.")
     steered = [each for each in chosen if not (action == "retry" and each.paused)]
     steer = {"retry": relay.queues.retry, "pause": relay.queues.pause, "resume": relay.queues.resume}[action]
     for each in steered:
         await steer(caller, each.id)
-    which = "the queue" if len(steered) == len(chosen) == 1 else count(len(steered), "queue")
+    which = "the queue" if len(steered) == len(chosen) == 1 else counted(len(steered), "queue")
     left = " A paused queue tries nothing until it is resumed." if steered != chosen else ""
     return redirect(request, back, f"{_STEERED[action]} {which}.{left}")
 
@@ -70,12 +70,12 @@ async def _chosen(request: RelayRequest, text: str) -> QueueSummary:
 async def _discard_failed(request: RelayRequest, chosen: list[QueueSummary], back: str) -> Html:
     if not (failed := sum(each.failed for each in chosen)):
         return redirect(request, back, "There are no failed deliveries to discard.")
-    question = f"Discard {count(failed, 'failed delivery', 'failed deliveries')}?"
+    question = f"Discard {counted(failed, 'failed delivery', 'failed deliveries')}?"
     consequence = "The receiver does not get what is discarded, so its copy may stay out of date."
     if asking := ask_first(request, question, consequence, button="Discard", back=back):
         return asking
     discarded = sum([await request.relay.queues.discard_failed(request.caller, each.id) for each in chosen])
-    return redirect(request, back, f"Discarded {count(discarded, 'delivery', 'deliveries')}.")
+    return redirect(request, back, f"Discarded {counted(discarded, 'delivery', 'deliveries')}.")
 
 
 ROUTES = [queues, queue, act]

@@ -1,17 +1,16 @@
 """Numbers, times, outcomes and payloads as people read them. Most of these are the templates' filters."""
 
 import re
-from http import HTTPStatus
 
 import msgspec
 from lxml import etree
 
 from formrelay.clock import DAY, HOUR, MINUTE, SECOND, as_datetime
-from formrelay.destinations.urls import is_ftp
+from formrelay.delivery.alert_texts import status_in_words
+from formrelay.plurals import counted
 from formrelay.store.attempts import Attempt
 from formrelay.store.scans import MOST_COUNTED
 
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _MOST_SHOWN = 100_000
 _BOXES = {"--encoding": "“Encoding”", "--id": "“Id column”", "--name": "“Name pattern”"}
 _FLAG = re.compile(rf"(?<!\S)({'|'.join(_BOXES)})\b")
@@ -19,10 +18,6 @@ _FLAG = re.compile(rf"(?<!\S)({'|'.join(_BOXES)})\b")
 
 def number(amount: int) -> str:
     return f"{amount:,}"
-
-
-def count(amount: int, noun: str, plural: str = "") -> str:
-    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
 
 def so_far(amount: int) -> str:
@@ -33,8 +28,8 @@ def so_far(amount: int) -> str:
 def duration(milliseconds: int) -> str:
     for least, unit, noun in ((2 * DAY, DAY, "day"), (2 * HOUR, HOUR, "hour"), (MINUTE, MINUTE, "minute")):
         if milliseconds >= least:
-            return count(round(milliseconds / unit), noun)
-    return count(max(0, milliseconds) // SECOND, "second")
+            return counted(round(milliseconds / unit), noun)
+    return counted(max(0, milliseconds) // SECOND, "second")
 
 
 def from_now(moment: int, now: int) -> str:
@@ -52,7 +47,7 @@ def outcome(attempt: Attempt, url: str) -> str:
     if attempt.error or attempt.status is None:
         error = attempt.error or "no reply"
         return error[0].upper() + error[1:]
-    return f"Answered {attempt.status} {'' if is_ftp(url) else _PHRASES.get(attempt.status, '')}".rstrip()
+    return f"Answered {status_in_words(attempt.status, url)}"
 
 
 def readable(payload: bytes) -> str:

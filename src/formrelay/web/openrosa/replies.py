@@ -1,18 +1,16 @@
 """The XML documents of OpenRosa."""
 
-import re
 from collections.abc import Iterable
 
 from litestar import Response
 from lxml import etree
 
+from formrelay.payloads.formats import fit_for_xml
 from formrelay.relay.blank_forms import BlankForm
 from formrelay.sources.xml_input import Element
 from formrelay.store.forms import Medium
 
 MEDIA_TYPE = "text/xml"
-
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def form_list(blanks: Iterable[BlankForm], server_url: str) -> Response[bytes]:
@@ -61,7 +59,7 @@ def _root(name: str, namespace: str) -> Element:
 
 def _element(parent: Element, name: str, text: str | None = None) -> Element:
     element = etree.SubElement(parent, etree.QName(etree.QName(parent).namespace, name))
-    element.text = text and _NOT_IN_XML.sub("\ufffd", text)
+    element.text = text and fit_for_xml(text)
     return element
 
 

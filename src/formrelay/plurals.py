@@ -1,0 +1,5 @@
+"""A number with its noun, for messages."""
+
+
+def counted(amount: int, one: str, many: str = "") -> str:
+    return f"{amount:,} {one if amount == 1 else many or one + 's'}"
