@@ -37,9 +37,12 @@ async def _serve(settings: Settings, as_json: bool) -> None:
 
 
 def _calm_collector() -> None:
-    """By default Python searches the requests under way for cycles again and again, and now and then every module."""
+    """Python's search for cycles stops every queue while it lasts. So it skips the modules, and is seldom a full one.
+
+    The young generations stay small: with larger ones the rate is a little higher, but pauses reach 100 ms.
+    """
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(1000, 10, 100)
 
 
 def _owner_command(storage: StorageSettings) -> str:
