@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint constraints
+.PHONY: install install-dev demo test lint constraints
 
 install: .venv/installed
+
+install-dev: .venv/installed-dev
 
 demo: .venv/installed
 	$(BIN)/formrelay demo $(ARGS)
