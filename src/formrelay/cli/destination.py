@@ -115,7 +115,7 @@ def backfill(
 ) -> None:
     """Queue the stored submissions that a destination lacks."""
     result = call("POST", f"/destinations/{id}/backfill", json={"since": since, "dry_run": dry_run, "all": again})
-    words = f"{'Would queue' if dry_run else 'Queued'} {counted(result['queued'], 'delivery', 'deliveries')}."
+    words = f"{'Would queue' if dry_run else 'Queued'} {counted(int(result['queued']), 'delivery', 'deliveries')}."
     report(result, as_json, words)
 
 
@@ -123,7 +123,7 @@ def backfill(
 def replay(id: _Id, as_json: AsJson = False) -> None:
     """Queue a destination's failed deliveries again, oldest first."""
     result = call("POST", f"/destinations/{id}/replay")
-    report(result, as_json, f"Queued {counted(result['queued'], 'delivery', 'deliveries')}.")
+    report(result, as_json, f"Queued {counted(int(result['queued']), 'delivery', 'deliveries')}.")
 
 
 @app.command()

@@ -29,7 +29,8 @@ def add(
     """Load a data model, or replace its rows."""
     fields = {"id": id_column, "name": name, "encoding": encoding}
     model = call("PUT", f"/models/{segment(key)}", fields=fields, files=[("file", file)])
-    words = f"Loaded {counted(model['rows'], 'row')} into {model['key']}, with the columns {as_text(model['columns'])}."
+    rows = counted(int(model["rows"]), "row")
+    words = f"Loaded {rows} into {model['key']}, with the columns {as_text(model['columns'])}."
     report(model, as_json, words)
 
 

@@ -61,11 +61,11 @@ def resume(id: _Id, as_json: AsJson = False) -> None:
 def replay(id: _Id, as_json: AsJson = False) -> None:
     """Queue the failed deliveries again, oldest first."""
     result = call("POST", f"/queues/{id}/replay")
-    report(result, as_json, f"Queued {counted(result['queued'], 'delivery', 'deliveries')}.")
+    report(result, as_json, f"Queued {counted(int(result['queued']), 'delivery', 'deliveries')}.")
 
 
 @app.command()
 def discard_failed(id: _Id, as_json: AsJson = False) -> None:
     """Drop the failed deliveries."""
     result = call("POST", f"/queues/{id}/discard-failed")
-    report(result, as_json, f"Discarded {counted(result['discarded'], 'delivery', 'deliveries')}.")
+    report(result, as_json, f"Discarded {counted(int(result['discarded']), 'delivery', 'deliveries')}.")
