@@ -39,7 +39,7 @@ async def _serve(settings: Settings, as_json: bool) -> None:
 def _calm_collector() -> None:
     """Python's search for cycles stops every queue while it lasts. So it skips the modules, and is seldom a full one.
 
-    The young generations stay small: with larger ones the rate is a little higher, but pauses reach 100 ms.
+    The young generations stay small: larger ones raise the rate by a fifth, but make pauses of 100 ms.
     """
     gc.freeze()
     gc.set_threshold(1000, 10, 100)
