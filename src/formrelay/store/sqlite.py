@@ -55,7 +55,7 @@ class Sqlite:
         if not self._path.exists():
             self._path.touch(0o600)
         connection = sqlite3.connect(
-            self._path, 10, isolation_level=None, check_same_thread=False, cached_statements=512
+            self._path, timeout=10, isolation_level=None, check_same_thread=False, cached_statements=512
         )
         try:
             for pragma in _PRAGMAS:
