@@ -83,8 +83,12 @@ def test_an_odd_character_costs_only_itself():
     assert "its code: U+0378" in text
 
 
-@pytest.mark.parametrize("part", ["0123456789", "relevé_1_", "фото_2026_", "ሰላም_"])
-def test_a_long_word_stays_whole_and_on_the_page(part):
+@pytest.mark.parametrize(
+    ("part", "font"), [("0123456789", None), ("relevé_1_", None), ("фото_2026_", None), ("ሰላም_", "Ethiopic")]
+)
+def test_a_long_word_stays_whole_and_on_the_page(part, font):
+    if font:
+        noto(font)
     assert part * 40 in text_of(with_notes(part * 40)).replace(" ", "")
 
 
