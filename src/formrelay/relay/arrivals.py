@@ -41,7 +41,7 @@ def accept_result(tx: Transaction, arrival: Arrival, *, key: str | None) -> Rece
     if earlier := history.by_key(tx, arrival.form_id, key, arrival.fingerprint):
         return history.known(earlier)
     _, revision = _begin(tx, replace(arrival, record=replace(arrival.record, key=key)))
-    queueing.announce(tx, revision, arrival.now)
+    queueing.announce_new(tx, revision, arrival.now)
     return history.receipt(revision, "new")
 
 
@@ -115,7 +115,7 @@ def accept_kobo_record(tx: Transaction, arrival: Arrival) -> Receipt:
     if submission is None:
         submission, first = _begin(tx, arrival)
         _remember_kobo_ids(tx, arrival, submission)
-        queueing.announce(tx, first, arrival.now)
+        queueing.announce_new(tx, first, arrival.now)
         return history.receipt(first, "new")
     if submission.deleted:
         return history.known(submission)

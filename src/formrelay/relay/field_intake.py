@@ -16,7 +16,6 @@ from formrelay.relay.history import Receipt
 from formrelay.relay.intake import check_size
 from formrelay.relay.json_body import Body, decode_body
 from formrelay.relay.prepared import Prepared
-from formrelay.relay.storing import write_with_files
 from formrelay.sources.instance import parse_instance, read_instance
 from formrelay.sources.kobo import kobo_version, read_kobo_record
 from formrelay.sources.record import Record, record_fingerprint
@@ -56,9 +55,7 @@ class FieldIntake:
         return await self._submit(caller, await self.surveyjs_result(caller, form_name, body, key))
 
     async def _submit(self, caller: Caller, prepared: Prepared) -> Receipt:
-        return await write_with_files(
-            self._store, caller.owner_id, prepared.uploads, prepared.accept, slow=prepared.slow
-        )
+        return await prepared.write(self._store, caller.owner_id)
 
     async def instance(
         self,

@@ -22,7 +22,6 @@ from formrelay.relay.history import Receipt
 from formrelay.relay.json_body import Body, decode_body
 from formrelay.relay.lookups import find_object
 from formrelay.relay.prepared import Prepared
-from formrelay.relay.storing import write_with_files
 from formrelay.store import forms
 from formrelay.store.opening import Store
 from formrelay.store.revisions import LARGE_BYTES
@@ -54,9 +53,7 @@ class Intake:
 
     async def submit(self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload] = ()) -> Receipt:
         prepared = await self.prepare(caller, form_name, body, parts)
-        return await write_with_files(
-            self._store, caller.owner_id, prepared.uploads, prepared.accept, slow=prepared.slow
-        )
+        return await prepared.write(self._store, caller.owner_id)
 
     async def prepare(self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload]) -> Prepared:
         """Apart from `submit`, since a batch stores many submissions in one transaction."""
