@@ -2,12 +2,13 @@
 
 import asyncio
 import re
+from abc import ABC, abstractmethod
 from typing import cast
 
 _LENGTH = re.compile(rb"\r\n[Cc]ontent-[Ll]ength: *([0-9]+)")
 
 
-class Messages(asyncio.Protocol):
+class Messages(asyncio.Protocol, ABC):
     """Cuts a connection into requests or replies. Each has a Content-Length, and the next waits for its answer."""
 
     def __init__(self) -> None:
@@ -26,5 +27,5 @@ class Messages(asyncio.Protocol):
             message, self._received, self._length = self._received, bytearray(), 0
             self.message_received(message)
 
-    def message_received(self, message: bytearray) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def message_received(self, message: bytearray) -> None: ...

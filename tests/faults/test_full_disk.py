@@ -12,7 +12,7 @@ import aiohttp
 import pytest
 
 from tests.support.api import Api, multipart
-from tests.support.process import ServerProcess, formrelay, storage_flags
+from tests.support.process import ServerProcess, new_owner_token
 from tests.support.receiver import Receiver
 
 OWN_MOUNTS = ("unshare", "--map-root-user", "--mount")
@@ -34,9 +34,7 @@ def small_disk(tmp_path, storage):
 
 async def test_a_full_disk_refuses_submissions_whole_and_delivery_goes_on_when_space_returns(storage, small_disk):
     disk, wrapper = small_disk
-    token = json.loads((await formrelay("owner", "add", "owner@example.org", "--json", *storage_flags(storage))).out)[
-        "token"
-    ]
+    token = await new_owner_token(storage)
     answer = asyncio.Event()
 
     async def when_told(request):

@@ -1,7 +1,6 @@
 """The real server process, killed at random under load."""
 
 import asyncio
-import json
 import random
 from collections import defaultdict
 from itertools import count, groupby
@@ -9,7 +8,7 @@ from itertools import count, groupby
 import aiohttp
 
 from tests.support.api import Api
-from tests.support.process import ServerProcess, formrelay, storage_flags
+from tests.support.process import ServerProcess, new_owner_token
 from tests.support.receiver import Receiver
 
 KILLS = 20
@@ -18,9 +17,7 @@ SENDERS_PER_FORM = 3
 
 
 async def test_every_acknowledged_submission_arrives_in_order_with_at_most_one_repeat_per_queue_and_kill(storage):
-    token = json.loads((await formrelay("owner", "add", "owner@example.org", "--json", *storage_flags(storage))).out)[
-        "token"
-    ]
+    token = await new_owner_token(storage)
     chance, keys = random.Random(3), count()
     acknowledged = defaultdict(dict)  # by form: RespondentID by key
     progress, unanswered = asyncio.Event(), []

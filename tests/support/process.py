@@ -1,6 +1,7 @@
 """`formrelay` as users run it: a process of its own."""
 
 import asyncio
+import json
 import os
 import re
 import sys
@@ -37,6 +38,11 @@ async def formrelay(*arguments, cwd=None, **variables):
     )
     out, err = await process.communicate()
     return Finished(process.returncode, out.decode(), err.decode())
+
+
+async def new_owner_token(storage):
+    added = await formrelay("owner", "add", "owner@example.org", "--json", *storage_flags(storage))
+    return json.loads(added.out)["token"]
 
 
 class ServerProcess:
