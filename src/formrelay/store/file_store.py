@@ -77,10 +77,17 @@ class FolderStore:
             sync_folder(folder)
 
     async def read(self, file_id: str) -> AsyncIterator[bytes]:
-        try:
+        # Opened for each chunk: a reader may stop anywhere, and the file would stay open until garbage is collected.
+        def chunk_at(offset: int) -> bytes:
             with self._path(file_id).open("rb") as file:
-                while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
-                    yield chunk
+                file.seek(offset)
+                return file.read(CHUNK_BYTES)
+
+        offset = 0
+        try:
+            while chunk := await asyncio.to_thread(chunk_at, offset):
+                offset += len(chunk)
+                yield chunk
         except FileNotFoundError:
             raise NotFound("That file is no longer stored.") from None
         except OSError as error:
