@@ -18,13 +18,13 @@ import aiohttp
 from rich.console import Console as Terminal
 from rich.table import Column, Table
 
-from formrelay.clock import DAY, Clock
-from formrelay.relay import history
-from formrelay.relay.access import Caller
-from formrelay.relay.forms import FormVersion
-from formrelay.settings import StorageSettings
-from formrelay.store import attempts, copies, deliveries, forms
+from formrelay.app.access import Caller
+from formrelay.app.forms.publishing import FormVersion
+from formrelay.app.submissions import history
+from formrelay.base.clock import DAY, Clock
+from formrelay.base.settings import StorageSettings
 from formrelay.store.opening import open_store
+from formrelay.store.queries import attempts, copies, deliveries, forms
 from tests.support.console import EMAIL, Console
 from tests.support.example import example_revision
 from tests.support.process import ServerProcess

@@ -17,14 +17,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from formrelay.destinations.payload_options import PayloadOptions
+from formrelay.base.limits import Limits
+from formrelay.base.settings import StorageSettings
+from formrelay.formats.form_file import read_form_file
+from formrelay.formats.kobo import read_kobo_record
 from formrelay.forms.answers import Revision
 from formrelay.forms.numbering import Ledger, number_form
-from formrelay.limits import Limits
+from formrelay.payloads.options import PayloadOptions
 from formrelay.payloads.sender import build_payload
-from formrelay.settings import StorageSettings
-from formrelay.sources.form_file import read_form_file
-from formrelay.sources.kobo import read_kobo_record
 from tests.support.kobo import TOKEN, Kobo, asset, record
 from tests.support.process import COMMAND, ServerProcess, environment, formrelay, storage_flags
 

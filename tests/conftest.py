@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from formrelay.settings import StorageSettings
+from formrelay.base.settings import StorageSettings
 from tests.support.postgres import PostgresServer
 from tests.support.receiver import Receiver
 from tests.support.server import Server

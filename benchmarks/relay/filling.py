@@ -4,7 +4,7 @@ import os
 import sqlite3
 from contextlib import closing
 
-from formrelay.settings import StorageSettings
+from formrelay.base.settings import StorageSettings
 
 # An original's copies have its id plus multiples of `span`, so the rows that belong together still do.
 _SUBMISSION = "submission_id + turn * :span"

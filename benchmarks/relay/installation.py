@@ -17,9 +17,9 @@ from benchmarks.relay.contender import Contender
 from benchmarks.relay.errors import Unmeasurable
 from benchmarks.relay.load import Lane
 from benchmarks.relay.processes import free_port, started
-from formrelay.clock import Clock
-from formrelay.relay.owners import Owners
-from formrelay.settings import StorageSettings
+from formrelay.app.accounts.owners import Owners
+from formrelay.base.clock import Clock
+from formrelay.base.settings import StorageSettings
 from formrelay.store.opening import open_store
 
 _CALLS_AT_ONCE = 20

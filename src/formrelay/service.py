@@ -7,21 +7,21 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from formrelay.background import Background
-from formrelay.clock import MINUTE, Clock
+from formrelay.alerts.mail import Mailer
+from formrelay.app.maintenance import Chores
+from formrelay.app.relay import Relay
+from formrelay.base.background import Background
+from formrelay.base.clock import MINUTE, Clock
+from formrelay.base.settings import Settings
 from formrelay.delivery.courier import Courier
 from formrelay.delivery.dispatcher import Dispatcher
-from formrelay.delivery.mail import Mailer
 from formrelay.delivery.runner import Runner
 from formrelay.delivery.transports import AddressRule, Transports
-from formrelay.links import LinkSigner
-from formrelay.relay.chores import Chores
-from formrelay.relay.relay import Relay
-from formrelay.settings import Settings
-from formrelay.store import installation
-from formrelay.store.database import NO_OWNER
+from formrelay.payloads.links import LinkSigner
+from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.opening import Store, open_store
-from formrelay.web.app import create_app
+from formrelay.store.queries import installation
+from formrelay.web.application import create_app
 from formrelay.web.server import WebServer
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from dataclasses import fields
 
 import typer
 
+from formrelay.base.settings import StorageSettings
 from formrelay.cli import app
-from formrelay.settings import StorageSettings
 from tests.support.samples import ROOT
 
 PAGE = ROOT / "docs" / "command-line.md"

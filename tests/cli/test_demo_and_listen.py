@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 import aiohttp
 import pytest
 
-from formrelay.clock import Clock
-from formrelay.delivery import signing
+from formrelay.base.clock import Clock
 from formrelay.demo import story
 from formrelay.demo.stage import DemoFailed, set_stage
+from formrelay.destinations import signing
 from formrelay.destinations.settings import Secrets
 from tests.cli.commands import OwnerAtTerminal, failure
 from tests.support.process import COMMAND, environment, formrelay

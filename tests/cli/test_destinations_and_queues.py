@@ -4,7 +4,7 @@ import json
 from aiohttp import web
 from standardwebhooks import Webhook
 
-from formrelay.clock import as_datetime
+from formrelay.base.clock import as_datetime
 
 
 async def test_every_flag_of_a_destination_becomes_its_field(cli, receiver):

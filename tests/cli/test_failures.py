@@ -6,10 +6,10 @@ import socket
 import pytest
 from aiohttp import web
 
-from formrelay.cli import form
+from formrelay.base.errors import SetupError
+from formrelay.base.limits import Limits
 from formrelay.cli.client import Client
-from formrelay.errors import SetupError
-from formrelay.limits import Limits
+from formrelay.cli.commands import form
 from tests.cli.commands import failure, run
 from tests.support.process import COMMAND, environment, formrelay
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from formrelay.cli import serve
-from formrelay.limits import Limits
-from formrelay.settings import Settings, StorageSettings
+from formrelay.base.limits import Limits
+from formrelay.base.settings import Settings, StorageSettings
+from formrelay.cli.commands import serve
 from tests.cli.commands import OwnerAtTerminal, failure, run
 from tests.support.process import ServerProcess, formrelay, storage_flags
 from tests.support.server import Server

@@ -3,8 +3,8 @@ import sys
 from dataclasses import fields
 from importlib.metadata import version
 
-from formrelay.limits import Limits
-from formrelay.settings import Settings, StorageSettings
+from formrelay.base.limits import Limits
+from formrelay.base.settings import Settings, StorageSettings
 from tests.cli import reference
 from tests.cli.commands import run
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from formrelay.errors import SetupError, Unavailable
-from formrelay.store import owners
-from formrelay.store.database import NO_OWNER
+from formrelay.base.errors import SetupError, Unavailable
+from formrelay.store.engine.database import NO_OWNER
+from formrelay.store.engine.postgres import connection
 from formrelay.store.opening import open_store
-from formrelay.store.postgres import connection
+from formrelay.store.queries import owners
 from tests.support.postgres import PASSWORD
 from tests.support.receiver import Receiver
 from tests.support.server import Server
@@ -54,7 +54,7 @@ async def test_a_server_that_is_not_running_is_named(storage, postgres):
 
 
 async def test_a_missing_driver_is_named_with_its_extra(storage, monkeypatch):
-    monkeypatch.delitem(sys.modules, "formrelay.store.postgres.backend")
+    monkeypatch.delitem(sys.modules, "formrelay.store.engine.postgres.backend")
     monkeypatch.setitem(sys.modules, "psycopg", None)
     assert "Install formrelay[postgres]" in await refusal(storage)
 

@@ -7,11 +7,11 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from formrelay.clock import SECOND
+from formrelay.base.clock import SECOND
 from formrelay.delivery import runner
-from formrelay.store import queues
-from formrelay.store.database import NO_OWNER
+from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.opening import open_backend
+from formrelay.store.queries import queues
 from tests.support.postgres import query
 from tests.support.server import Server
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from formrelay.errors import SetupError
-from formrelay.keys import create_key_file
+from formrelay.base.errors import SetupError
+from formrelay.base.keys import create_key_file
 from formrelay.store.opening import open_store
 from tests.support.postgres import query
 from tests.support.process import formrelay

@@ -8,9 +8,9 @@ from contextlib import AsyncExitStack, suppress
 import aiohttp
 import pytest
 
-from formrelay.clock import SECOND, Clock
-from formrelay.relay.owners import Owners
-from formrelay.settings import StorageSettings
+from formrelay.app.accounts.owners import Owners
+from formrelay.base.clock import SECOND, Clock
+from formrelay.base.settings import StorageSettings
 from formrelay.store.opening import open_store
 from tests.support.api import Api
 from tests.support.postgres import PostgresServer, query

@@ -1,7 +1,7 @@
 import pytest
 from argon2 import PasswordHasher, profiles
 
-from formrelay.relay import sessions
+from formrelay.app.accounts import sessions
 from tests.support.console import console, page
 
 __all__ = ["console", "page"]

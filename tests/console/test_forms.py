@@ -3,7 +3,7 @@ import json
 import re
 import zlib
 
-from formrelay.store import scans
+from formrelay.store.queries import scans
 from formrelay.web.console import wording
 from formrelay.web.console.collect_code import collect_code, collect_settings
 from tests.support.api import VISITS

@@ -3,7 +3,7 @@ import re
 from aiohttp import web
 from playwright.async_api import expect
 
-from formrelay.clock import MINUTE
+from formrelay.base.clock import MINUTE
 from tests.support.api import multipart
 from tests.support.console import EMAIL, PASSWORD, browser_page, welcome_path
 from tests.support.field_forms import xlsform

@@ -1,7 +1,7 @@
 import pytest
 
-from formrelay.clock import HOUR, MINUTE
-from formrelay.store.activity import Period
+from formrelay.base.clock import HOUR, MINUTE
+from formrelay.store.queries.activity import Period
 from formrelay.web.console.chart import HEIGHT, draw
 
 

@@ -3,10 +3,10 @@ from urllib.parse import urlencode
 
 import pytest
 
-from formrelay.clock import DAY, MINUTE
-from formrelay.hosts import network_of
-from formrelay.relay import sessions
-from formrelay.store import owners
+from formrelay.app.accounts import sessions
+from formrelay.base.clock import DAY, MINUTE
+from formrelay.net.addresses import network_of
+from formrelay.store.queries import owners
 from tests.support.console import EMAIL, PASSWORD, Console, welcome_path
 from tests.support.server import Server
 

@@ -1,8 +1,8 @@
 import pytest
 
+from formrelay.base.errors import BadContent
 from formrelay.destinations.settings import Secrets, read_destination
 from formrelay.destinations.urls import queue_url, wire_url
-from formrelay.errors import BadContent
 from tests.support.example import decoded, example_revision
 
 URL = "https://example.org/hook"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from formrelay.clock import MINUTE, SECOND
+from formrelay.base.clock import MINUTE, SECOND
 from tests.field_tools.phone import Phone, instance
 from tests.support.api import multipart
 

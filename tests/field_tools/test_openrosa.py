@@ -2,8 +2,8 @@
 
 import pytest
 
-from formrelay.clock import MINUTE
-from formrelay.limits import Limits
+from formrelay.base.clock import MINUTE
+from formrelay.base.limits import Limits
 from tests.field_tools.phone import WELLS, Phone, instance, message
 from tests.support.api import multipart
 from tests.support.field_forms import xlsform

@@ -5,7 +5,7 @@ import json
 import pytest
 from aiohttp import web
 
-from formrelay.limits import MIB, Limits
+from formrelay.base.limits import MIB, Limits
 from tests.field_tools.phone import WELLS, instance
 from tests.support.api import multipart
 from tests.support.kobo import UID, asset, record

@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from formrelay.errors import BadContent
+from formrelay.base.errors import BadContent
+from formrelay.base.limits import Limits
 from formrelay.forms.conditions import matches, parse_condition
-from formrelay.limits import Limits
 from tests.support.example import make_form, make_revision
 
 

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from formrelay.errors import BadContent
-from formrelay.exact_json import Number
+from formrelay.base.errors import BadContent
+from formrelay.base.exact_json import Number
 from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.submission import read_edit, read_submission
 from formrelay.forms.uploads import Upload

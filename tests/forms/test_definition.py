@@ -3,10 +3,10 @@ import re
 import pytest
 from hypothesis import given
 
-from formrelay.errors import BadContent
+from formrelay.base.errors import BadContent
+from formrelay.base.limits import Limits
 from formrelay.forms.definition import write_question
 from formrelay.forms.rules import check_form
-from formrelay.limits import Limits
 from tests.support.example import example_form, make_form
 from tests.support.generated import forms
 

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from formrelay.errors import BadContent
+from formrelay.base.errors import BadContent
 from formrelay.forms.label import bind_label, render_label, show_label
 from formrelay.forms.model import Form
 from formrelay.forms.selection import select

@@ -1,7 +1,7 @@
 import pytest
 
-from formrelay.clock import iso, parse_moment
-from formrelay.errors import BadContent
+from formrelay.base.clock import iso, parse_moment
+from formrelay.base.errors import BadContent
 from formrelay.forms.values import fits
 
 

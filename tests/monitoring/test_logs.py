@@ -6,7 +6,7 @@ import warnings
 
 import pytest
 
-from formrelay import logs
+from formrelay.base import logs
 from tests.support.process import ServerProcess
 
 

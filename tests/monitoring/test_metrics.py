@@ -3,7 +3,7 @@ import re
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from formrelay.clock import MINUTE
+from formrelay.base.clock import MINUTE
 from tests.support.samples import ROOT
 from tests.support.server import Server
 

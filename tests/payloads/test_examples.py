@@ -2,8 +2,8 @@ import json
 
 from lxml import etree
 
-from formrelay.destinations.payload_options import PayloadOptions
-from formrelay.limits import Limits
+from formrelay.base.limits import Limits
+from formrelay.payloads.options import PayloadOptions
 from formrelay.payloads.sender import build_payload
 from tests.support.payloads import OpaqueLinks, every_example, exactly, example, json_schema, xml_schema
 

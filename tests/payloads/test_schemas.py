@@ -4,7 +4,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from lxml import etree
 
-from formrelay.errors import NotFound
+from formrelay.base.errors import NotFound
 from formrelay.payloads.schemas import SCHEMA_NAMES, read_schema
 from tests.support.payloads import body, example, json_schema, xml_schema
 

@@ -5,11 +5,11 @@ from urllib.parse import parse_qsl
 import pytest
 from lxml import etree
 
-from formrelay.destinations.payload_options import PayloadOptions
-from formrelay.errors import BadContent, TooLarge
+from formrelay.base.errors import BadContent, TooLarge
+from formrelay.base.limits import MIB, Limits
 from formrelay.forms.checking import AnswerChecker
-from formrelay.limits import MIB, Limits
 from formrelay.payloads.made_up import made_up_revision
+from formrelay.payloads.options import PayloadOptions
 from formrelay.payloads.sender import build_payload
 from formrelay.payloads.simple import simple_answers
 from formrelay.payloads.trigger import trigger_query

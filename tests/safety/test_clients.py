@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, suppress
 
 import pytest
 
-from formrelay.limits import MIB, Limits
+from formrelay.base.limits import MIB, Limits
 from tests.safety.wire import SUBMISSIONS, connect, eventually, head
 from tests.support.api import multipart
 from tests.support.process import ServerProcess

@@ -1,6 +1,6 @@
 from urllib.parse import urlencode
 
-from formrelay.limits import Limits
+from formrelay.base.limits import Limits
 from tests.support.console import Console
 
 LIMIT = 100_000

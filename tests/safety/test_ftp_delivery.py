@@ -6,7 +6,7 @@ import json
 import pytest
 from lxml import etree
 
-from formrelay.clock import MINUTE
+from formrelay.base.clock import MINUTE
 from tests.support.api import VISITS
 from tests.support.ftp import PASSWORD, UPLOAD_ONLY, USERNAME, FtpReceiver
 

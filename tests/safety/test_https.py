@@ -2,8 +2,8 @@ import ssl
 
 import pytest
 
-from formrelay.errors import SetupError
-from formrelay.web.https import Proxies
+from formrelay.base.errors import SetupError
+from formrelay.web.server.https import Proxies
 from tests.support.ports import free_port
 from tests.support.server import Server
 

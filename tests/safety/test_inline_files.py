@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from formrelay import exact_json
-from formrelay.limits import Limits
-from formrelay.relay.json_body import BASE64_MEMBER, DATA_URL, FileFinder, JsonBody
-from formrelay.relay.scratch import LARGEST_IN_MEMORY, Scratch, Spool
+from formrelay.app.submissions.json_body import BASE64_MEMBER, DATA_URL, FileFinder, JsonBody
+from formrelay.base import exact_json
+from formrelay.base.limits import Limits
+from formrelay.store.files.scratch import LARGEST_IN_MEMORY, Scratch, Spool
 from tests.safety.wire import SUBMISSIONS
 from tests.support.api import multipart
 

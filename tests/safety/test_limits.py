@@ -15,8 +15,8 @@ import openpyxl
 import pytest
 import pytest_asyncio
 
-from formrelay.limits import MIB
-from formrelay.settings import StorageSettings
+from formrelay.base.limits import MIB
+from formrelay.base.settings import StorageSettings
 from tests.safety.wire import SUBMISSIONS, connect, head
 from tests.support.api import Api, multipart
 from tests.support.process import ServerProcess, formrelay

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from formrelay.web.app import create_routes
+from formrelay.web.application import create_routes
 from tests.safety.wire import SUBMISSIONS
 from tests.support.api import VISITS, multipart
 from tests.support.console import Console

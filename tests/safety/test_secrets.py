@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from formrelay.clock import HOUR
-from formrelay.errors import SetupError
+from formrelay.base.clock import HOUR
+from formrelay.base.errors import SetupError
 from tests.safety.wire import SUBMISSIONS
 from tests.support.ports import free_port
 

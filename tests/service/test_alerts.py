@@ -6,9 +6,9 @@ import pytest
 from aiohttp import web
 from aiosmtpd.smtp import AuthResult
 
-from formrelay.clock import DAY, HOUR, MINUTE, as_datetime, iso
-from formrelay.delivery import mail as mail_module
-from formrelay.store import queues
+from formrelay.alerts import mail as mail_module
+from formrelay.base.clock import DAY, HOUR, MINUTE, as_datetime, iso
+from formrelay.store.queries import queues
 from tests.support.certificates import Authority
 from tests.support.mail import MailServer
 

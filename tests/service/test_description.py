@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 
 from formrelay.destinations.settings import FIELDS
 from formrelay.forms.submission import Edit, Submission
-from formrelay.web.app import create_routes
+from formrelay.web.application import create_routes
 from tests.support.api import VISITS
 
 

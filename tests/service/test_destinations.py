@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from standardwebhooks import Webhook
 
-from formrelay.clock import DAY, MINUTE, SECOND, as_datetime, iso
+from formrelay.base.clock import DAY, MINUTE, SECOND, as_datetime, iso
 
 
 async def change(api, destination, **fields):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from formrelay.clock import HOUR, MINUTE, iso, iso_seconds
+from formrelay.base.clock import HOUR, MINUTE, iso, iso_seconds
 
 
 async def test_a_destination_follows_a_submission_into_and_out_of_its_condition(server, api, receiver):

@@ -5,8 +5,8 @@ import logging
 
 import pytest
 
-from formrelay.clock import DAY, MINUTE, SECOND, iso
-from formrelay.limits import Limits
+from formrelay.base.clock import DAY, MINUTE, SECOND, iso
+from formrelay.base.limits import Limits
 from tests.support import misbehaving
 from tests.support.misbehaving import RawReceiver
 

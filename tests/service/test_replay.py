@@ -2,7 +2,7 @@
 
 import pytest
 
-from formrelay.clock import DAY, MINUTE, iso
+from formrelay.base.clock import DAY, MINUTE, iso
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 from aiohttp import web
 
-from formrelay.clock import DAY, HOUR, MINUTE, SECOND, as_datetime, iso, parse_moment
+from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND, as_datetime, iso, parse_moment
 from tests.support.misbehaving import RawReceiver, drop
 
 PASSING = [1, 5, 25] + [30] * 48

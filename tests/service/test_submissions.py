@@ -7,7 +7,7 @@ import json
 import pytest
 from aiohttp import web
 
-from formrelay.clock import MINUTE, iso
+from formrelay.base.clock import MINUTE, iso
 from tests.support.api import VISITS, multipart
 
 SUBMIT = "/api/forms/visits/submissions"

@@ -5,7 +5,7 @@ import base64
 import pytest
 from standardwebhooks import Webhook
 
-from formrelay.clock import DAY, iso_seconds
+from formrelay.base.clock import DAY, iso_seconds
 
 
 async def test_a_trigger_adds_its_parameters_to_the_urls_own_and_signs_the_whole_query(server, api, receiver):

@@ -14,7 +14,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from formrelay.clock import HOUR, MINUTE
+from formrelay.base.clock import HOUR, MINUTE
 from tests.support.receiver import Receiver
 from tests.support.server import Server
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from formrelay.forms.uploads import Upload
-from formrelay.store.file_store import CHUNK_BYTES, FolderStore
+from formrelay.store.files.file_store import CHUNK_BYTES, FolderStore
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="open files are listed only on Linux")

@@ -9,13 +9,13 @@ from zipfile import ZipFile
 import pytest
 from standardwebhooks import Webhook
 
-from formrelay.clock import Clock
-from formrelay.errors import SetupError, Unavailable
-from formrelay.relay.owners import Owners
-from formrelay.store import owners
+from formrelay.app.accounts.owners import Owners
+from formrelay.base.clock import Clock
+from formrelay.base.errors import SetupError, Unavailable
 from formrelay.store.backup import Summary, back_up, restore
-from formrelay.store.file_store import FolderStore
+from formrelay.store.files.file_store import FolderStore
 from formrelay.store.opening import open_files, open_keyless, open_store
+from formrelay.store.queries import owners
 from tests.support.postgres import query
 from tests.support.server import Server
 from tests.support.stored import file_ids, photo, photo_of

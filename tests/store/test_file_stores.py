@@ -6,9 +6,9 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from formrelay.errors import NotFound, SetupError, Unavailable
+from formrelay.base.errors import NotFound, SetupError, Unavailable
+from formrelay.base.settings import StorageSettings
 from formrelay.forms.uploads import Upload
-from formrelay.settings import StorageSettings
 from formrelay.store.opening import open_files, open_store
 from tests.support.s3 import SECRET
 from tests.support.server import Server

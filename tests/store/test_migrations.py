@@ -6,9 +6,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
-from formrelay.errors import SetupError
+from formrelay.base.errors import SetupError
 from formrelay.store.opening import open_backend, open_store
-from formrelay.store.tables import metadata
+from formrelay.store.schema import metadata
 
 
 def test_the_migrations_make_the_declared_schema(store):

@@ -1,7 +1,7 @@
 import os
 import time
 
-from formrelay.clock import HOUR, SECOND
+from formrelay.base.clock import HOUR, SECOND
 from formrelay.forms.uploads import Upload
 from tests.support.stored import file_ids, photo, photo_of
 

@@ -5,8 +5,8 @@ from aiohttp import web
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from formrelay.store import installation
-from formrelay.store.database import NO_OWNER
+from formrelay.store.engine.database import NO_OWNER
+from formrelay.store.queries import installation
 
 LARGEST = 2**63 - 1
 

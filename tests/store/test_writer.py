@@ -5,9 +5,10 @@ from functools import partial
 
 import pytest
 
-from formrelay.errors import Conflict
-from formrelay.store import owners, writer
-from formrelay.store.database import NO_OWNER
+from formrelay.base.errors import Conflict
+from formrelay.store.engine import writer
+from formrelay.store.engine.database import NO_OWNER
+from formrelay.store.queries import owners
 
 
 def add_owner(email, tx):

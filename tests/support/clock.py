@@ -1,6 +1,6 @@
 """A clock that moves only when a test moves it."""
 
-from formrelay.clock import Clock
+from formrelay.base.clock import Clock
 
 
 class _Timer:

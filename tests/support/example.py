@@ -4,14 +4,14 @@ import csv
 
 from msgspec.structs import replace
 
-from formrelay import exact_json
+from formrelay.base import exact_json
+from formrelay.base.limits import Limits
 from formrelay.forms.answers import Revision
 from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.definition import read_form
 from formrelay.forms.numbering import Ledger, number_form
 from formrelay.forms.rules import check_form
 from formrelay.forms.submission import read_submission
-from formrelay.limits import Limits
 from tests.support.samples import EXAMPLES
 
 MODEL_IDS = {"sites": 1, "equipment": 2}

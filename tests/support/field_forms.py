@@ -4,11 +4,11 @@ import io
 
 import openpyxl
 
-from formrelay import exact_json
+from formrelay.base import exact_json
+from formrelay.base.limits import Limits
+from formrelay.formats.form_file import read_form_file
+from formrelay.formats.instance import parse_instance, read_instance
 from formrelay.forms.fields import flatten
-from formrelay.limits import Limits
-from formrelay.sources.form_file import read_form_file
-from formrelay.sources.instance import parse_instance, read_instance
 
 YES_NO = "list_name|name|label\nyn|yes|Yes\nyn|no|No"
 

@@ -8,9 +8,9 @@ from jsonschema import Draft202012Validator
 from lxml import etree
 from msgspec.structs import replace
 
-from formrelay.destinations.payload_options import PayloadOptions
+from formrelay.base.limits import Limits
 from formrelay.forms.label import bind_label
-from formrelay.limits import Limits
+from formrelay.payloads.options import PayloadOptions
 from formrelay.payloads.schemas import read_schema
 from formrelay.payloads.sender import build_payload
 from tests.support.example import example_revision

@@ -14,8 +14,8 @@ import psycopg
 import pytest
 from psycopg.pq import PGconn, Ping
 
+from formrelay.store.engine.postgres.backend import Postgres
 from formrelay.store.migrations import migrate
-from formrelay.store.postgres.backend import Postgres
 from tests.support.ports import free_port
 
 PASSWORD = "correct-horse"

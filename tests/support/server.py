@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import aiohttp
 
+from formrelay.base.settings import Settings
 from formrelay.service import run_service
-from formrelay.settings import Settings
 from tests.support.api import Api
 from tests.support.clock import ManualClock
 

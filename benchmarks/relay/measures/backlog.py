@@ -9,7 +9,7 @@ from benchmarks.relay.filling import multiply
 from benchmarks.relay.installation import Api, Installation, fresh_formrelay, under_load
 from benchmarks.relay.processes import peak_memory, processor_seconds
 from benchmarks.relay.receivers import refusing
-from formrelay.limits import MIB
+from formrelay.base.limits import MIB
 
 _AN_HOUR = 3600
 _WAITING_PER_FORM = 100

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from formrelay.base.errors import quoted, suggestion
 from formrelay.cli.output import failures_as_messages
-from formrelay.errors import quoted, suggestion
 
 # Each command's module and its name there: a function, or a `Typer` that holds a group.
 _COMMANDS = {
@@ -45,7 +45,7 @@ class _Commands(TyperGroup):
         if cmd_name not in _COMMANDS:
             return None
         module, name = _COMMANDS[cmd_name].split(":")
-        found = getattr(import_module(f"formrelay.cli.{module}"), name)
+        found = getattr(import_module(f"formrelay.cli.commands.{module}"), name)
         parent = typer.Typer(rich_markup_mode=None)
         if isinstance(found, typer.Typer):
             parent.add_typer(found, name=cmd_name, no_args_is_help=True)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from formrelay import errors, exact_json
+from formrelay.base import errors, exact_json
+from formrelay.base.limits import Limits
+from formrelay.base.settings import Settings
 from formrelay.cli.output import progress
-from formrelay.hosts import is_loopback
-from formrelay.limits import Limits
-from formrelay.settings import Settings
+from formrelay.net.addresses import is_loopback
 
 if TYPE_CHECKING:
     import httpx

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import typer
 
-from formrelay.errors import BadContent, quoted
-from formrelay.limits import Limits
+from formrelay.base.errors import BadContent, quoted
+from formrelay.base.limits import Limits
 
 Command = Callable[..., None]
 

@@ -13,8 +13,8 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from formrelay import exact_json
-from formrelay.errors import FormrelayError
+from formrelay.base import exact_json
+from formrelay.base.errors import FormrelayError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 

@@ -4,9 +4,9 @@ import time
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
+from formrelay.base.errors import FormrelayError, Unavailable
 from formrelay.cli.client import Client
 from formrelay.cli.output import note
-from formrelay.errors import FormrelayError, Unavailable
 
 if TYPE_CHECKING:
     import httpx

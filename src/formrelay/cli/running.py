@@ -5,8 +5,8 @@ import signal
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from formrelay.errors import SetupError
-from formrelay.settings import StorageSettings
+from formrelay.base.errors import SetupError
+from formrelay.base.settings import StorageSettings
 
 if TYPE_CHECKING:
     import asyncio

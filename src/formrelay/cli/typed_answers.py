@@ -4,11 +4,11 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from formrelay import exact_json
+from formrelay.base import exact_json
+from formrelay.base.errors import BadContent, quoted
+from formrelay.base.limits import Limits
 from formrelay.cli.client import Part
 from formrelay.cli.flags import flag, listed, pair
-from formrelay.errors import BadContent, quoted
-from formrelay.limits import Limits
 
 _LISTS = frozenset({"CHECKBOX", "LISTBOX", "RANKING", "MULTIPLE_LOOKUP", "listbox"})
 _BOXES = frozenset({"SINGLE_LINE", "MULTI_LINE"})

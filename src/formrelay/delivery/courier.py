@@ -8,21 +8,21 @@ from functools import partial
 
 from msgspec import Struct
 
-from formrelay.clock import Clock
-from formrelay.delivery.signing import signature_headers
+from formrelay.base.clock import Clock
+from formrelay.base.limits import Limits
 from formrelay.delivery.transports import FtpFile, FtpRequest, HttpRequest, Transports
 from formrelay.destinations.events import Event
 from formrelay.destinations.retries import Outcome
 from formrelay.destinations.settings import Secrets
+from formrelay.destinations.signing import signature_headers
 from formrelay.destinations.urls import is_ftp, queue_url, wire_url
 from formrelay.forms.answers import Revision, files_in
 from formrelay.forms.selection import select
-from formrelay.limits import Limits
-from formrelay.links import LinkScope, LinkSigner, SignedLinks
+from formrelay.payloads.links import LinkScope, LinkSigner, SignedLinks
 from formrelay.payloads.sender import build_payload
 from formrelay.payloads.trigger import trigger_query
-from formrelay.store.destinations import Destination
 from formrelay.store.opening import Store
+from formrelay.store.queries.destinations import Destination
 
 _UNSAFE_IN_NAME = re.compile(r"[^A-Za-z0-9._-]+")
 _LONGEST_NAME = 80

@@ -4,12 +4,12 @@ import logging
 from collections import Counter
 from functools import partial
 
-from formrelay.background import Background
-from formrelay.clock import Timer
+from formrelay.base.background import Background
+from formrelay.base.clock import Timer
 from formrelay.delivery.runner import Runner
-from formrelay.store import queues
-from formrelay.store.database import Database
-from formrelay.store.transaction import Effects
+from formrelay.store.engine.database import Database
+from formrelay.store.engine.transaction import Effects
+from formrelay.store.queries import queues
 
 log = logging.getLogger(__name__)
 

@@ -6,18 +6,18 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
-from formrelay.clock import Clock, iso_seconds
-from formrelay.delivery import transitions
+from formrelay.base.clock import Clock, iso_seconds
+from formrelay.base.errors import FormrelayError, Unavailable
+from formrelay.delivery import queue
 from formrelay.delivery.courier import Courier, Parcel
-from formrelay.delivery.transitions import Result, Turn
+from formrelay.delivery.queue import Result, Turn
 from formrelay.destinations.retries import Outcome, Verdict
 from formrelay.destinations.urls import host_of
-from formrelay.errors import FormrelayError, Unavailable
 from formrelay.forms.answers import Revision
-from formrelay.store import attempts, revisions
-from formrelay.store.database import Database
-from formrelay.store.deliveries import Delivery
-from formrelay.store.transaction import EndedAttempt, Transaction
+from formrelay.store.engine.database import Database
+from formrelay.store.engine.transaction import EndedAttempt, Transaction
+from formrelay.store.queries import attempts, revisions
+from formrelay.store.queries.deliveries import Delivery
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Runner:
             turn = None
             if self._database.backend.embedded and go_on(False):
                 # No other process runs queues, so the first attempt need not wait for a commit.
-                peek = partial(transitions.peek, queue_id=queue_id, now=self._clock.now())
+                peek = partial(queue.peek, queue_id=queue_id, now=self._clock.now())
                 turn = await _patiently(lambda: self._database.read(peek))
             turn = turn or await self._step(owner_id, queue_id, lease, None, go_on)
             while turn:
@@ -60,11 +60,11 @@ class Runner:
                 return None
             if result:
                 if not (in_doubt and _is_recorded(tx, result)):
-                    verdict = transitions.record(tx, result)
+                    verdict = queue.record(tx, result)
                 tx.effects.attempt = _ended(result, verdict)
             in_doubt = not self._database.backend.embedded
             going_on = go_on(result is not None)
-            turn = transitions.advance(tx, queue_id, self._clock.now(), go_on=going_on)
+            turn = queue.advance(tx, queue_id, self._clock.now(), go_on=going_on)
             if turn is None:
                 self._leases.release(tx, queue_id, hint=not going_on)
             return turn

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from aiohttp import web
 from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
 
-from formrelay.errors import BadContent, SetupError
+from formrelay.base.errors import BadContent, SetupError
 
 _HOST = "127.0.0.1"
 

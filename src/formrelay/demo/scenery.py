@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw
 
-from formrelay.clock import MINUTE, Clock, iso
+from formrelay.base.clock import MINUTE, Clock, iso
 from formrelay.demo.receiver import Arrival
 from formrelay.demo.stage import FORM, Stage
 from formrelay.demo.story import DESK

@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 import aiohttp
 
+from formrelay.app.accounts.owners import NewOwner
+from formrelay.base.errors import FormrelayError
+from formrelay.base.settings import Settings, StorageSettings
 from formrelay.demo.receiver import Answer, Arrival, receiving
-from formrelay.errors import FormrelayError
-from formrelay.relay.owners import NewOwner
 from formrelay.service import run_service
-from formrelay.settings import Settings, StorageSettings
 
 FORM = "/forms/playground-checks"
 PATIENCE_SECONDS = 30

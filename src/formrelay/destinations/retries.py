@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from formrelay.clock import HOUR, MINUTE, SECOND
+from formrelay.base.clock import HOUR, MINUTE, SECOND
 
 SENDER_WAITS = tuple(minutes * MINUTE for minutes in (1, 5, 25, *[30] * 48))
 TRIGGER_WAITS = tuple(minutes * MINUTE for minutes in (1, 5, 20, 60, 240))

@@ -7,12 +7,12 @@ from typing import Any, Literal, get_args
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from formrelay.base.errors import BadContent, quoted
+from formrelay.base.exact_json import expect_bool, expect_list, expect_object, expect_one_of, expect_text, optional_text
 from formrelay.destinations.events import EVENTS, Event
-from formrelay.destinations.payload_options import PayloadOptions, read_payload_options
 from formrelay.destinations.urls import is_ftp, read_url
-from formrelay.errors import BadContent, quoted
-from formrelay.exact_json import expect_bool, expect_list, expect_object, expect_one_of, expect_text, optional_text
 from formrelay.forms.values import as_decimal
+from formrelay.payloads.options import PayloadOptions, read_payload_options
 
 Kind = Literal["sender", "trigger"]
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from formrelay.errors import BadContent, quoted, suggestion
+from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.forms.answers import Revision
 
 DEFAULT_PORTS = {"http": 80, "https": 443, "ftp": 21, "ftps": 21}

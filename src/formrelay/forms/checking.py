@@ -7,15 +7,15 @@ from functools import reduce
 from itertools import chain
 from typing import Any, TypeVar
 
-from formrelay.errors import BadContent, quoted, suggestion
-from formrelay.exact_json import encode, expect_bool, expect_list, expect_object, expect_text, optional_text
+from formrelay.base.errors import BadContent, quoted, suggestion
+from formrelay.base.exact_json import encode, expect_bool, expect_list, expect_object, expect_text, optional_text
+from formrelay.base.limits import Limits
 from formrelay.forms.answers import Answers, Choice, File, LookedUp, choice_key, each_answer, files_in, in_form_order
 from formrelay.forms.fields import undeclared_column
 from formrelay.forms.inline_files import inline_upload
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, BoxInput, Column, Form, Question
 from formrelay.forms.uploads import Upload
 from formrelay.forms.values import EXACT_SUMS, EXPECTED, as_decimal, fits
-from formrelay.limits import Limits
 
 FindObject = Callable[[Question, str], LookedUp | None]
 """Gives the object with an id from a lookup question's data model, with all its columns."""

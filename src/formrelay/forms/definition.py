@@ -2,8 +2,8 @@
 
 from typing import Any, get_args
 
-from formrelay.errors import BadContent, quoted
-from formrelay.exact_json import (
+from formrelay.base.errors import BadContent, quoted
+from formrelay.base.exact_json import (
     expect_bool,
     expect_list,
     expect_object,

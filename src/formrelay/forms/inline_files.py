@@ -6,8 +6,8 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from formrelay.errors import BadContent
-from formrelay.exact_json import LongText, expect_object, expect_text, optional_text
+from formrelay.base.errors import BadContent
+from formrelay.base.exact_json import LongText, expect_object, expect_text, optional_text
 from formrelay.forms.uploads import Upload
 
 

@@ -6,7 +6,7 @@ from itertools import repeat
 
 from msgspec.structs import replace
 
-from formrelay.errors import BadContent, quoted
+from formrelay.base.errors import BadContent, quoted
 from formrelay.forms.answers import Revision
 from formrelay.forms.conditions.coverage import Coverage
 from formrelay.forms.conditions.names import Names, has_part

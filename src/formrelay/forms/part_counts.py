@@ -5,7 +5,7 @@ import codecs
 import msgspec
 from msgspec import Raw, Struct
 
-from formrelay.limits import Limits
+from formrelay.base.limits import Limits
 
 
 class _Option(Struct, gc=False):

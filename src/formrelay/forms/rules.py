@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from formrelay.errors import BadContent, quoted
+from formrelay.base.errors import BadContent, quoted
+from formrelay.base.limits import Limits
 from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, Column, Form, Option, Question
-from formrelay.limits import Limits
 
 _NEED = {
     "options": PICK_ONE_TYPES | PICK_MANY_TYPES | {"RANKING", "NUMERIC_ALLOCATION", "MATRIX"},

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from formrelay.clock import parse_moment
-from formrelay.errors import BadContent
-from formrelay.exact_json import expect_bool, expect_object, expect_whole_number, optional_text
+from formrelay.base.clock import parse_moment
+from formrelay.base.errors import BadContent
+from formrelay.base.exact_json import expect_bool, expect_object, expect_whole_number, optional_text
 
 
 class Submission(Struct, frozen=True):

@@ -4,8 +4,8 @@ import re
 from datetime import date, datetime, time
 from decimal import Context, Decimal, InvalidOperation
 
-from formrelay.clock import iso_shaped
-from formrelay.errors import BadContent, quoted
+from formrelay.base.clock import iso_shaped
+from formrelay.base.errors import BadContent, quoted
 from formrelay.forms.model import BoxInput
 
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")

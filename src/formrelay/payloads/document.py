@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from formrelay.clock import iso_seconds
-from formrelay.destinations.payload_options import PayloadOptions
-from formrelay.exact_json import Number
+from formrelay.base.clock import iso_seconds
+from formrelay.base.exact_json import Number
 from formrelay.forms.answers import Revision
 from formrelay.forms.fields import Field, Item, flatten
 from formrelay.forms.label import render_label
 from formrelay.forms.model import Question
 from formrelay.payloads.links import Links, file_link, file_size
+from formrelay.payloads.options import PayloadOptions
 
 Members = dict[str, Any]
 Response = Iterator[tuple[Members, Iterator[Members]]]

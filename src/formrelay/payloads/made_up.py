@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from formrelay.clock import iso_seconds
+from formrelay.base.clock import iso_seconds
 from formrelay.forms.answers import Answers, Choice, File, LookedUp, Revision
 from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, Column, Form, Option, Question
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from io import BytesIO
 
-from formrelay.destinations.payload_options import PayloadOptions
-from formrelay.errors import BadContent
-from formrelay.exact_json import encode
+from formrelay.base.errors import BadContent
+from formrelay.base.exact_json import encode
+from formrelay.base.limits import Limits
 from formrelay.forms.answers import Revision
 from formrelay.forms.selection import select
-from formrelay.limits import Limits
 from formrelay.payloads import document
-from formrelay.payloads.formats import json_pieces, xml_pieces
+from formrelay.payloads.encoding import json_pieces, xml_pieces
 from formrelay.payloads.links import Links
+from formrelay.payloads.options import PayloadOptions
 from formrelay.payloads.simple import simple_answers
 
 

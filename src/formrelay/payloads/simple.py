@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from formrelay.exact_json import number_or_text
+from formrelay.base.exact_json import number_or_text
 from formrelay.forms.answers import Answers, in_form_order
 from formrelay.forms.model import BOX_TYPES, Column, Form, Option, Question
 from formrelay.payloads.links import Links, file_link, file_size

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote, urlencode
 
-from formrelay.clock import iso_seconds
+from formrelay.base.clock import iso_seconds
 from formrelay.forms.answers import Revision
 
 

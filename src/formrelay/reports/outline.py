@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
-from formrelay.clock import as_datetime
+from formrelay.base.clock import as_datetime
 from formrelay.forms.answers import Answers, File, Revision, in_form_order
 from formrelay.forms.fields import Field, flatten
 from formrelay.forms.label import render_label

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
-from formrelay.clock import as_datetime
-from formrelay.errors import NotFound
+from formrelay.base.clock import as_datetime
+from formrelay.base.errors import NotFound
 from formrelay.forms.answers import Revision
 from formrelay.reports.outline import Block, outline
 

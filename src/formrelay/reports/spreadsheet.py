@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from formrelay.clock import as_datetime
+from formrelay.base.clock import as_datetime
+from formrelay.formats.tables.export import FORMULA, ISSUED_COLUMNS
+from formrelay.formats.tables.names import unspaced
 from formrelay.forms.answers import Answers, Revision
 from formrelay.forms.model import Form, Question, has_rows
 from formrelay.forms.values import as_decimal
-from formrelay.sources.tables.export import FORMULA, ISSUED_COLUMNS
-from formrelay.sources.tables.names import unspaced
 
 BYTE_ORDER_MARK = "\ufeff".encode()
 """Without it Excel takes the file for the computer's own code page."""

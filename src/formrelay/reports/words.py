@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from formrelay.errors import BadContent
+from formrelay.base.errors import BadContent
 from formrelay.forms.answers import Revision
 from formrelay.forms.fields import flatten
 from formrelay.forms.model import Column, Form, Option

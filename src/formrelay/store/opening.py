@@ -6,16 +6,17 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from formrelay.errors import SetupError
-from formrelay.keys import Keys, create_key_file
-from formrelay.settings import StorageSettings
-from formrelay.store import file_markers, installation
-from formrelay.store.backend import Backend
-from formrelay.store.database import NO_OWNER, Database
-from formrelay.store.file_store import FileStore, FolderStore
+from formrelay.base.errors import SetupError
+from formrelay.base.keys import Keys, create_key_file
+from formrelay.base.settings import StorageSettings
+from formrelay.store.engine.backend import Backend
+from formrelay.store.engine.database import NO_OWNER, Database
+from formrelay.store.engine.sqlite import Sqlite
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.files import markers
+from formrelay.store.files.file_store import FileStore, FolderStore
 from formrelay.store.migrations import migrate
-from formrelay.store.sqlite import Sqlite
-from formrelay.store.transaction import Transaction
+from formrelay.store.queries import installation
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ async def open_store(settings: StorageSettings, *, serving: bool = False) -> Asy
         keys = await matching_keys(database, key_path(settings))
         if serving:
             await backend.leases.join()
-            await file_markers.adopt(database, files, alone=backend.embedded)
+            await markers.adopt(database, files, alone=backend.embedded)
         yield Store(database, files, keys, scratch)
 
 
@@ -76,7 +77,7 @@ def open_backend(settings: StorageSettings) -> Backend:
     if not settings.database.startswith(("postgresql://", "postgres://")):
         raise SetupError("--database must begin with postgresql://. For SQLite, leave it out and give --data-dir.")
     try:
-        from formrelay.store.postgres.backend import Postgres
+        from formrelay.store.engine.postgres.backend import Postgres
     except ImportError:
         raise SetupError("--database needs the PostgreSQL driver. Install formrelay[postgres].") from None
     return Postgres(settings.database)
@@ -88,7 +89,7 @@ def open_files(settings: StorageSettings) -> FileStore:
     if not settings.files.startswith("s3://"):
         raise SetupError("--files must be a folder or s3://BUCKET/PREFIX. A server's address goes in AWS_ENDPOINT_URL.")
     try:
-        from formrelay.store.s3 import BucketStore
+        from formrelay.store.files.s3 import BucketStore
     except ImportError:
         raise SetupError("--files s3://… needs the S3 client. Install formrelay[s3].") from None
     return BucketStore(settings.files)

@@ -8,14 +8,14 @@ from typing import Any
 
 from multipart import MultipartError, MultipartSegment, PushMultipartParser
 
-from formrelay import exact_json
-from formrelay.errors import BadContent, TooLarge, quoted
+from formrelay.app.submissions.json_body import BASE64_MEMBER, FileFinder, JsonBody
+from formrelay.base import exact_json
+from formrelay.base.errors import BadContent, TooLarge, quoted
+from formrelay.base.limits import Limits
+from formrelay.base.threads import slowly
 from formrelay.forms.uploads import Upload
-from formrelay.limits import Limits
-from formrelay.relay.json_body import BASE64_MEMBER, FileFinder, JsonBody
-from formrelay.relay.scratch import LARGEST_IN_MEMORY, Scratch, Spool
-from formrelay.relay.slow_work import slowly
-from formrelay.store.revisions import LARGE_BYTES
+from formrelay.store.files.scratch import LARGEST_IN_MEMORY, Scratch, Spool
+from formrelay.store.queries.revisions import LARGE_BYTES
 from formrelay.web.request import RelayRequest
 
 _MOST_PARTS = 20_000

@@ -4,9 +4,9 @@ import re
 
 from msgspec.structs import replace
 
-from formrelay.relay.history import Receipt
-from formrelay.relay.slow_work import slowly
-from formrelay.sources.instance import INCOMPLETE
+from formrelay.app.submissions.history import Receipt
+from formrelay.base.threads import slowly
+from formrelay.formats.instance import INCOMPLETE
 from formrelay.web.bodies import Parts
 from formrelay.web.request import RelayRequest
 

@@ -8,7 +8,7 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException, ValidationException
 from msgspec import Struct
 
-from formrelay import errors
+from formrelay.base import errors
 
 log = logging.getLogger(__name__)
 

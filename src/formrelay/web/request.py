@@ -5,8 +5,8 @@ from urllib.parse import unquote
 
 from litestar import Request
 
-from formrelay.relay.access import Caller
-from formrelay.relay.relay import Relay
+from formrelay.app.access import Caller
+from formrelay.app.relay import Relay
 
 
 class RelayRequest(Request[Caller, None, Any]):

@@ -1,6 +1,6 @@
 """Driving the editor in a browser."""
 
-from formrelay.relay.access import Caller
+from formrelay.app.access import Caller
 from tests.support.api import multipart
 
 NO_CHANGE = "Nothing was changed, so there is no new revision."

@@ -5,9 +5,9 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from formrelay import exact_json
-from formrelay.limits import Limits
-from formrelay.sources.tables.submissions import read_table
+from formrelay.base import exact_json
+from formrelay.base.limits import Limits
+from formrelay.formats.tables.submissions import read_table
 from tests.console.submissions.editor import stored
 from tests.support.api import VISITS
 from tests.support.example import make_revision

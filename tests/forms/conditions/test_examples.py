@@ -1,9 +1,9 @@
 import msgspec
 import pytest
 
-from formrelay.errors import BadContent
+from formrelay.base.errors import BadContent
+from formrelay.base.limits import Limits
 from formrelay.forms.conditions import Condition, matches, missing_part, parse_condition, show_condition
-from formrelay.limits import Limits
 from tests.support.example import example_form, example_revision
 from tests.support.samples import EXAMPLES
 

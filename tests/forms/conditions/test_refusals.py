@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
+from formrelay.base.limits import Limits
 from formrelay.forms.conditions import Condition, matches, parse_condition, show_condition
-from formrelay.limits import Limits
 from tests.forms.building import refusal, saved
 from tests.support.example import example_form, example_revision
 

@@ -7,13 +7,13 @@ permitted. Attempts share no limit and no pool of threads, so one that hangs del
 import asyncio
 from pathlib import Path
 
-from formrelay.delivery.transports.dialler import Dialler
-from formrelay.delivery.transports.ftp import FtpTransport
-from formrelay.delivery.transports.guard import AddressRule
-from formrelay.delivery.transports.http import HttpTransport
-from formrelay.delivery.transports.request import FtpFile, FtpRequest, HttpRequest
-from formrelay.delivery.transports.resolver import Resolve, SystemResolver
 from formrelay.destinations.retries import Outcome
+from formrelay.net.address_rule import AddressRule
+from formrelay.net.dialer import Dialler
+from formrelay.net.ftp import FtpTransport
+from formrelay.net.http import HttpTransport
+from formrelay.net.request import FtpFile, FtpRequest, HttpRequest
+from formrelay.net.resolver import Resolve, SystemResolver
 
 __all__ = ["AddressRule", "FtpFile", "FtpRequest", "HttpRequest", "Resolve", "Transports"]
 

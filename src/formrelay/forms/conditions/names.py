@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, count, product
 from typing import TypeVar
 
-from formrelay.errors import BadContent, quoted, suggestion
+from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.forms.conditions.model import COMPLETED
 from formrelay.forms.conditions.syntax import KEYWORDS, Segment, quote, segments
 from formrelay.forms.model import Column, Form, Option, Question, Reference

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from formrelay.errors import BadContent, quoted, suggestion
+from formrelay.base.errors import BadContent, quoted, suggestion
+from formrelay.base.limits import Limits
 from formrelay.forms.conditions.comparing import TEMPORAL, read_moment
 from formrelay.forms.conditions.domains import Domains
 from formrelay.forms.conditions.model import COMPLETED, Check, Condition, Connective, Mention, Number, Text
@@ -13,7 +14,6 @@ from formrelay.forms.conditions.syntax import Written, read_steps, refusal, span
 from formrelay.forms.conditions.text import regular_size
 from formrelay.forms.model import Form, Reference
 from formrelay.forms.values import EXPECTED, as_decimal
-from formrelay.limits import Limits
 
 if TYPE_CHECKING:
     from lark import Token

@@ -4,9 +4,9 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from formrelay.errors import BadContent, quoted
+from formrelay.base.errors import BadContent, quoted
+from formrelay.base.limits import Limits
 from formrelay.forms.conditions.model import Connective
-from formrelay.limits import Limits
 
 if TYPE_CHECKING:
     from lark import Lark, Token

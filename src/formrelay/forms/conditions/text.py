@@ -7,7 +7,7 @@ from typing import Any
 
 import re2
 
-from formrelay.errors import BadContent, quoted
+from formrelay.base.errors import BadContent, quoted
 
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 # Normalising takes quadratic time in a run of combining marks, so a run that no language has is cut up.

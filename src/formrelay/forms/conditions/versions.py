@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from formrelay.errors import quoted
+from formrelay.base.errors import quoted
 from formrelay.forms.conditions.domains import Domains
 from formrelay.forms.conditions.model import Condition, Mention, Text
 from formrelay.forms.conditions.names import Names, has_part, name_by_keys

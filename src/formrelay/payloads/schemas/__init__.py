@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from formrelay.errors import NotFound, quoted, suggestion
+from formrelay.base.errors import NotFound, quoted, suggestion
 
 SCHEMA_NAMES = ("payload-v1.json", "payload-v1.xsd", "payload-v2.json", "payload-v2.xsd")
 

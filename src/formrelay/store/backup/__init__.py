@@ -14,25 +14,27 @@ from typing import IO, Any
 import msgspec
 from sqlalchemy import Table, func, select
 
-from formrelay.clock import Clock, iso
-from formrelay.errors import NotFound, SetupError, Unavailable
-from formrelay.settings import StorageSettings
-from formrelay.store import file_markers, files, installation, owners, tables
-from formrelay.store.backend import Backend
+from formrelay.base.clock import Clock, iso
+from formrelay.base.errors import NotFound, SetupError, Unavailable
+from formrelay.base.settings import StorageSettings
+from formrelay.store import schema
 from formrelay.store.backup.archive import TABLES, BackupWriter, Manifest, Summary, writing
 from formrelay.store.backup.restoring import restore
-from formrelay.store.database import Database
-from formrelay.store.file_store import FileStore
+from formrelay.store.engine.backend import Backend
+from formrelay.store.engine.database import Database
+from formrelay.store.engine.transaction import Statement, Transaction
+from formrelay.store.files import markers
+from formrelay.store.files.file_store import FileStore
 from formrelay.store.migrations import format_version
 from formrelay.store.opening import key_path, matching_keys, open_backend, open_database, open_files, prepare_folder
-from formrelay.store.transaction import Statement, Transaction
+from formrelay.store.queries import files, installation, owners
 
 __all__ = ["Summary", "back_up", "restore"]
 
 log = logging.getLogger(__name__)
 
 _ROWS_PER_BREATH = 500
-_DELETED = Statement(select(func.count()).where(tables.submissions.c.deleted))
+_DELETED = Statement(select(func.count()).where(schema.submissions.c.deleted))
 
 
 async def back_up(settings: StorageSettings, path: Path) -> Summary:
@@ -43,7 +45,7 @@ async def back_up(settings: StorageSettings, path: Path) -> Summary:
         if not await database.read(lambda tx: installation.get(tx, "key")):  # it has never been served
             prepare_folder(settings.data_dir)
         await matching_keys(database, key_path(settings))
-        await file_markers.check(database, file_store)
+        await markers.check(database, file_store)
         try:
             with writing(path) as backup, ExitStack() as stack:
                 connection = await asyncio.to_thread(stack.enter_context, backend.backing_up())
@@ -87,7 +89,7 @@ async def _copy_rows(
             counters[table.name] = backend.counter(connection, table.name, table.c[0].name)
     tx = Transaction(connection, backend.dialect, {})
     counts["submissions"] -= tx.value(_DELETED)
-    file_ids = tx.values(Statement(select(tables.files.c.id)))
+    file_ids = tx.values(Statement(select(schema.files.c.id)))
     connection.execute("COMMIT")  # early, since an open snapshot makes the database's log grow
     return counts, counters, file_ids
 

@@ -21,11 +21,11 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Table
 
-from formrelay.errors import SetupError
-from formrelay.keys import sync_folder
-from formrelay.store.file_store import CHUNK_BYTES
+from formrelay.base.errors import SetupError
+from formrelay.base.keys import sync_folder
+from formrelay.store.files.file_store import CHUNK_BYTES
 from formrelay.store.migrations import format_version
-from formrelay.store.tables import metadata, nodes
+from formrelay.store.schema import metadata, nodes
 
 TABLES = [table for table in metadata.sorted_tables if table is not nodes]  # each after those that it refers to
 

@@ -9,24 +9,26 @@ from pathlib import Path
 
 from sqlalchemy import func, select
 
-from formrelay.errors import SetupError, Unavailable
+from formrelay.base.errors import SetupError, Unavailable
+from formrelay.base.keys import Keys, sync_folder
+from formrelay.base.settings import StorageSettings
 from formrelay.forms.uploads import Upload
-from formrelay.keys import Keys, sync_folder
-from formrelay.settings import StorageSettings
-from formrelay.store import file_markers, files, installation, owners, tables
-from formrelay.store.backend import LEASE_SECONDS, NO_OWNER, Backend
+from formrelay.store import schema
 from formrelay.store.backup.archive import TABLES, BackupReader, Summary, reading
-from formrelay.store.database import Database
-from formrelay.store.file_store import FileStore
+from formrelay.store.engine.backend import LEASE_SECONDS, NO_OWNER, Backend
+from formrelay.store.engine.database import Database
+from formrelay.store.engine.transaction import Statement, Transaction, inserting
+from formrelay.store.files import markers
+from formrelay.store.files.file_store import FileStore
 from formrelay.store.opening import key_path, open_backend, open_database, open_files, prepare_folder, unusable
-from formrelay.store.transaction import Statement, Transaction, inserting
+from formrelay.store.queries import files, installation, owners
 
 COUNTER_GAP = 1_000_000
 """Receivers may hold numbers that were issued after the backup, and none of those may be used again."""
 
 _IN_USE = "A formrelay serve is using this store. Stop it, restore, and then start it again."
-_LAST_RENEWAL = select(func.max(tables.nodes.c.renewed_at)).correlate(None).scalar_subquery()
-_LIVE_NODES = Statement(select(func.count()).where(tables.nodes.c.renewed_at > _LAST_RENEWAL - LEASE_SECONDS * 1000))
+_LAST_RENEWAL = select(func.max(schema.nodes.c.renewed_at)).correlate(None).scalar_subquery()
+_LIVE_NODES = Statement(select(func.count()).where(schema.nodes.c.renewed_at > _LAST_RENEWAL - LEASE_SECONDS * 1000))
 
 
 async def restore(settings: StorageSettings, path: Path) -> Summary:
@@ -38,7 +40,7 @@ async def restore(settings: StorageSettings, path: Path) -> Summary:
             await _exclude_servers(database)
             try:
                 await _check_key(database, key_path(settings), backup.key)
-                await file_markers.adopt(database, file_store, alone=True)
+                await markers.adopt(database, file_store, alone=True)
                 await _fill(database, file_store, backup, key_path(settings), scratch)
             except OSError as error:
                 raise unusable(error) from None
@@ -110,9 +112,9 @@ def _put_rows(backend: Backend, backup: BackupReader, tx: Transaction) -> None:
         names = table.c.keys()
         insert = Statement(inserting(table, *names))
         for rows in backup.rows(table):
-            if table is tables.installation:
+            if table is schema.installation:
                 for name, value in rows:
-                    if name not in file_markers.FACTS:  # those are of the store that the files were in
+                    if name not in markers.FACTS:  # those are of the store that the files were in
                         installation.put(tx, name, value)
             else:
                 tx.run_many(insert, [dict(zip(names, row, strict=True)) for row in rows])

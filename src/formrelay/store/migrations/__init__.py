@@ -10,8 +10,8 @@ from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy.exc import DBAPIError
 
-from formrelay.errors import SetupError
-from formrelay.store.backend import Backend
+from formrelay.base.errors import SetupError
+from formrelay.store.engine.backend import Backend
 
 
 def alembic_config() -> Config:

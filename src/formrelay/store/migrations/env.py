@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from formrelay.store.tables import metadata
+from formrelay.store.schema import metadata
 
 context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
 context.run_migrations()

@@ -5,7 +5,7 @@ from typing import Any
 
 from litestar.connection import ASGIConnection
 
-from formrelay.errors import Forbidden, Unauthenticated
+from formrelay.base.errors import Forbidden, Unauthenticated
 
 READ = ("admin", "read")
 SUBMIT = ("admin", "submit")

@@ -7,11 +7,11 @@ from litestar.params import FromQuery
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 
-from formrelay.errors import BadContent, TooOften, quoted
-from formrelay.relay.batches import MOST_RECORDS, Item, Kind, Outcome
-from formrelay.relay.json_body import BASE64_MEMBER, DATA_URL
-from formrelay.store.kobo_records import KoboRecord
-from formrelay.store.pages import Paging
+from formrelay.app.submissions.batches import MOST_RECORDS, Item, Kind, Outcome
+from formrelay.app.submissions.json_body import BASE64_MEMBER, DATA_URL
+from formrelay.base.errors import BadContent, TooOften, quoted
+from formrelay.store.engine.pages import Paging
+from formrelay.store.queries.kobo_records import KoboRecord
 from formrelay.web.api.authentication import READ, SUBMIT
 from formrelay.web.api.listing import After, Limit, Listing, listing
 from formrelay.web.bodies import Parts, read_parts

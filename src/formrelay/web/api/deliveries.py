@@ -8,12 +8,12 @@ from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from formrelay.clock import iso, optional_iso
+from formrelay.base.clock import iso, optional_iso
+from formrelay.base.exact_json import expect_one_of
 from formrelay.destinations.events import Event
-from formrelay.exact_json import expect_one_of
-from formrelay.store import attempts
-from formrelay.store.deliveries import DeliveryFilter, DeliveryState, ListedDelivery
-from formrelay.store.pages import Paging
+from formrelay.store.engine.pages import Paging
+from formrelay.store.queries import attempts
+from formrelay.store.queries.deliveries import DeliveryFilter, DeliveryState, ListedDelivery
 from formrelay.web.api.listing import After, Limit, Listing, OptionalNumber, listing
 from formrelay.web.request import RelayRequest
 

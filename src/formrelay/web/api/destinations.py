@@ -8,12 +8,12 @@ from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from formrelay.clock import iso, parse_moment
+from formrelay.app.destinations.configuration import ShownDestination
+from formrelay.base.clock import iso, parse_moment
+from formrelay.base.exact_json import expect_bool, expect_object, optional_text
 from formrelay.destinations.events import Event
 from formrelay.destinations.settings import Kind
-from formrelay.exact_json import expect_bool, expect_object, optional_text
-from formrelay.relay.destinations import ShownDestination
-from formrelay.store.pages import Paging
+from formrelay.store.engine.pages import Paging
 from formrelay.web.api.deliveries import Attempt, Queued, shown_attempt
 from formrelay.web.api.listing import After, Id, Limit, Listing, listing
 from formrelay.web.bodies import read_json

@@ -7,14 +7,14 @@ from litestar.params import FromQuery
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 
-from formrelay import exact_json
-from formrelay.clock import iso
+from formrelay.app.forms.publishing import FormVersion
+from formrelay.base import exact_json
+from formrelay.base.clock import iso
+from formrelay.base.threads import slowly
 from formrelay.forms.definition import write_question
 from formrelay.forms.label import show_label
 from formrelay.forms.uploads import Upload
-from formrelay.relay.forms import FormVersion
-from formrelay.relay.slow_work import slowly
-from formrelay.store.pages import Page, Paging
+from formrelay.store.engine.pages import Page, Paging
 from formrelay.web.api.authentication import ANY_SCOPE
 from formrelay.web.api.listing import After, Limit, Listing, OptionalNumber, listing
 from formrelay.web.bodies import is_multipart, read_body, read_parts

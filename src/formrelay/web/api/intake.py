@@ -8,12 +8,12 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 
-from formrelay import exact_json
+from formrelay.app.submissions.history import Receipt
+from formrelay.app.submissions.json_body import BASE64_MEMBER, DATA_URL, JsonBody
+from formrelay.base import exact_json
+from formrelay.base.threads import slowly
 from formrelay.forms.submission import read_edit
 from formrelay.forms.uploads import Upload
-from formrelay.relay.history import Receipt
-from formrelay.relay.json_body import BASE64_MEMBER, DATA_URL, JsonBody
-from formrelay.relay.slow_work import slowly
 from formrelay.web.api.authentication import SUBMIT
 from formrelay.web.bodies import is_multipart, json_with_files, read_parts, spooled_body
 from formrelay.web.instances import INSTANCE_PART, submit_instance_parts

@@ -8,7 +8,7 @@ from litestar.params import PathParameter, QueryParameter
 from litestar.types import ASGIApp, Receive, Scope, Send
 from msgspec import Struct
 
-from formrelay.store.pages import Page
+from formrelay.store.engine.pages import Page
 
 _Row = TypeVar("_Row")
 _Item = TypeVar("_Item")

@@ -4,9 +4,9 @@ from litestar import delete, get, put
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 
-from formrelay.clock import iso
-from formrelay.store.models import DataModel
-from formrelay.store.pages import Paging
+from formrelay.base.clock import iso
+from formrelay.store.engine.pages import Paging
+from formrelay.store.queries.models import DataModel
 from formrelay.web.api.listing import After, Limit, Listing, listing
 from formrelay.web.bodies import read_parts
 from formrelay.web.request import RelayRequest

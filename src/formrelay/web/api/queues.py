@@ -6,11 +6,11 @@ from litestar import get, post
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 
-from formrelay.clock import iso, optional_iso
-from formrelay.delivery.alert_texts import full_text
-from formrelay.store import alerts
-from formrelay.store.pages import Paging
-from formrelay.store.queues import QueueState, QueueSummary
+from formrelay.alerts.texts import full_text
+from formrelay.base.clock import iso, optional_iso
+from formrelay.store.engine.pages import Paging
+from formrelay.store.queries import alerts
+from formrelay.store.queries.queues import QueueState, QueueSummary
 from formrelay.web.api.deliveries import Queued
 from formrelay.web.api.listing import After, Id, Limit, Listing, listing
 from formrelay.web.request import RelayRequest

@@ -10,14 +10,14 @@ from litestar.response import Stream
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 
-from formrelay import exact_json
-from formrelay.clock import iso, optional_iso
-from formrelay.destinations.payload_options import read_payload_options
+from formrelay.base import exact_json
+from formrelay.base.clock import iso, optional_iso
+from formrelay.base.threads import slowly
 from formrelay.forms.answers import Revision
 from formrelay.forms.label import render_label
+from formrelay.payloads.options import read_payload_options
 from formrelay.payloads.simple import simple_answers
-from formrelay.relay.slow_work import slowly
-from formrelay.store.pages import Page, Paging
+from formrelay.store.engine.pages import Page, Paging
 from formrelay.web.api.authentication import READ
 from formrelay.web.api.listing import After, Limit, Listing, OptionalNumber, listing
 from formrelay.web.downloads import download, pdf_reply

@@ -5,9 +5,9 @@ from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from formrelay.clock import iso
-from formrelay.store import tokens
-from formrelay.store.pages import Paging
+from formrelay.base.clock import iso
+from formrelay.store.engine.pages import Paging
+from formrelay.store.queries import tokens
 from formrelay.web.api.listing import After, Id, Limit, Listing, listing
 from formrelay.web.bodies import read_json
 from formrelay.web.request import RelayRequest

@@ -3,9 +3,9 @@
 from litestar import get, post
 from litestar.params import FromPath
 
-from formrelay.clock import DAY
-from formrelay.errors import BadContent, TooOften, Unauthenticated
-from formrelay.relay.sessions import SESSION_LIFETIME, SHORTEST_PASSWORD, SignedIn
+from formrelay.app.accounts.sessions import SESSION_LIFETIME, SHORTEST_PASSWORD, SignedIn
+from formrelay.base.clock import DAY
+from formrelay.base.errors import BadContent, TooOften, Unauthenticated
 from formrelay.web.console.cookies import clear_cookie, read_cookie, set_cookie
 from formrelay.web.console.guards import owner_of
 from formrelay.web.console.pages import Html, own_path, redirect, refused, render

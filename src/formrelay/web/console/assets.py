@@ -7,7 +7,7 @@ from importlib.resources import files
 from litestar import Response, get
 from litestar.params import FromPath
 
-from formrelay.errors import NotFound
+from formrelay.base.errors import NotFound
 
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 

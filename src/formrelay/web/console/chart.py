@@ -4,8 +4,8 @@ from itertools import count
 
 from msgspec import Struct
 
-from formrelay.clock import DAY, HOUR, MINUTE
-from formrelay.store.activity import Period
+from formrelay.base.clock import DAY, HOUR, MINUTE
+from formrelay.store.queries.activity import Period
 
 HEIGHT = 160
 _LEAST_HEIGHT = 2  # one failure among thousands must still be seen

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from litestar import get, post
 
-from formrelay.exact_json import expect_one_of
-from formrelay.hosts import is_loopback
+from formrelay.base.exact_json import expect_one_of
+from formrelay.net.addresses import is_loopback
 from formrelay.web.api.listing import Id
 from formrelay.web.console.collect_code import collect_code
 from formrelay.web.console.pages import Html, render

@@ -4,7 +4,7 @@ from typing import Any
 
 from litestar import Response
 
-from formrelay.clock import SECOND
+from formrelay.base.clock import SECOND
 from formrelay.web.request import RelayRequest
 
 

@@ -6,10 +6,10 @@ from typing import get_args
 from litestar import get, post
 from litestar.params import FromPath
 
-from formrelay.errors import BadContent, Conflict, NotFound, TooLarge
-from formrelay.exact_json import expect_one_of
-from formrelay.plurals import counted
-from formrelay.store.deliveries import DeliveryFilter, DeliveryState, ListedDelivery
+from formrelay.base.errors import BadContent, Conflict, NotFound, TooLarge
+from formrelay.base.exact_json import expect_one_of
+from formrelay.base.plurals import counted
+from formrelay.store.queries.deliveries import DeliveryFilter, DeliveryState, ListedDelivery
 from formrelay.web.console.pages import Html, ask_first, own_path, paging_of, query_number, redirect, render
 from formrelay.web.console.posted import fields_of
 from formrelay.web.request import RelayRequest

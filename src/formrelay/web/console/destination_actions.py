@@ -4,14 +4,14 @@ from typing import Any
 
 from litestar import get, post
 
-from formrelay.clock import parse_moment
+from formrelay.app.destinations.configuration import ShownDestination
+from formrelay.base.clock import parse_moment
+from formrelay.base.errors import BadContent, NotFound
+from formrelay.base.plurals import counted
 from formrelay.destinations.retries import Outcome, succeeded
-from formrelay.errors import BadContent, NotFound
-from formrelay.plurals import counted
-from formrelay.relay.destinations import ShownDestination
-from formrelay.store.deliveries import DeliveryFilter
-from formrelay.store.forms import StoredForm
-from formrelay.store.pages import Paging
+from formrelay.store.engine.pages import Paging
+from formrelay.store.queries.deliveries import DeliveryFilter
+from formrelay.store.queries.forms import StoredForm
 from formrelay.web.api.listing import Id
 from formrelay.web.console.pages import Html, ask_first, redirect, refused, render
 from formrelay.web.console.posted import fields_of

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from formrelay.app.destinations.configuration import ShownDestination
+from formrelay.base.errors import BadContent, quoted
 from formrelay.destinations.settings import DestinationSettings
-from formrelay.errors import BadContent, quoted
 from formrelay.forms.model import Form
-from formrelay.relay.destinations import ShownDestination
 from formrelay.web.console.posted import Fields
 
 _NO_RETRIES = "none"

@@ -4,10 +4,10 @@ from typing import Any
 
 from litestar import get, post
 
-from formrelay.errors import BadContent
-from formrelay.relay.destinations import ShownDestination
-from formrelay.relay.forms import FormVersion
-from formrelay.relay.previews import Draft
+from formrelay.app.destinations.configuration import ShownDestination
+from formrelay.app.destinations.previews import Draft
+from formrelay.app.forms.publishing import FormVersion
+from formrelay.base.errors import BadContent
 from formrelay.web.api.listing import Id
 from formrelay.web.console import destination_fields
 from formrelay.web.console.destination_actions import secret_page

@@ -4,11 +4,11 @@ from typing import Any
 
 from litestar import get, post
 
-from formrelay.errors import BadContent, Conflict, NotFound, TooLarge
+from formrelay.app.forms.publishing import FormVersion
+from formrelay.base.errors import BadContent, Conflict, NotFound, TooLarge
+from formrelay.base.plurals import counted
+from formrelay.base.threads import slowly
 from formrelay.forms.label import show_label
-from formrelay.plurals import counted
-from formrelay.relay.forms import FormVersion
-from formrelay.relay.slow_work import slowly
 from formrelay.web.api.listing import Id
 from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, refused, render
 from formrelay.web.console.posted import chosen_files, fields_of, posted_parts

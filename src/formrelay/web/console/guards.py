@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
 
-from formrelay.errors import Forbidden, Unauthenticated
-from formrelay.relay.access import Caller
-from formrelay.store.owners import Owner
+from formrelay.app.access import Caller
+from formrelay.base.errors import Forbidden, Unauthenticated
+from formrelay.store.queries.owners import Owner
 from formrelay.web.bodies import is_multipart
 from formrelay.web.console.cookies import read_cookie
 from formrelay.web.console.posted import check_csrf_token, read_fields

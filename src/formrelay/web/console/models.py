@@ -5,9 +5,9 @@ from pathlib import PureWindowsPath
 
 from litestar import get, post
 
-from formrelay.errors import BadContent, Conflict, NotFound, TooLarge, quoted
-from formrelay.plurals import counted
-from formrelay.store.models import DataModel
+from formrelay.base.errors import BadContent, Conflict, NotFound, TooLarge, quoted
+from formrelay.base.plurals import counted
+from formrelay.store.queries.models import DataModel
 from formrelay.web.console.pages import Html, ask_first, paging_of, redirect, refused, render
 from formrelay.web.console.posted import chosen_files, fields_of, posted_parts
 from formrelay.web.request import RelayRequest

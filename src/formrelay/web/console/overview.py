@@ -2,7 +2,7 @@
 
 from litestar import get
 
-from formrelay.delivery.alert_texts import subject
+from formrelay.alerts.texts import subject
 from formrelay.web.console.chart import SPANS, draw
 from formrelay.web.console.pages import Html, paging_of, render
 from formrelay.web.request import RelayRequest

@@ -9,11 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from litestar import Request, Response
 from litestar.exceptions import MethodNotAllowedException, NotFoundException
 
-from formrelay.clock import MINUTE, iso
-from formrelay.errors import FormrelayError, Unauthenticated
-from formrelay.plurals import counted
-from formrelay.relay.slow_work import slowly
-from formrelay.store.pages import Paging
+from formrelay.base.clock import MINUTE, iso
+from formrelay.base.errors import FormrelayError, Unauthenticated
+from formrelay.base.plurals import counted
+from formrelay.base.threads import slowly
+from formrelay.store.engine.pages import Paging
 from formrelay.web.console import wording
 from formrelay.web.console.assets import static
 from formrelay.web.console.cookies import clear_cookie, read_cookie, set_cookie

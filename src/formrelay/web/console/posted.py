@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import parse_qsl
 
-from formrelay.errors import BadContent, Forbidden, TooLarge
+from formrelay.base.errors import BadContent, Forbidden, TooLarge
+from formrelay.base.threads import slowly
 from formrelay.forms.uploads import Upload
-from formrelay.relay.slow_work import slowly
 from formrelay.web.bodies import Parts, read_body, read_parts
 from formrelay.web.console.cookies import read_cookie
 from formrelay.web.request import RelayRequest

@@ -2,12 +2,12 @@
 
 from litestar import get, post
 
-from formrelay.errors import BadContent
-from formrelay.exact_json import expect_one_of
-from formrelay.plurals import counted
-from formrelay.store.deliveries import DeliveryFilter
-from formrelay.store.pages import Paging
-from formrelay.store.queues import QueueSummary
+from formrelay.base.errors import BadContent
+from formrelay.base.exact_json import expect_one_of
+from formrelay.base.plurals import counted
+from formrelay.store.engine.pages import Paging
+from formrelay.store.queries.deliveries import DeliveryFilter
+from formrelay.store.queries.queues import QueueSummary
 from formrelay.web.api.listing import Id
 from formrelay.web.console.deliveries import wanted_state
 from formrelay.web.console.pages import Html, as_number, ask_first, own_path, paging_of, redirect, render

@@ -4,7 +4,7 @@ from typing import Any
 
 from litestar import get, post
 
-from formrelay.errors import BadContent, NotFound
+from formrelay.base.errors import BadContent, NotFound
 from formrelay.web.api.listing import Id
 from formrelay.web.console.connecting import phone_setup
 from formrelay.web.console.pages import Html, ask_first, paging_of, redirect, refused, render

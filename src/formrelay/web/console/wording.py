@@ -5,11 +5,11 @@ import re
 import msgspec
 from lxml import etree
 
-from formrelay.clock import DAY, HOUR, MINUTE, SECOND, as_datetime
-from formrelay.delivery.alert_texts import status_in_words
-from formrelay.plurals import counted
-from formrelay.store.attempts import Attempt
-from formrelay.store.scans import MOST_COUNTED
+from formrelay.alerts.texts import status_in_words
+from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND, as_datetime
+from formrelay.base.plurals import counted
+from formrelay.store.queries.attempts import Attempt
+from formrelay.store.queries.scans import MOST_COUNTED
 
 _MOST_SHOWN = 100_000
 _BOXES = {"--encoding": "“Encoding”", "--id": "“Id column”", "--name": "“Name pattern”"}

@@ -11,7 +11,7 @@ from litestar.handlers import BaseRouteHandler
 from litestar.params import FromPath, FromQuery
 from litestar.response import Stream
 
-from formrelay.errors import Forbidden, Unauthenticated
+from formrelay.base.errors import Forbidden, Unauthenticated
 from formrelay.web.api.authentication import SUBMIT
 from formrelay.web.api.listing import Id
 from formrelay.web.bodies import is_multipart, read_parts, spooled_body

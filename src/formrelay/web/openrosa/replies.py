@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from litestar import Response
 from lxml import etree
 
-from formrelay.payloads.formats import fit_for_xml
-from formrelay.relay.blank_forms import BlankForm
-from formrelay.sources.xml_input import Element
-from formrelay.store.forms import Medium
+from formrelay.app.forms.blank_forms import BlankForm
+from formrelay.formats.xml_input import Element
+from formrelay.payloads.encoding import fit_for_xml
+from formrelay.store.queries.forms import Medium
 
 MEDIA_TYPE = "text/xml"
 

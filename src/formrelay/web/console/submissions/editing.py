@@ -9,13 +9,13 @@ from litestar import get, post
 from litestar.params import FromPath
 from litestar.types import ControllerRouterHandler
 
-from formrelay import exact_json
-from formrelay.errors import BadContent, Conflict, TooLarge, Unavailable
+from formrelay.app.submissions.search import Suggestions
+from formrelay.base import exact_json
+from formrelay.base.errors import BadContent, Conflict, TooLarge, Unavailable
+from formrelay.base.limits import Limits
+from formrelay.base.threads import slowly
 from formrelay.forms.answers import Revision
 from formrelay.forms.submission import Edit
-from formrelay.limits import Limits
-from formrelay.relay.search import Suggestions
-from formrelay.relay.slow_work import slowly
 from formrelay.web.bodies import Parts
 from formrelay.web.console.guards import owner_of
 from formrelay.web.console.pages import Html, query_number, redirect

@@ -6,8 +6,8 @@ from litestar import get
 from litestar.response import Stream
 from litestar.types import ControllerRouterHandler
 
-from formrelay.errors import BadContent
-from formrelay.relay.search import Wanted
+from formrelay.app.submissions.search import Wanted
+from formrelay.base.errors import BadContent
 from formrelay.web.console.pages import PAGE_SIZE, Html, query_number, render
 from formrelay.web.downloads import download
 from formrelay.web.request import RelayRequest

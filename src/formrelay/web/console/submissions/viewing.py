@@ -10,16 +10,16 @@ from litestar.response import Stream
 from litestar.types import ControllerRouterHandler
 from msgspec.structs import replace
 
-from formrelay.destinations.payload_options import read_payload_options
-from formrelay.errors import NotFound
+from formrelay.base.errors import NotFound
+from formrelay.base.threads import slowly
 from formrelay.forms.answers import Revision
-from formrelay.relay.slow_work import slowly
+from formrelay.payloads.options import read_payload_options
 from formrelay.reports.changes import changes
 from formrelay.reports.outline import attachment, outline
 from formrelay.reports.page import REPORT_CSP
 from formrelay.reports.summary import short_label
-from formrelay.store.deliveries import DeliveryFilter
-from formrelay.store.pages import Paging
+from formrelay.store.engine.pages import Paging
+from formrelay.store.queries.deliveries import DeliveryFilter
 from formrelay.web.console.guards import owner_of
 from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, render_slowly
 from formrelay.web.downloads import download, pdf_reply

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from formrelay.errors import BadContent
+from formrelay.base.errors import BadContent
 from formrelay.forms.uploads import Upload
 
 ROOT = "a"

@@ -1,9 +1,9 @@
 """All that the editor's page holds, from one request to the next."""
 
-from formrelay.errors import FormrelayError
+from formrelay.app.forms.publishing import FormVersion
+from formrelay.base.errors import FormrelayError
+from formrelay.base.threads import slowly
 from formrelay.forms.answers import Answers, Revision
-from formrelay.relay.forms import FormVersion
-from formrelay.relay.slow_work import slowly
 from formrelay.reports.summary import short_label
 from formrelay.web.console.pages import Html, render
 from formrelay.web.console.submissions.editor.boxes import box_for, read_box

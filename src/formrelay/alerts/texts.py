@@ -1,0 +1,100 @@
+"""The words of alerts, for someone who reads them on a phone: what stopped, since when, why, and what to do."""
+
+import re
+from http import HTTPStatus
+
+from formrelay.base.clock import as_datetime
+from formrelay.base.errors import quoted
+from formrelay.base.plurals import counted
+from formrelay.destinations.urls import host_of, is_ftp
+from formrelay.store.queries.alerts import Alert
+from formrelay.store.queries.attempts import Attempt
+from formrelay.store.queries.forms import StoredForm
+from formrelay.store.queries.queues import QueueSummary
+
+_SUBJECTS = {
+    "held": "Notifications to {host} are on hold",
+    "failed": "Deliveries to {host} have failed",
+    "stalled": "Deliveries to {host} are not getting through",
+    "recovered": "Deliveries to {host} are getting through again",
+}
+_WHAT_TO_DO = {
+    "held": "Once the receiver is mended, resume the queue:",
+    "failed": "Once the cause is mended, replay the failed deliveries:",
+    "stalled": 'Check the receiver. Once it works, choose "Retry now", or wait for the next try:',
+    "recovered": "See the queue:",
+}
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _when(moment: int) -> str:
+    return as_datetime(moment).strftime("%a %d %b %Y, %H:%M UTC")
+
+
+def held(queue: QueueSummary, form: StoredForm, since: int) -> str:
+    return (
+        f"Notifications to {queue.url} are on hold. One for the form {quoted(form.name)} ({form.key}) has been "
+        f"failing since {_when(since)}.\n\n{counted(queue.pending, 'notification waits', 'notifications wait')}. "
+        "Nothing is lost, but nothing is sent until you resume the queue."
+    )
+
+
+def stalled(queue: QueueSummary, since: int) -> str:
+    return (
+        f"Nothing has got through to {queue.url} since {_when(since)}.\n\n"
+        f"{counted(queue.pending, 'delivery waits', 'deliveries wait')}. Nothing is lost, and formrelay keeps trying."
+    )
+
+
+def recovered(queue: QueueSummary, since: int, now: int) -> str:
+    left = (
+        f"{counted(queue.failed, 'delivery is', 'deliveries are')} in the error queue, for you to replay."
+        if queue.failed
+        else "There is nothing that you need to do."
+    )
+    return (
+        f"Deliveries to {queue.url} are getting through again. None did from {_when(since)} to {_when(now)}.\n\n{left}"
+    )
+
+
+def failed(queue: QueueSummary, count: int, since: int | None) -> str:
+    period = "" if since is None else f" since {_when(since)},"
+    return (
+        f"{counted(count, 'delivery', 'deliveries')} to {queue.url} failed{period} and will not be tried again.\n\n"
+        f"Nothing is lost: {counted(queue.failed, 'delivery is', 'deliveries are')} in the error queue."
+    )
+
+
+def subject(alert: Alert) -> str:
+    return _SUBJECTS[alert.kind].format(host=host_of(alert.url))
+
+
+def full_text(alert: Alert, public_url: str) -> str:
+    paragraphs = [alert.summary]
+    if alert.attempts:
+        last = alert.attempts[-1]
+        paragraphs.append(f"Why: {_outcome(alert, last)} ({_when(last.started_at)})")
+    paragraphs.append(f"{_WHAT_TO_DO[alert.kind]}\n{public_url}/queues/{alert.queue_id}")
+    if alert.kind == "held":
+        paragraphs += [_attempt(alert, number, attempt) for number, attempt in enumerate(alert.attempts, 1)]
+    return "\n\n".join(paragraphs)
+
+
+def status_in_words(status: int, url: str) -> str:
+    return f"{status} {'' if is_ftp(url) else _PHRASES.get(status, '')}".rstrip()
+
+
+def _outcome(alert: Alert, attempt: Attempt) -> str:
+    if attempt.error or attempt.status is None:
+        return attempt.error or "no reply"
+    return f"the receiver answered {status_in_words(attempt.status, alert.url)}"
+
+
+def _attempt(alert: Alert, number: int, attempt: Attempt) -> str:
+    line = f"Attempt {number}, {_when(attempt.started_at)}: {_outcome(alert, attempt)}"
+    if attempt.status != 500 or not attempt.response:
+        return line
+    # Set off as a quotation, so that a receiver's words cannot pass for formrelay's.
+    reply = (_CONTROL.sub("\ufffd", text) for text in attempt.response.splitlines())
+    return "\n> ".join([line, *reply])

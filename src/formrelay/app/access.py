@@ -1,0 +1,76 @@
+"""Who is asking, and finding the things that they may reach. Every look-up for a caller goes through here."""
+
+import re
+
+from msgspec import Struct
+
+from formrelay.base.errors import Forbidden, NotFound, quoted, suggestion
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.queries import deliveries, destinations, forms, queues, submissions
+from formrelay.store.queries.deliveries import ListedDelivery
+from formrelay.store.queries.destinations import Destination
+from formrelay.store.queries.forms import StoredForm
+from formrelay.store.queries.queues import Queue
+from formrelay.store.queries.submissions import StoredSubmission
+from formrelay.store.queries.tokens import Scope
+
+_NUMBER = re.compile(r"[0-9]{1,18}")
+
+
+class Caller(Struct, frozen=True):
+    owner_id: int
+    scope: Scope = "admin"
+    form_id: int | None = None  # the one form that its token is tied to
+    token_id: int | None = None
+
+    def check_form(self, form_id: int | None) -> None:
+        if self.form_id is not None and self.form_id != form_id:
+            raise Forbidden(f"This token is tied to form {self.form_id}, and reaches nothing else.")
+
+    def check_untied(self) -> None:
+        """For what an owner's forms share: queues, alerts, data models and tokens."""
+        self.check_form(None)
+
+
+def find_form(tx: Transaction, caller: Caller, name: str) -> StoredForm:
+    """`name` is a SurveyID or a key."""
+    by_number = _NUMBER.fullmatch(name)
+    form = forms.get(tx, caller.owner_id, int(name)) if by_number else forms.by_key(tx, caller.owner_id, name)
+    if form is None:
+        may_list = caller.form_id is None and caller.scope == "admin" and not by_number
+        keys = [each.key for each in forms.of_owner(tx, caller.owner_id)] if may_list else []
+        raise NotFound(f"There is no form {quoted(name)}.{suggestion(name, keys)}")
+    caller.check_form(form.id)
+    return form
+
+
+def find_submission(tx: Transaction, caller: Caller, guid: str) -> StoredSubmission:
+    submission = submissions.by_guid(tx, caller.owner_id, guid)
+    if submission is None or submission.deleted:
+        raise NotFound(f"There is no submission {quoted(guid)}.")
+    caller.check_form(submission.form_id)
+    return submission
+
+
+def find_destination(tx: Transaction, caller: Caller, destination_id: int) -> Destination:
+    destination = destinations.get(tx, destination_id)
+    if destination is None or destination.owner_id != caller.owner_id:
+        raise NotFound(f"There is no destination {destination_id}.")
+    caller.check_form(destination.form_id)
+    return destination
+
+
+def find_queue(tx: Transaction, caller: Caller, queue_id: int) -> Queue:
+    queue = queues.get(tx, queue_id)
+    if queue is None or queue.owner_id != caller.owner_id:
+        raise NotFound(f"There is no queue {queue_id}.")
+    caller.check_untied()
+    return queue
+
+
+def find_delivery(tx: Transaction, caller: Caller, delivery_id: str) -> ListedDelivery:
+    delivery = deliveries.by_id(tx, caller.owner_id, delivery_id)
+    if delivery is None:
+        raise NotFound(f"There is no delivery {quoted(delivery_id)}.")
+    caller.check_form(delivery.form_id)
+    return delivery

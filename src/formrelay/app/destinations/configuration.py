@@ -1,0 +1,142 @@
+"""Adding, changing and removing destinations."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from formrelay.app.access import Caller, find_destination, find_form
+from formrelay.base.clock import Clock
+from formrelay.base.errors import BadContent, quoted, suggestion
+from formrelay.base.exact_json import expect_object, optional_text
+from formrelay.base.limits import Limits
+from formrelay.delivery import controls
+from formrelay.delivery.transports import AddressRule
+from formrelay.destinations import signing
+from formrelay.destinations.settings import DestinationSettings, Secrets, read_destination
+from formrelay.destinations.urls import queue_url
+from formrelay.forms.conditions import Condition, parse_condition, show_condition
+from formrelay.forms.model import Form
+from formrelay.store.engine.pages import Page, Paging
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.opening import Store
+from formrelay.store.queries import destinations, forms, queues
+from formrelay.store.queries.destinations import Destination
+
+
+class ShownDestination(Struct, frozen=True):
+    """All that an owner may see of a destination."""
+
+    id: int
+    form_id: int
+    queue_id: int
+    created_at: int
+    settings: DestinationSettings
+    when: str  # spelt for the form's newest version
+    username: str | None
+    has_bearer: bool
+    header_names: tuple[str, ...]
+
+
+class Destinations:
+    def __init__(self, store: Store, rule: AddressRule, clock: Clock, limits: Limits) -> None:
+        self._database = store.database
+        self._keys = store.keys
+        self._rule = rule
+        self._clock = clock
+        self._limits = limits
+
+    async def add(self, caller: Caller, form_name: str, document: Any) -> tuple[ShownDestination, str]:
+        """The signing secret is returned this once."""
+        secret = signing.new_secret()
+
+        def add(tx: Transaction) -> ShownDestination:
+            stored = find_form(tx, caller, form_name)
+            form = forms.definition(tx, stored.id, stored.version)
+            settings, secrets, condition = self._read(document, form, None, Secrets(secret), Condition())
+            queue = queues.for_url(tx, caller.owner_id, queue_url(settings.url))
+            sealed = destinations.seal(secrets, self._keys)
+            added = destinations.add(tx, stored.id, queue.id, settings, condition, sealed, self._clock.now())
+            return self._shown(tx, find_destination(tx, caller, added))
+
+        return await self._database.write(caller.owner_id, add, slow=True), secret
+
+    async def change(self, caller: Caller, destination_id: int, document: Any) -> ShownDestination:
+        def change(tx: Transaction) -> ShownDestination:
+            old, now = find_destination(tx, caller, destination_id), self._clock.now()
+            settings, secrets, condition = self._read(
+                document, newest_form(tx, old), old.settings, old.open_secrets(self._keys), old.condition
+            )
+            destinations.change(tx, old.id, settings, condition)
+            destinations.set_secrets(tx, old.id, destinations.seal(secrets, self._keys))
+            controls.move(tx, old, queue_url(settings.url), now)
+            queues.look_at(tx, old.owner_id, old.queue_id, now)  # its rate may have changed
+            return self._shown(tx, find_destination(tx, caller, destination_id))
+
+        return await self._database.write(caller.owner_id, change, slow=True)
+
+    def _read(
+        self, document: Any, form: Form, settings: DestinationSettings | None, secrets: Secrets, condition: Condition
+    ) -> tuple[DestinationSettings, Secrets, Condition]:
+        given = expect_object(document, "The destination")
+        settings, secrets = read_destination(given, settings, secrets)
+        if "url" in given:
+            self._rule.check_url(queue_url(settings.url))
+        for key in settings.payload.only or () if "only" in given else ():
+            if key not in form.by_key:
+                raise BadContent(f"only: there is no question {quoted(key)}.{suggestion(key, form.by_key)}")
+        if "when" in given:
+            condition = parse_condition(optional_text(given["when"], "when") or "", form, self._limits)
+        return settings, secrets, condition
+
+    def _shown(self, tx: Transaction, destination: Destination) -> ShownDestination:
+        secrets = destination.open_secrets(self._keys)
+        return ShownDestination(
+            destination.id,
+            destination.form_id,
+            destination.queue_id,
+            destination.created_at,
+            destination.settings,
+            show_condition(destination.condition, newest_form(tx, destination)),
+            secrets.username,
+            secrets.bearer is not None,
+            tuple(secrets.headers),
+        )
+
+    async def get(self, caller: Caller, destination_id: int) -> ShownDestination:
+        return await self._database.read(lambda tx: self._shown(tx, find_destination(tx, caller, destination_id)))
+
+    async def page(
+        self, caller: Caller, paging: Paging, form_name: str | None = None, queue_id: int | None = None
+    ) -> Page[ShownDestination]:
+        def read(tx: Transaction) -> Page[ShownDestination]:
+            form_id = caller.form_id if form_name is None else find_form(tx, caller, form_name).id
+            page = destinations.page(tx, caller.owner_id, form_id, queue_id, paging)
+            return Page([self._shown(tx, destination) for destination in page.items], page.next)
+
+        return await self._database.read(read, slow=True)
+
+    async def rotate_secret(self, caller: Caller, destination_id: int) -> str:
+        def rotate(tx: Transaction) -> str:
+            old = find_destination(tx, caller, destination_id).open_secrets(self._keys)
+            secrets = signing.rotated(old, self._clock.now())
+            destinations.set_secrets(tx, destination_id, destinations.seal(secrets, self._keys))
+            return secrets.signing
+
+        return await self._database.write(caller.owner_id, rotate)
+
+    async def revoke_links(self, caller: Caller, destination_id: int) -> None:
+        await self._database.write(
+            caller.owner_id, lambda tx: destinations.revoke_links(tx, find_destination(tx, caller, destination_id).id)
+        )
+
+    async def remove(self, caller: Caller, destination_id: int) -> None:
+        def remove(tx: Transaction) -> None:
+            controls.retire(tx, find_destination(tx, caller, destination_id), self._clock.now())
+
+        await self._database.write(caller.owner_id, remove, slow=True)
+
+
+def newest_form(tx: Transaction, destination: Destination) -> Form:
+    stored = forms.get(tx, destination.owner_id, destination.form_id)
+    assert stored  # a destination does not outlive its form
+    return forms.definition(tx, stored.id, stored.version)

@@ -1,0 +1,81 @@
+"""What the service does by the clock, besides delivering."""
+
+import time
+from contextlib import suppress
+from functools import partial
+
+from formrelay.alerts import rules
+from formrelay.app.forms.data_models import Models
+from formrelay.base.background import Background
+from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND
+from formrelay.delivery import enqueue
+from formrelay.store.engine.database import NO_OWNER
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.file_changes import remove_files
+from formrelay.store.opening import Store
+from formrelay.store.queries import deliveries, files, models, queues, sign_ins, submissions
+
+_ORPHAN_AGE_SECONDS = 3600
+
+
+class Chores:
+    def __init__(self, store: Store, data_models: Models, background: Background, retention_days: int) -> None:
+        self._store = store
+        self._database = store.database
+        self._models = data_models
+        self._background = background
+        self._clock = background.clock
+        self._retention = retention_days * DAY
+
+    def start(self) -> None:
+        self._background.every(10 * SECOND, self.announce_overdue_pieces)
+        self._background.every(MINUTE, self.alert_of_failures)
+        self._background.every(10 * SECOND, self.finish_erasing)
+        self._background.every(HOUR, self.remove_expired)
+        self._background.every(HOUR, self.sweep_orphans)
+
+    async def announce_overdue_pieces(self) -> None:
+        now = self._clock.now()
+
+        def announce(respondent_id: int, tx: Transaction) -> None:
+            submission = submissions.get(tx, respondent_id)
+            if submission and submission.announce_at is not None and submission.announce_at <= now:
+                enqueue.announce_awaited(tx, submission, now)
+
+        for owner_id, respondent_id in await self._database.read(partial(submissions.overdue, now=now)):
+            await self._database.write(owner_id, partial(announce, respondent_id))
+
+    async def alert_of_failures(self) -> None:
+        now = self._clock.now()
+
+        def alert(queue_id: int, tx: Transaction) -> None:
+            if queue := queues.get(tx, queue_id):
+                rules.note_failure(tx, queue, now, failures=0)
+
+        before = now - rules.FAILURE_ALERT_INTERVAL
+        for queue in await self._database.read(partial(queues.with_unalerted_failures, alerted_before=before)):
+            await self._database.write(queue.owner_id, partial(alert, queue.id))
+
+    async def finish_erasing(self) -> None:
+        await self._database.finish_erasing()
+        await remove_files(self._store, list(self._store.unremoved))
+
+    async def remove_expired(self) -> None:
+        now = self._clock.now()
+        await self._database.write(NO_OWNER, partial(sign_ins.remove_expired, now=now))
+        await self._database.write_in_slices(
+            NO_OWNER, partial(deliveries.remove_some_expired, before=now - self._retention)
+        )
+        for owner_id, load_id in await self._database.read(partial(models.left_over_loads, before=now - DAY)):
+            await self._models.drop_load(owner_id, load_id)
+
+    async def sweep_orphans(self) -> None:
+        """Removes the files that a crash left between being written and being named, or erased and being removed."""
+        before = time.time() - _ORPHAN_AGE_SECONDS  # files are stamped by the real clock
+        async for file_ids in self._store.files.older_than(before):
+            orphans = await self._database.read(partial(files.orphans_among, file_ids=file_ids), slow=True)
+            await remove_files(self._store, orphans)
+        for path in self._store.scratch.iterdir():
+            with suppress(FileNotFoundError):  # its request has just ended
+                if path.stat().st_mtime < before:
+                    path.unlink()

@@ -1,0 +1,62 @@
+"""All that the web layer can ask for, by noun."""
+
+from formrelay.app.accounts.owners import Owners
+from formrelay.app.accounts.sessions import Sessions
+from formrelay.app.accounts.tokens import Tokens
+from formrelay.app.deliveries import Deliveries
+from formrelay.app.destinations.configuration import Destinations
+from formrelay.app.destinations.previews import Previews
+from formrelay.app.destinations.sending import Sending
+from formrelay.app.forms.blank_forms import BlankForms
+from formrelay.app.forms.data_models import Models
+from formrelay.app.forms.publishing import Forms
+from formrelay.app.queues import Queues
+from formrelay.app.status.metrics import Monitoring
+from formrelay.app.status.overview import Overview
+from formrelay.app.submissions.batches import Batches
+from formrelay.app.submissions.editing import Editing
+from formrelay.app.submissions.field_intake import FieldIntake
+from formrelay.app.submissions.intake import Intake
+from formrelay.app.submissions.links import Linked
+from formrelay.app.submissions.rate_limit import Throttle
+from formrelay.app.submissions.reading import Submissions
+from formrelay.app.submissions.search import Search
+from formrelay.base.clock import Clock
+from formrelay.base.settings import Settings
+from formrelay.delivery.courier import Courier
+from formrelay.delivery.transports import AddressRule
+from formrelay.payloads.links import LinkSigner
+from formrelay.store.opening import Store
+
+
+class Relay:
+    def __init__(
+        self, store: Store, courier: Courier, rule: AddressRule, signer: LinkSigner, clock: Clock, settings: Settings
+    ) -> None:
+        database, limits = store.database, settings.limits
+        self.clock = clock
+        self.settings = settings
+        self.public_url = signer.public_url
+        self.scratch = store.scratch
+        self.check_health = database.check_health
+        self.owners = Owners(store, clock)
+        self.tokens = Tokens(database, clock)
+        self.forms = Forms(store, clock, limits)
+        self.models = Models(database, clock, limits)
+        self.throttle = Throttle(clock, limits.submissions_per_minute)
+        self.intake = Intake(store, clock, limits)
+        self.field_intake = FieldIntake(store, clock, limits)
+        self.editing = Editing(store, clock, limits)
+        self.submissions = Submissions(store, signer, limits)
+        self.linked = Linked(store, signer, settings.font_dir)
+        self.destinations = Destinations(store, rule, clock, limits)
+        self.sending = Sending(database, courier, clock)
+        self.queues = Queues(database, clock)
+        self.deliveries = Deliveries(database, clock)
+        self.sessions = Sessions(store, clock)
+        self.overview = Overview(store, clock)
+        self.previews = Previews(store, courier, clock, limits)
+        self.search = Search(store, limits)
+        self.blank_forms = BlankForms(store)
+        self.batches = Batches(store, self.intake, self.field_intake, limits)
+        self.monitoring = Monitoring(database, clock, settings.metrics_token)

@@ -1,0 +1,98 @@
+"""What an owner watches: how things stand, and deliveries with what surrounds them."""
+
+from msgspec import Struct
+
+from formrelay.app.access import Caller, find_delivery, find_form, find_queue
+from formrelay.base.clock import Clock
+from formrelay.store.engine.pages import Page, Paging
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.opening import Store
+from formrelay.store.queries import activity, deliveries, destinations, forms, queues, scans, submissions
+from formrelay.store.queries.activity import DescribedDelivery, FirstSteps, Period
+from formrelay.store.queries.deliveries import DeliveryFilter
+from formrelay.store.queries.forms import StoredForm
+from formrelay.store.queries.queues import QueueSummary
+
+_ALL = Paging(1_000_000)
+
+
+class Standing(Struct, frozen=True):
+    first_steps: FirstSteps
+    troubled: list[QueueSummary]  # the most urgent first
+    pending: int
+    failed: int
+    longest_waiting: QueueSummary | None
+    periods: list[Period]
+
+
+class CountedForm(Struct, frozen=True):
+    form: StoredForm
+    submissions: int
+    destinations: int
+
+
+class Overview:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._database = store.database
+        self._clock = clock
+
+    async def standing(self, caller: Caller, periods: int, length: int) -> Standing:
+        """The last of the `periods`, each of `length` milliseconds, is the one that is under way."""
+        caller.check_untied()
+        end = (self._clock.now() // length + 1) * length
+
+        def read(tx: Transaction) -> Standing:
+            owned = queues.page(tx, caller.owner_id, _ALL).items
+            troubled = [each for each in owned if each.held or each.stalled or each.failed or each.paused]
+            waiting = (each for each in owned if each.waiting_since is not None)
+            starts = range(end - periods * length, end, length)
+            return Standing(
+                activity.first_steps(tx, caller.owner_id),
+                sorted(troubled, key=lambda each: (not each.held, not each.stalled, not each.failed)),
+                sum(each.pending for each in owned),
+                sum(each.failed for each in owned),
+                min(waiting, key=lambda each: each.waiting_since or 0, default=None),
+                [activity.finished_in(tx, caller.owner_id, start, start + length) for start in starts],
+            )
+
+        return await self._database.read(read, slow=True)
+
+    async def forms(self, caller: Caller, paging: Paging) -> Page[CountedForm]:
+        """Submissions are counted to one more than `scans.MOST_COUNTED`."""
+
+        def read(tx: Transaction) -> Page[CountedForm]:
+            page = forms.page(tx, caller.owner_id, caller.form_id, paging)
+            return Page([_counted(tx, form, scans.count_some(tx, form.id)) for form in page.items], page.next)
+
+        return await self._database.read(read, slow=True)
+
+    async def form(self, caller: Caller, name: str) -> CountedForm:
+        def read(tx: Transaction) -> CountedForm:
+            form = find_form(tx, caller, name)
+            return _counted(tx, form, submissions.count(tx, form.id))
+
+        return await self._database.read(read, slow=True)
+
+    async def form_names(self, caller: Caller) -> dict[int, str]:
+        page = await self._database.read(lambda tx: forms.page(tx, caller.owner_id, caller.form_id, _ALL), slow=True)
+        return {form.id: form.name for form in page.items}
+
+    async def deliveries(self, caller: Caller, wanted: DeliveryFilter, paging: Paging) -> Page[DescribedDelivery]:
+        """The pending deliveries of one queue come in the order in which they will be sent."""
+        caller.check_untied()
+
+        def read(tx: Transaction) -> Page[DescribedDelivery]:
+            if wanted.queue_id is not None and wanted == DeliveryFilter("pending", queue_id=wanted.queue_id):
+                page = activity.pending_in_order(tx, find_queue(tx, caller, wanted.queue_id).id, paging)
+            else:
+                page = deliveries.page(tx, caller.owner_id, wanted, paging)
+            return Page([activity.describe(tx, delivery) for delivery in page.items], page.next)
+
+        return await self._database.read(read, slow=True)
+
+    async def delivery(self, caller: Caller, delivery_id: str) -> DescribedDelivery:
+        return await self._database.read(lambda tx: activity.describe(tx, find_delivery(tx, caller, delivery_id)))
+
+
+def _counted(tx: Transaction, form: StoredForm, submitted: int) -> CountedForm:
+    return CountedForm(form, submitted, len(destinations.of_form(tx, form.id)))

@@ -1,0 +1,103 @@
+"""Editing and deleting submissions."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from formrelay.app.access import Caller, find_submission
+from formrelay.app.forms.lookups import find_object
+from formrelay.app.submissions import history
+from formrelay.app.submissions.history import Receipt
+from formrelay.app.submissions.intake import check_size
+from formrelay.base.clock import Clock
+from formrelay.base.errors import Conflict
+from formrelay.base.limits import Limits
+from formrelay.delivery import enqueue
+from formrelay.forms.answers import Answers, Revision
+from formrelay.forms.checking import AnswerChecker
+from formrelay.forms.submission import Edit
+from formrelay.forms.uploads import Upload
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.file_changes import erase, write_with_files
+from formrelay.store.opening import Store
+from formrelay.store.queries import attempts, deliveries, files, queues, revisions, submissions
+from formrelay.store.queries.submissions import StoredSubmission
+
+
+class _Draft(Struct, frozen=True):
+    """The next revision, worked out before its files are stored."""
+
+    base: Revision
+    answers: Answers
+    completed: bool
+    uploads: dict[str, Upload]
+    large: bool
+
+
+class Editing:
+    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+        self._store = store
+        self._clock = clock
+        self._limits = limits
+
+    async def edit(self, caller: Caller, guid: str, edit: Edit, parts: Sequence[Upload] = ()) -> Receipt:
+        while True:
+            draft = await self._store.database.read(partial(self._draft, caller, guid, edit, parts), slow=True)
+            apply = partial(self._apply, caller, edit, draft)
+            uploads = draft.uploads.values()
+            if receipt := await write_with_files(self._store, caller.owner_id, uploads, apply, slow=draft.large):
+                return receipt
+
+    def _draft(self, caller: Caller, guid: str, edit: Edit, parts: Sequence[Upload], tx: Transaction) -> _Draft:
+        submission = find_submission(tx, caller, guid)
+        if edit.revision not in (None, submission.revision):
+            raise Conflict(
+                f"This edit started from revision {edit.revision}, but the newest is {submission.revision}. "
+                "Read the submission again, and make the change on that."
+            )
+        base = revisions.get(tx, submission.id, submission.revision)
+        completed = base.completed if edit.completed is None else edit.completed
+        checker = AnswerChecker(base.form, partial(find_object, tx), parts, base.answers, self._limits)
+        answers = checker.check(edit.answers, completed=completed, was_completed=base.completed)
+        large = check_size(answers, self._limits) > revisions.LARGE_BYTES
+        return _Draft(base, answers, completed, checker.uploads, large)
+
+    def _apply(self, caller: Caller, edit: Edit, draft: _Draft, tx: Transaction) -> Receipt | None:
+        """None if the submission changed after the draft was made, which must then be made again."""
+        base, now = draft.base, self._clock.now()
+        submission = find_submission(tx, caller, base.submission_id)
+        if revisions.get(tx, submission.id, submission.revision) != base:
+            return None
+        if (draft.answers, draft.completed) == (base.answers, base.completed):
+            return history.known(submission)
+        enqueue.announce_awaited(tx, submission, now)
+        revision = history.revise(
+            tx,
+            base,
+            draft.uploads,
+            now,
+            modified_by=edit.by,
+            comment=edit.comment,
+            answers=draft.answers,
+            completed=draft.completed,
+        )
+        enqueue.announce(tx, revision, now)
+        return history.receipt(revision, "changed")
+
+    async def delete(self, caller: Caller, guid: str, by: str | None = None) -> None:
+        def delete(tx: Transaction) -> None:
+            _delete(tx, caller.owner_id, find_submission(tx, caller, guid), by, self._clock.now())
+
+        await erase(self._store, caller.owner_id, delete)
+
+
+def _delete(tx: Transaction, owner_id: int, submission: StoredSubmission, by: str | None, now: int) -> None:
+    current = revisions.get(tx, submission.id, submission.revision)
+    for queue_id in deliveries.discard_data(tx, submission.id, now):
+        queues.look_at(tx, owner_id, queue_id, now)
+    revisions.erase(tx, submission.id)
+    attempts.erase_replies(tx, submission.id)
+    files.erase_of_submission(tx, submission.id)
+    submissions.mark_deleted(tx, submission.id)
+    enqueue.announce(tx, history.revise(tx, current, (), now, modified_by=by, answers={}, by=None, deleted=True), now)

@@ -1,0 +1,130 @@
+"""Takes in the records of field tools, which are never refused for not fitting their form."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from formrelay.app.access import Caller, find_form
+from formrelay.app.forms.publishing import FormVersion
+from formrelay.app.submissions.field_records import Arrival, accept_instance, accept_kobo_record, accept_result
+from formrelay.app.submissions.history import Receipt
+from formrelay.app.submissions.intake import Prepared, check_size
+from formrelay.app.submissions.json_body import Body, decode_body
+from formrelay.base import exact_json
+from formrelay.base.clock import Clock
+from formrelay.base.errors import BadContent
+from formrelay.base.limits import MIB, Limits
+from formrelay.formats.instance import parse_instance, read_instance
+from formrelay.formats.kobo import kobo_version, read_kobo_record
+from formrelay.formats.record import Record, record_fingerprint
+from formrelay.formats.surveyjs import read_result
+from formrelay.forms.answers import files_in
+from formrelay.forms.uploads import Upload
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.opening import Store
+from formrelay.store.queries import forms
+from formrelay.store.queries.revisions import LARGE_BYTES, Original
+
+_LARGEST_ORIGINAL_IN_A_ROW = MIB // 4
+_Reading = tuple[FormVersion, Record]
+
+
+class FieldIntake:
+    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+        self._store = store
+        self._clock = clock
+        self._limits = limits
+
+    async def submit_instance(
+        self,
+        caller: Caller,
+        form_name: str | None,
+        xml: bytes,
+        parts: Sequence[Upload] = (),
+        *,
+        device_id: str | None = None,
+        incomplete: bool = False,
+    ) -> Receipt:
+        """With no `form_name`, the instance says which form it is of. `incomplete` says that more pieces follow."""
+        return await self._submit(caller, await self.instance(caller, form_name, xml, parts, device_id, incomplete))
+
+    async def submit_kobo_record(self, caller: Caller, form_name: str, body: bytes) -> Receipt:
+        return await self._submit(caller, await self.kobo_record(caller, form_name, body))
+
+    async def submit_surveyjs_result(self, caller: Caller, form_name: str, body: Body, key: str | None) -> Receipt:
+        return await self._submit(caller, await self.surveyjs_result(caller, form_name, body, key))
+
+    async def _submit(self, caller: Caller, prepared: Prepared) -> Receipt:
+        return await prepared.write(self._store, caller.owner_id)
+
+    async def instance(
+        self,
+        caller: Caller,
+        form_name: str | None,
+        xml: bytes,
+        parts: Sequence[Upload],
+        device_id: str | None,
+        incomplete: bool,
+    ) -> Prepared:
+        def read(tx: Transaction) -> _Reading:
+            instance = parse_instance(xml, self._limits)
+            name = form_name or instance.form_key or caller.form_id
+            if name is None:
+                raise BadContent("The instance does not say which form it is of: its root has no id.")
+            version = _version(tx, caller, str(name), instance.version)
+            return version, read_instance(instance, version.form, parts, device_id)
+
+        return await self._prepare(
+            caller, xml, "application/xml", read, partial(accept_instance, incomplete=incomplete)
+        )
+
+    async def kobo_record(self, caller: Caller, form_name: str, body: bytes) -> Prepared:
+        def read(tx: Transaction) -> _Reading:
+            document = exact_json.decode(body, self._limits)
+            version = _version(tx, caller, form_name, kobo_version(document))
+            return version, read_kobo_record(document, version.form, self._limits)
+
+        return await self._prepare(caller, body, "application/json", read, accept_kobo_record)
+
+    async def surveyjs_result(self, caller: Caller, form_name: str, body: Body, key: str | None) -> Prepared:
+        def read(tx: Transaction) -> _Reading:
+            version = _version(tx, caller, form_name, None)
+            return version, read_result(decode_body(body, self._limits), version.form)
+
+        return await self._prepare(caller, body, "application/json", read, partial(accept_result, key=key))
+
+    async def _prepare(
+        self,
+        caller: Caller,
+        body: Body,
+        content_type: str,
+        read: Callable[[Transaction], _Reading],
+        accept: Callable[[Transaction, Arrival], Receipt],
+    ) -> Prepared:
+        def read_and_measure(tx: Transaction) -> tuple[FormVersion, Record, int]:
+            version, record = read(tx)
+            # Many answers can name one file, and each would be written out with its type and link.
+            files = files_in(version.form, record.answers)
+            repeated = sum(len(file["type"] or "") + len(file.get("url", "")) for file in files)
+            self._limits.check("answers_bytes", repeated, "The size of the answers")
+            return version, record, check_size(record.answers, self._limits)
+
+        slow = len(body) > LARGE_BYTES
+        version, record, size = await self._store.database.read(read_and_measure, slow=slow)
+        uploads = [*record.uploads, *record.unnamed_files]
+        if len(body) > _LARGEST_ORIGINAL_IN_A_ROW:
+            uploads.append(Upload.of("original", content_type, body) if isinstance(body, bytes) else body.sent)
+            original = Original(content_type, original_file=uploads[-1].id)
+        else:
+            original = Original(content_type, original=body if isinstance(body, bytes) else body.sent.read())
+        fingerprint = self._store.keys.fingerprint(record_fingerprint(record).encode())
+
+        def take(tx: Transaction) -> Receipt:
+            return accept(tx, Arrival(caller, version, record, fingerprint, original, self._clock.now()))
+
+        return Prepared(take, uploads, slow, size)
+
+
+def _version(tx: Transaction, caller: Caller, form_name: str, source_version: str | None) -> FormVersion:
+    stored = find_form(tx, caller, form_name)
+    number = forms.version_called(tx, stored, source_version)
+    return FormVersion(stored, number, forms.definition(tx, stored.id, number))

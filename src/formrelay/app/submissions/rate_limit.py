@@ -1,0 +1,41 @@
+"""Bounds how fast submissions come through a `submit` token, which may be public."""
+
+import asyncio
+from collections import defaultdict, deque
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+from formrelay.app.access import Caller
+from formrelay.base.clock import MINUTE, Clock
+from formrelay.base.errors import TooOften
+from formrelay.store.queries.revisions import LARGE_BYTES
+
+_LARGE_AT_ONCE = 2
+
+
+class Throttle:
+    def __init__(self, clock: Clock, per_minute: int) -> None:
+        self._clock = clock
+        self._per_minute = per_minute
+        self._recent: defaultdict[int | None, deque[int]] = defaultdict(deque)
+        self._turns: defaultdict[int | None, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_LARGE_AT_ONCE))
+
+    def turn(self, caller: Caller, size: int) -> AbstractAsyncContextManager[None]:
+        """Hold it while a request that has arrived is worked on.
+
+        A token's large ones wait on disk, so that a flood of them takes neither the memory nor all the threads.
+        """
+        return self._turns[caller.token_id] if caller.scope == "submit" and size > LARGE_BYTES else nullcontext()
+
+    def admit(self, caller: Caller) -> None:
+        """Call it before the body is read, so that a refusal is cheap."""
+        if caller.scope != "submit":
+            return
+        recent, now = self._recent[caller.token_id], self._clock.now()
+        while recent and recent[0] <= now - MINUTE:
+            recent.popleft()
+        if len(recent) >= self._per_minute:
+            raise TooOften(
+                f"This token is over the limit of {self._per_minute:,} submissions a minute "
+                "(--max-submissions-per-minute). Send this one again shortly."
+            )
+        recent.append(now)

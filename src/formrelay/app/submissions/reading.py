@@ -1,0 +1,71 @@
+"""Reading submissions, in each shape that an owner can ask for."""
+
+from collections.abc import AsyncIterator
+
+from formrelay.app.access import Caller, find_form, find_submission
+from formrelay.base.errors import NotFound
+from formrelay.base.limits import Limits
+from formrelay.base.threads import slowly
+from formrelay.destinations.events import event_to_repeat
+from formrelay.forms.answers import File, Revision
+from formrelay.payloads.links import LinkScope, LinkSigner, SignedLinks
+from formrelay.payloads.options import PayloadOptions
+from formrelay.payloads.sender import build_payload
+from formrelay.store.engine.pages import Page, Paging
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.opening import Store
+from formrelay.store.queries import files, revisions
+
+
+class Submissions:
+    def __init__(self, store: Store, signer: LinkSigner, limits: Limits) -> None:
+        self._store = store
+        self._database = store.database
+        self._signer = signer
+        self._limits = limits
+
+    def links(self, revision: Revision) -> SignedLinks:
+        """The owner's own. They end only when the submission is deleted."""
+        return self._signer.links(LinkScope(0, revision.respondent_id, revision.number))
+
+    async def get(self, caller: Caller, guid: str, number: int | None = None) -> Revision:
+        return await self._database.read(lambda tx: find_revision(tx, caller, guid, number), slow=True)
+
+    async def page(self, caller: Caller, form_name: str, paging: Paging) -> Page[Revision]:
+        return await self._database.read(
+            lambda tx: revisions.newest_of_form(tx, find_form(tx, caller, form_name).id, paging), slow=True
+        )
+
+    async def history(self, caller: Caller, guid: str, paging: Paging) -> Page[Revision]:
+        return await self._database.read(
+            lambda tx: revisions.history(tx, find_submission(tx, caller, guid).id, paging), slow=True
+        )
+
+    async def unnamed_files(self, revision: Revision) -> list[File]:
+        """What came with a field tool's record but is no answer, such as an audit log."""
+        return await self._database.read(lambda tx: files.unnamed(tx, revision.respondent_id))
+
+    async def payload(self, revision: Revision, options: PayloadOptions) -> bytes:
+        event = event_to_repeat(revision.number)
+        return await slowly(lambda: build_payload(revision, event, options, self.links(revision), self._limits))
+
+    async def original(self, revision: Revision) -> tuple[str, AsyncIterator[bytes]]:
+        """Its content type, and its content."""
+        found = await self._database.read(lambda tx: revisions.original(tx, revision.respondent_id, revision.number))
+        if found is None or found.original_type is None:
+            raise NotFound(
+                "This submission came in formrelay's own JSON. Only records of field tools have an original."
+            )
+
+        async def content(inline: bytes) -> AsyncIterator[bytes]:
+            yield inline
+
+        file_id = found.original_file
+        return found.original_type, self._store.files.read(file_id) if file_id else content(found.original or b"")
+
+
+def find_revision(tx: Transaction, caller: Caller, guid: str, number: int | None) -> Revision:
+    submission = find_submission(tx, caller, guid)
+    if number is not None and not 1 <= number <= submission.revision:
+        raise NotFound(f"The submission has no revision {number}. Its newest is {submission.revision}.")
+    return revisions.get(tx, submission.id, number or submission.revision)

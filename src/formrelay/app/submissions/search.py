@@ -1,0 +1,190 @@
+"""Finding submissions by words and a condition, and exporting them; finding a choice or an object among very many.
+
+No index can answer a condition, so a search reads. Each call reads for a bounded time and says where it stopped.
+"""
+
+import re
+import tempfile
+import time
+from collections.abc import AsyncIterator, Iterator
+from functools import partial
+from itertools import islice
+from typing import IO
+
+import msgspec
+from msgspec import Struct
+
+from formrelay.app.access import Caller, find_form
+from formrelay.app.forms.lookups import find_object
+from formrelay.base.errors import NotFound, Unavailable, quoted
+from formrelay.base.limits import Limits
+from formrelay.base.threads import slowly
+from formrelay.forms.answers import LookedUp, Revision
+from formrelay.forms.conditions import Condition, matches, parse_condition
+from formrelay.forms.model import Column, Option, Question
+from formrelay.reports.spreadsheet import BYTE_ORDER_MARK, Sheet, SparseRow
+from formrelay.reports.summary import Summary, summarise, telling_questions
+from formrelay.reports.words import Words
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.opening import Store
+from formrelay.store.queries import forms, scans
+from formrelay.store.queries.scans import Undecoded
+
+_SUGGESTIONS = 20
+_PLACE = re.compile(r"([0-9a-f]{2})+")
+_ROWS_AT_ONCE = 64 * 1024  # bytes of spooled rows
+_read_row = msgspec.json.Decoder(SparseRow).decode
+
+
+class Wanted(Struct, frozen=True):
+    words: str = ""
+    condition: str = ""
+
+
+class Found(Struct, frozen=True):
+    questions: list[Question]  # what each summary's cells answer
+    rows: list[Summary]
+    looked_at: int  # how many submissions
+    stopped_at: Summary | None  # the last that was looked at, if there are older ones
+
+
+class Suggestions(Struct, frozen=True):
+    found: list[tuple[str, str]]  # keys or ids, each with its text
+    more: bool = False  # there are more matches than these
+    looked_at: int = 0
+    go_on: str | None = None  # where to go on, if time ran out
+
+
+class _Sieve(Struct, frozen=True):
+    form_id: int
+    version: int  # the newest
+    words: Words
+    condition: Condition
+    guid: str
+
+    def passed(self, tx: Transaction, row: Undecoded) -> Revision | None:
+        by_words = bool(self.words) and row.guid != self.guid
+        if by_words:
+            stored = f"{row.respondent_id}\n{row.answers.decode()}\n{msgspec.json.encode((row.key, row.by)).decode()}"
+            form = forms.definition(tx, self.form_id, row.form_version)
+            if not self.words.may_be_in_answers(form, row.form_version, stored):
+                return None
+        revision = row.decode(tx, self.form_id)
+        passes = matches(self.condition, revision) and (not by_words or self.words.are_in_revision(revision))
+        return revision if passes else None
+
+
+class Search:
+    def __init__(self, store: Store, limits: Limits) -> None:
+        self.seconds_per_call = 0.07
+        self._store = store
+        self._read = partial(store.database.read, slow=True)
+        self._limits = limits
+
+    async def count(self, caller: Caller, form_name: str) -> int:
+        return await self._read(lambda tx: scans.count_some(tx, find_form(tx, caller, form_name).id))
+
+    async def submissions(
+        self, caller: Caller, form_name: str, wanted: Wanted, before: int | None, limit: int
+    ) -> Found:
+        """Newest first, from below the RespondentID `before`."""
+
+        def find(tx: Transaction) -> Found:
+            sieve = self._sieve(caller, form_name, wanted, tx)
+            questions = telling_questions(forms.definition(tx, sieve.form_id, sieve.version))
+            rows: list[Summary] = []
+            walk, deadline, looked_at = scans.newest_first(tx, sieve.form_id, before), self._deadline(), 0
+            for looked_at, row in enumerate(walk, 1):
+                if revision := sieve.passed(tx, row):
+                    rows.append(summarise(revision, questions))
+                if (len(rows) == limit or time.perf_counter() > deadline) and next(walk, None):
+                    return Found(questions, rows, looked_at, summarise(row.decode(tx, sieve.form_id), ()))
+            return Found(questions, rows, looked_at, None)
+
+        return await self._read(find)
+
+    async def export(self, caller: Caller, form_name: str, wanted: Wanted) -> AsyncIterator[bytes]:
+        """CSV. The header needs every row, so the rows wait in a file that has no name and goes when it is closed."""
+        sieve = await self._read(partial(self._sieve, caller, form_name, wanted))
+        sheet = await self._read(lambda tx: Sheet(forms.definition(tx, sieve.form_id, sieve.version)))
+        try:
+            with tempfile.TemporaryFile(dir=self._store.scratch) as spool:
+                yield BYTE_ORDER_MARK
+                before = None
+                while before := await self._read(partial(self._spool_some, sieve, sheet, spool, before)):
+                    pass
+                yield await slowly(sheet.header)
+                spool.seek(0)
+                while lines := await slowly(lambda: sheet.lines(map(_read_row, spool.readlines(_ROWS_AT_ONCE)))):
+                    yield lines
+        except OSError as error:
+            raise Unavailable(f"The export cannot be made now: {error.strerror}. Try again later.") from error
+
+    async def suggest(
+        self, caller: Caller, form_name: str, version: int, key: str, column: str | None, text: str, after: str
+    ) -> Suggestions:
+        """Among the options of a question or of one of its columns, or the objects that it looks up."""
+
+        def find(tx: Transaction) -> Suggestions:
+            question = forms.definition(tx, find_form(tx, caller, form_name).id, version).by_key.get(key)
+            if question is None:
+                raise NotFound(f"There is no question {quoted(key)}.")
+            if question.model is not None:
+                return self._objects(tx, question, text, bytes.fromhex(after if _PLACE.fullmatch(after) else ""))
+            return _choices(_parts(question, column), text)
+
+        return await self._read(find)
+
+    def _deadline(self) -> float:
+        return time.perf_counter() + self.seconds_per_call
+
+    def _sieve(self, caller: Caller, form_name: str, wanted: Wanted, tx: Transaction) -> _Sieve:
+        stored = find_form(tx, caller, form_name)
+        condition = parse_condition(wanted.condition, forms.definition(tx, stored.id, stored.version), self._limits)
+        return _Sieve(stored.id, stored.version, Words(wanted.words), condition, wanted.words.strip().lower())
+
+    def _spool_some(self, sieve: _Sieve, sheet: Sheet, spool: IO[bytes], before: int | None, tx: Transaction) -> int:
+        """Where to go on, or 0 at the end."""
+        deadline = self._deadline()
+        for row in scans.newest_first(tx, sieve.form_id, before):
+            if revision := sieve.passed(tx, row):
+                spool.write(msgspec.json.encode(sheet.row(revision)) + b"\n")
+            if time.perf_counter() > deadline:
+                return row.respondent_id
+        return 0
+
+    def _objects(self, tx: Transaction, question: Question, text: str, after: bytes) -> Suggestions:
+        """An id is found at once by its index, however large the model is. Other text is looked for in every column."""
+        words, deadline, looked_at = Words(text), self._deadline(), 0
+        exact = None if after else find_object(tx, question, text)
+        found = {exact["id"]: exact["name"]} if exact else {}
+        for looked_at, (place, stored) in enumerate(scans.objects(tx, question.model_id, after), 1):
+            if words.may_be_in_json(stored.decode()):
+                each = msgspec.json.decode(stored, type=LookedUp)
+                if words.are_in((each["id"], each["name"], *each["values"].values())):
+                    found[each["id"]] = each["name"]
+            if len(found) > _SUGGESTIONS:
+                return Suggestions(list(found.items())[:_SUGGESTIONS], more=True)
+            if time.perf_counter() > deadline:
+                return Suggestions(list(found.items()), looked_at=looked_at, go_on=place.hex())
+        return Suggestions(list(found.items()), looked_at=looked_at)
+
+
+def _parts(question: Question, column: str | None) -> tuple[Option, ...] | tuple[Column, ...]:
+    """No column means the options, and a blank one the columns themselves."""
+    if column is None:
+        return question.options
+    position = question.column_positions.get(column)
+    return question.columns if position is None else question.columns[position].options
+
+
+def _choices(parts: tuple[Option, ...] | tuple[Column, ...], text: str) -> Suggestions:
+    words, exact = Words(text), text.strip()
+
+    def matching() -> Iterator[tuple[str, str]]:
+        yield from ((part.key, part.text) for part in parts if exact in (part.key, part.text))
+        others = (part for part in parts if exact not in (part.key, part.text))
+        yield from ((part.key, part.text) for part in others if words.are_in((part.key, part.text)))
+
+    found = list(islice(matching(), _SUGGESTIONS + 1))
+    return Suggestions(found[:_SUGGESTIONS], more=len(found) > _SUGGESTIONS)

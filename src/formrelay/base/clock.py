@@ -1,0 +1,69 @@
+"""Time. Inside formrelay a moment is a whole number of milliseconds since 1970, UTC."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Protocol
+
+from formrelay.base.errors import BadContent, quoted
+
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+# `fromisoformat` skips characters that it does not expect, and so would read 1701011200 as a day in 1701.
+_DATE = r"[0-9]{4}(-[0-9]{2}-[0-9]{2}|[0-9]{4}|-W[0-9]{2}(-[0-9])?|W[0-9]{2,3})"
+_TIME = r"[0-9]{2}(:?[0-9]{2}(:?[0-9]{2}([.,][0-9]+)?)?)?( ?(Z|[+-][0-9]{2}(:?[0-9]{2}){0,2}))?"
+_ISO_SHAPES = {"date": _DATE, "time": f"T?{_TIME}", "datetime": f"{_DATE}([T ]{_TIME})?"}
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Clock:
+    """The real clock. Everything that is scheduled asks one of these, so that tests can bring their own."""
+
+    def now(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def call_at(self, moment: int, callback: Callable[[], None]) -> Timer:
+        return asyncio.get_running_loop().call_later(max(0, moment - self.now()) / SECOND, callback)
+
+
+def as_datetime(moment: int) -> datetime:
+    return _EPOCH + moment * _MILLISECOND
+
+
+def iso(moment: int) -> str:
+    return as_datetime(moment).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def optional_iso(moment: int | None) -> str | None:
+    return None if moment is None else iso(moment)
+
+
+def iso_seconds(moment: int) -> str:
+    return as_datetime(moment).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def iso_shaped(text: str, kind: str) -> str:
+    """A date, time or datetime, ready for `fromisoformat`. Raises `ValueError`."""
+    if not re.fullmatch(_ISO_SHAPES[kind], text := text.strip().upper()):
+        raise ValueError(f"no ISO 8601 {kind}")
+    return text
+
+
+def parse_moment(text: str, place: str) -> int:
+    """Read an ISO 8601 date or time. One with no offset is UTC."""
+    try:
+        parsed = datetime.fromisoformat(iso_shaped(text, "datetime"))
+        return (parsed.replace(tzinfo=parsed.tzinfo or UTC).astimezone(UTC) - _EPOCH) // _MILLISECOND
+    except (ValueError, OverflowError):
+        raise BadContent(f"{place}: {quoted(text)} is no ISO 8601 time. Write it like 2026-03-02T11:15:00Z.") from None

@@ -1,0 +1,78 @@
+"""The installation's key, which lives outside the database, and all that is derived from it."""
+
+import hashlib
+import hmac
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from formrelay.base.errors import SetupError
+
+_KEY_BYTES = 32
+_NONCE_BYTES = 12
+
+
+class Keys:
+    def __init__(self, master: bytes) -> None:
+        self._cipher = AESGCM(_mac(master, b"secrets"))
+        self._links = _mac(master, b"links")
+        self._contents = _mac(master, b"contents")
+        self.identity = _mac(master, b"identity").hex()  # tells keys apart and gives nothing away
+
+    @classmethod
+    def load(cls, path: Path) -> "Keys":
+        try:
+            master = bytes.fromhex(path.read_text("ascii"))
+        except ValueError:
+            master = b""
+        if len(master) != _KEY_BYTES:
+            raise SetupError(f"{path} is no formrelay key: it should hold {2 * _KEY_BYTES} hexadecimal digits.")
+        return cls(master)
+
+    def encrypt(self, plain: bytes) -> bytes:
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, plain, None)
+
+    def decrypt(self, sealed: bytes) -> bytes:
+        return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+
+    def sign_link(self, content: str) -> str:
+        return _mac(self._links, content.encode()).hex()[:32]
+
+    def fingerprint(self, content: bytes) -> bytes:
+        """Keyed, because a fingerprint outlives a deletion, and a plain hash of few answers can be guessed."""
+        return _mac(self._contents, content)
+
+
+def create_key_file(path: Path) -> None:
+    """Write a new key unless one is there. Of two processes that race, both end up with the winner's."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as scratch:
+        scratch.write(secrets.token_hex(_KEY_BYTES) + "\n")
+        scratch.flush()
+        os.fsync(scratch.fileno())
+        try:
+            path.hardlink_to(scratch.name)
+        except FileExistsError:
+            return
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """A new name is only on disk once its folder is."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def digest(text: str) -> bytes:
+    """Stands in for a random token in the database, or for text that is too long to index."""
+    return hashlib.sha256(text.encode()).digest()
+
+
+def _mac(key: bytes, content: bytes) -> bytes:
+    return hmac.digest(key, content, "sha256")

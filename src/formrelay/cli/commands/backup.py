@@ -1,0 +1,43 @@
+"""`formrelay backup` and `formrelay restore`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from formrelay.base.settings import StorageSettings
+from formrelay.cli.flags import argument, with_settings
+from formrelay.cli.output import AsJson, progress, report
+from formrelay.cli.running import run
+
+
+@with_settings
+def backup(
+    storage: StorageSettings, file: Annotated[Path, argument("FILE", "The file to write.")], as_json: AsJson = False
+) -> None:
+    """Save everything in one file, even while the server runs."""
+    from formrelay.store.backup import back_up
+
+    with progress("Backing up"):
+        summary = run(back_up(storage, file))
+    hint = "It holds every answer and the key to every secret, so keep it as safe as the server."
+    report(summary, as_json, f"Saved {file} ({_counts(summary)}).", hint)
+
+
+@with_settings
+def restore(
+    storage: StorageSettings, file: Annotated[Path, argument("FILE", "The backup.")], as_json: AsJson = False
+) -> None:
+    """Fill an empty installation from a backup."""
+    from formrelay.store import backup
+
+    with progress("Restoring"):
+        summary = run(backup.restore(storage, file))
+    hint = "Start formrelay serve with the settings that you gave this command."
+    report(summary, as_json, f"Restored {file} ({_counts(summary)}).", hint)
+
+
+def _counts(summary: Struct) -> str:
+    counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in asdict(summary).items() if count)
+    return counts or "empty"

@@ -1,0 +1,140 @@
+"""`formrelay destination`."""
+
+import shlex
+from typing import Annotated, Any
+
+import typer
+
+from formrelay.base.errors import BadContent, Unavailable
+from formrelay.base.plurals import counted
+from formrelay.cli.client import call, given, items, segment
+from formrelay.cli.commands.delivery import print_attempt
+from formrelay.cli.commands.form import FormName
+from formrelay.cli.destination_flags import on_top_of, read_fields
+from formrelay.cli.flags import argument, flag, listed, switch, with_flags_of
+from formrelay.cli.output import AsJson, print_item, print_json, print_list, report
+from formrelay.destinations.retries import Outcome, succeeded
+
+app = typer.Typer(help="Say where a form's submissions go.")
+
+_Id = Annotated[int, argument("ID", "The destination's number.")]
+
+
+@app.command()
+@with_flags_of(read_fields)
+def add(
+    fields: dict[str, Any],
+    form: FormName,
+    url: Annotated[str, argument("URL", "An http, https, ftp or ftps URL.")],
+    as_json: AsJson = False,
+) -> None:
+    """Add a destination. It gets what is submitted from now on."""
+    added = call("POST", f"/forms/{segment(form)}/destinations", json={"url": url, **on_top_of({}, fields)})
+    words = (
+        f"Added destination {added['id']}, on queue {added['queue']}: {added['url']}\n"
+        f"Its signing secret is shown only now: {added['secret']}"
+    )
+    hint = (
+        f"Try it:                    formrelay destination test {added['id']}\n"
+        f"Send a submission:         formrelay submit {shlex.quote(form)} FILE\n"
+        f"Send those already stored: formrelay destination backfill {added['id']}"
+    )
+    report(added, as_json, words, hint)
+
+
+@app.command("list")
+def list_destinations(
+    form: Annotated[str | None, flag("Only those of this form.", "key")] = None, as_json: AsJson = False
+) -> None:
+    """List the destinations."""
+    empty = "No destinations yet. Add one: formrelay destination add FORM URL"
+    print_list(items("/destinations", form=form), as_json, "id form queue kind url when", empty)
+
+
+@app.command()
+def show(id: _Id, as_json: AsJson = False) -> None:
+    """Show a destination's fields, without its secrets."""
+    shown = call("GET", f"/destinations/{id}")
+    if not as_json:
+        auth = shown["auth"] or {}
+        shown["auth"] = "a bearer token" if "bearer" in auth else auth and f"{auth['username']}, with a password"
+        shown["headers"] = list(shown["headers"])
+        shown["retry"] = "no retries" if shown["retry"] == [] else shown["retry"] or "the standard schedule"
+    print_item(shown, as_json)
+
+
+@app.command()
+@with_flags_of(read_fields)
+def edit(
+    fields: dict[str, Any],
+    id: _Id,
+    url: Annotated[str | None, flag("A new URL. What is undelivered moves to its queue.", "url")] = None,
+    reset: Annotated[list[str] | None, flag("Give fields, such as auth or rate, their defaults.", "field,...")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change the fields that are given, for undelivered deliveries too."""
+    defaults = dict.fromkeys(name.replace("-", "_") for name in listed(reset) or ())
+    stored = call("GET", f"/destinations/{id}") | dict.fromkeys(defaults, ())
+    changes = defaults | on_top_of(stored, fields) | given({"url": url})
+    if not changes:
+        raise BadContent("Nothing to change. Give a field as a flag, such as --url or --when.")
+    changed = call("PATCH", f"/destinations/{id}", json=changes)
+    hint = f"To apply the new condition to stored submissions: formrelay destination backfill {id}"
+    report(changed, as_json, f"Changed destination {id}.", hint if changed["when"] != stored["when"] else None)
+
+
+@app.command()
+def remove(id: _Id, as_json: AsJson = False) -> None:
+    """Remove a destination, and discard what it has not been sent."""
+    report(call("DELETE", f"/destinations/{id}"), as_json, f"Removed destination {id}.")
+
+
+@app.command()
+def test(
+    id: _Id,
+    submission: Annotated[str | None, flag("Send this submission, not made-up answers.", "id")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send one request now and show the reply. Fails unless the receiver takes it."""
+    kind = call("GET", f"/destinations/{id}")["kind"]
+    attempt = call("POST", f"/destinations/{id}/test", json={"submission": submission})
+    (print_json if as_json else print_attempt)(attempt)
+    if not succeeded(kind, Outcome(attempt["status"] and int(attempt["status"]))):
+        raise Unavailable(
+            f"The receiver did not take the test. A {kind} needs {'200' if kind == 'trigger' else '2xx'}."
+        )
+
+
+@app.command()
+def backfill(
+    id: _Id,
+    since: Annotated[str | None, flag("Only what was submitted since then (ISO 8601).", "time")] = None,
+    dry_run: Annotated[bool, switch("--dry-run", "Count, but queue nothing.")] = False,
+    again: Annotated[bool, switch("--all", "Send even what the destination has.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Queue the stored submissions that a destination lacks."""
+    result = call("POST", f"/destinations/{id}/backfill", json={"since": since, "dry_run": dry_run, "all": again})
+    words = f"{'Would queue' if dry_run else 'Queued'} {counted(int(result['queued']), 'delivery', 'deliveries')}."
+    report(result, as_json, words)
+
+
+@app.command()
+def replay(id: _Id, as_json: AsJson = False) -> None:
+    """Queue a destination's failed deliveries again, oldest first."""
+    result = call("POST", f"/destinations/{id}/replay")
+    report(result, as_json, f"Queued {counted(int(result['queued']), 'delivery', 'deliveries')}.")
+
+
+@app.command()
+def rotate_secret(id: _Id, as_json: AsJson = False) -> None:
+    """Make a new signing secret. The old one signs beside it for 24 hours."""
+    result = call("POST", f"/destinations/{id}/rotate-secret")
+    report(result, as_json, result["secret"], "This secret is shown only now. Give it to the receiver within 24 hours.")
+
+
+@app.command()
+def revoke_links(id: _Id, as_json: AsJson = False) -> None:
+    """End every link to a file or report that a destination was sent."""
+    result = call("POST", f"/destinations/{id}/revoke-links")
+    report(result, as_json, f"The links that destination {id} was sent no longer work.")

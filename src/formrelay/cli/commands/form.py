@@ -1,0 +1,102 @@
+"""`formrelay form`."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from formrelay.base.plurals import counted
+from formrelay.cli.client import Client, call, items, segment
+from formrelay.cli.flags import argument, flag, switch
+from formrelay.cli.output import AsJson, print_item, print_list, print_rows, progress, report, say
+
+app = typer.Typer(help="Publish and read forms.")
+
+FormName = Annotated[str, argument("FORM", "The form's key or SurveyID.")]
+Language = Annotated[str | None, flag("The language of the texts, for a form that has several.", "name")]
+_File = Annotated[Path, argument("FILE", "An XLSForm, an XForm, or the JSON of a formrelay, Kobo or SurveyJS form.")]
+_Media = Annotated[list[Path] | None, argument("[MEDIA]...", "Files that the form needs, such as choice lists.")]
+_MOST_OPTIONS_SHOWN = 8
+
+
+@app.command()
+def add(
+    file: _File,
+    media: _Media = None,
+    key: Annotated[str | None, flag("The form's key. Default: its own id, or the file's name.", "key")] = None,
+    language: Language = None,
+    as_json: AsJson = False,
+) -> None:
+    """Publish a form, or a new version of one whose key is known."""
+    files = [("file", path) for path in (file, *(media or ()))]
+    with Client() as client, progress(f"Publishing {file.name}"):
+        reply = client.request("POST", "/forms", fields={"key": key, "language": language}, files=files)
+        form = client.decode(reply)
+    size = counted(len(list(_in_reading_order(form["questions"]))), "question")
+    if reply.status_code == 201:
+        hint = f"Next, say where its submissions go: formrelay destination add {shlex.quote(form['key'])} URL"
+        report(form, as_json, f"Published {form['key']} as form {form['id']}, with {size}.", hint)
+    else:
+        report(form, as_json, f"{form['key']} (form {form['id']}) is at version {form['version']}, with {size}.")
+
+
+@app.command()
+def edit(form: FormName, file: _File, media: _Media = None, language: Language = None, as_json: AsJson = False) -> None:
+    """Publish a file as a form's next version, whatever id the file has."""
+    add(file, media, call("GET", f"/forms/{segment(form)}")["key"], language, as_json)
+
+
+@app.command("list")
+def list_forms(as_json: AsJson = False) -> None:
+    """List the forms."""
+    print_list(items("/forms"), as_json, "id key version name", "No forms yet. Publish one: formrelay form add FILE")
+
+
+@app.command()
+def show(
+    form: FormName,
+    version: Annotated[int | None, flag("An earlier version.", "n")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a form's questions, with the names that conditions use for them."""
+    shown = call("GET", f"/forms/{segment(form)}", query={"version": version})
+    print_item(shown, as_json, without="questions")
+    if not as_json:
+        rows = [
+            (f"Q{position}", "  " * depth + question["key"], question["type"], question.get("text"), _parts(question))
+            for position, (depth, question) in enumerate(_in_reading_order(shown["questions"]), 1)
+        ]
+        say()
+        print_rows([("POSITION", "KEY", "TYPE", "TEXT", "OPTIONS"), *rows], heading=True)
+
+
+@app.command()
+def versions(form: FormName, as_json: AsJson = False) -> None:
+    """List a form's versions."""
+    print_list(items(f"/forms/{segment(form)}/versions"), as_json, "version source_version created_at media", "")
+
+
+@app.command()
+def remove(
+    form: FormName,
+    erase: Annotated[bool, switch("--erase", "Erase its submissions too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove a form and its destinations."""
+    report(call("DELETE", f"/forms/{segment(form)}", query={"erase": erase}), as_json, f"Removed the form {form}.")
+
+
+def _in_reading_order(questions: list[Any], depth: int = 0) -> Iterator[tuple[int, Any]]:
+    for question in questions:
+        yield depth, question
+        yield from _in_reading_order(question.get("questions", []), depth + 1)
+
+
+def _parts(question: Any) -> str:
+    def keys(parts: list[Any]) -> str:
+        more = len(parts) - _MOST_OPTIONS_SHOWN
+        return ", ".join(part["key"] for part in parts[:_MOST_OPTIONS_SHOWN]) + f" and {more:,} more" * (more > 0)
+
+    return " × ".join(keys(question[kind]) for kind in ("options", "columns") if question.get(kind))

@@ -1,0 +1,71 @@
+"""`formrelay queue`."""
+
+from typing import Annotated
+
+import typer
+
+from formrelay.base.plurals import counted
+from formrelay.cli.client import call, items
+from formrelay.cli.flags import argument
+from formrelay.cli.output import AsJson, note, print_item, print_list, report
+
+app = typer.Typer(help="Watch and steer queues. There is one for each URL that a destination has.")
+
+_Id = Annotated[int, argument("ID", "The queue's number.")]
+_WAYS_ON = {
+    "waiting": "To make the next attempt now: formrelay queue retry",
+    "held": "Once the receiver is mended: formrelay queue resume",
+    "paused": "To send again: formrelay queue resume",
+}
+
+
+@app.command("list")
+def list_queues(as_json: AsJson = False) -> None:
+    """List the queues and what each is doing."""
+    empty = "No queues yet. Adding a destination makes one: formrelay destination add FORM URL"
+    print_list(items("/queues"), as_json, "id state pending failed next_attempt_at url", empty)
+
+
+@app.command()
+def show(id: _Id, as_json: AsJson = False) -> None:
+    """Show a queue."""
+    queue = call("GET", f"/queues/{id}")
+    print_item(queue, as_json)
+    if not as_json and queue["state"] in _WAYS_ON:
+        note(f"{_WAYS_ON[queue['state']]} {id}")
+    if not as_json and int(queue["failed"]):
+        note(f"To send what failed again: formrelay queue replay {id}")
+
+
+@app.command()
+def retry(id: _Id, as_json: AsJson = False) -> None:
+    """Make the next attempt now. A held queue is resumed."""
+    result = call("POST", f"/queues/{id}/retry")
+    report(result, as_json, f"Queue {id} sends what is pending now.", f"See how it goes: formrelay queue show {id}")
+
+
+@app.command()
+def pause(id: _Id, as_json: AsJson = False) -> None:
+    """Send nothing until the queue is resumed. Deliveries keep joining it."""
+    report(call("POST", f"/queues/{id}/pause"), as_json, f"Paused queue {id}.", f"{_WAYS_ON['paused']} {id}")
+
+
+@app.command()
+def resume(id: _Id, as_json: AsJson = False) -> None:
+    """End a pause or a hold, and start at once."""
+    result = call("POST", f"/queues/{id}/resume")
+    report(result, as_json, f"Resumed queue {id}.", f"See how it goes: formrelay queue show {id}")
+
+
+@app.command()
+def replay(id: _Id, as_json: AsJson = False) -> None:
+    """Queue the failed deliveries again, oldest first."""
+    result = call("POST", f"/queues/{id}/replay")
+    report(result, as_json, f"Queued {counted(int(result['queued']), 'delivery', 'deliveries')}.")
+
+
+@app.command()
+def discard_failed(id: _Id, as_json: AsJson = False) -> None:
+    """Drop the failed deliveries."""
+    result = call("POST", f"/queues/{id}/discard-failed")
+    report(result, as_json, f"Discarded {counted(int(result['discarded']), 'delivery', 'deliveries')}.")

@@ -1,0 +1,43 @@
+"""`formrelay status`."""
+
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from formrelay.base.clock import Clock, optional_iso
+from formrelay.base.settings import StorageSettings
+from formrelay.cli.flags import with_settings
+from formrelay.cli.output import AsJson, print_list, say
+from formrelay.cli.running import on_store
+
+if TYPE_CHECKING:
+    from formrelay.store.engine.transaction import Transaction
+
+
+@with_settings
+def status(storage: StorageSettings, as_json: AsJson = False) -> None:
+    """Show what is held, stalled, paused or failed, for all owners."""
+    troubled = on_store(storage, lambda store: store.database.read(_troubled))
+    if troubled or as_json:
+        print_list(troubled, as_json, "queue owner host state stalled pending failed waiting_since", "")
+    else:
+        say("All is well: no queue is held, stalled or paused, and no delivery has failed.")
+
+
+def _troubled(tx: "Transaction") -> list[dict[str, Any]]:
+    from formrelay.store.queries import owners, queues
+
+    emails, now = {owner.id: owner.email for owner in owners.everyone(tx)}, Clock().now()
+    return [
+        {
+            "queue": queue.id,
+            "owner": emails.get(queue.owner_id),
+            # The rest of a URL can be its owner's secret.
+            "host": urlsplit(queue.url).netloc,
+            "state": queue.state(now),
+            "stalled": queue.stalled,
+            "pending": queue.pending,
+            "failed": queue.failed,
+            "waiting_since": optional_iso(queue.waiting_since),
+        }
+        for queue in queues.troubled(tx)
+    ]

@@ -1,0 +1,116 @@
+"""Sends records to a form in batches that keep their order, and counts what became of them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from formrelay.base.errors import TooLarge
+from formrelay.base.limits import MIB
+from formrelay.cli.client import Client, Part, segment
+from formrelay.cli.importing.inputs import Entry
+from formrelay.cli.output import note
+from formrelay.formats.instance import INCOMPLETE
+
+_MOST_RECORDS = 200
+_MOST_BYTES = 8 * MIB
+_MOST_FILES = 200  # each is open while its request is sent
+_MOST_REFUSALS_KEPT = 1000
+
+
+class Refusal(Struct):
+    place: str
+    detail: str
+
+
+class Summary(Struct):
+    new: int = 0
+    changed: int = 0
+    known: int = 0
+    refused: int = 0
+    refusals: list[Refusal] = field(default_factory=list)
+
+    def count(self, entry: Entry, result: dict[str, Any]) -> None:
+        if result["result"] == "refused":
+            self.refuse(entry.place, result["detail"])
+        else:
+            setattr(self, result["result"], getattr(self, result["result"]) + 1)
+
+    def refuse(self, place: str, detail: str) -> None:
+        note(f"Refused {place}: {detail}")
+        self.refused += 1
+        if len(self.refusals) < _MOST_REFUSALS_KEPT:
+            self.refusals.append(Refusal(place, detail))
+
+    def __str__(self) -> str:
+        return f"{self.new:,} new, {self.changed:,} changed, {self.known:,} known, {self.refused:,} refused"
+
+
+class Batcher(Struct, frozen=True):
+    client: Client
+    form: str
+    mode: str | None = None  # "dry_run" or "check"
+
+    def send(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, dict[str, Any]]]:
+        """Each entry with its result."""
+        batch: list[Entry] = []
+        held: Counter[str] = Counter()
+        for entry in entries:
+            size = len(entry.body) + sum(file.stat().st_size for file in entry.files)
+            too_much = held["bytes"] + size > _MOST_BYTES or held["files"] + len(entry.files) > _MOST_FILES
+            if len(batch) == _MOST_RECORDS or too_much:
+                yield from self._send_batch(batch)
+                batch, held = [], Counter()
+            batch.append(entry)
+            held.update(bytes=size, files=len(entry.files))
+        yield from self._send_batch(batch)
+
+    def _send_batch(self, batch: list[Entry]) -> Iterator[tuple[Entry, dict[str, Any]]]:
+        while batch:
+            try:
+                if len(batch) == 1 and batch[0].kind == "instance" and batch[0].instance_id:
+                    results = [self._send_in_pieces(batch[0])]
+                else:
+                    results = self._post([part for entry in batch for part in _parts(entry, entry.files)])
+            except TooLarge as error:
+                if len(batch) > 1:  # this server's limit is lower than a batch
+                    yield from self._send_batch(batch[: len(batch) // 2])
+                    yield from self._send_batch(batch[len(batch) // 2 :])
+                    return
+                results = [{"result": "refused", "status": "413", "detail": str(error)}]
+            yield from zip(batch, results, strict=False)
+            batch = batch[len(results) :]
+
+    def _send_in_pieces(self, entry: Entry) -> dict[str, Any]:
+        """As a phone does, so that an instance's files may add up to more than one request holds."""
+        pieces = list(_pieces(entry.files))
+        results = []
+        for piece in pieces[:1] if self.mode else pieces:
+            more: list[Part] = [] if self.mode or piece is pieces[-1] else [("file", (INCOMPLETE, b"yes", None))]
+            results += self._post(_parts(entry, piece) + more)
+            if results[-1]["result"] == "refused":
+                return results[-1]
+        return next((result for result in results if result["result"] != "known"), results[0])
+
+    def _post(self, parts: list[Part]) -> list[dict[str, Any]]:
+        path, query = f"/forms/{segment(self.form)}/submissions/batch", {self.mode: "true"} if self.mode else {}
+        results: list[dict[str, Any]] = self.client.call("POST", path, query=query, files=parts)["items"]
+        return results
+
+
+def _parts(entry: Entry, files: Iterable[Path]) -> list[Part]:
+    return [(entry.kind, (None, entry.body, None)), *(("file", file) for file in files)]
+
+
+def _pieces(files: Iterable[Path]) -> Iterator[list[Path]]:
+    piece: list[Path] = []
+    size = 0
+    for file in files:
+        if piece and (size + file.stat().st_size > _MOST_BYTES or len(piece) == _MOST_FILES):
+            yield piece
+            piece, size = [], 0
+        piece.append(file)
+        size += file.stat().st_size
+    yield piece

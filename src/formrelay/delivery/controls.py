@@ -1,0 +1,64 @@
+"""What an owner can do to a queue and its deliveries."""
+
+from formrelay.base.errors import Conflict
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.queries import deliveries, destinations, queues
+from formrelay.store.queries.deliveries import Delivery
+from formrelay.store.queries.destinations import Destination
+from formrelay.store.queries.queues import Queue
+
+
+def pause(tx: Transaction, queue: Queue, now: int) -> None:
+    queues.set_paused(tx, queue.id, True)
+    queues.look_at(tx, queue.owner_id, queue.id, now)
+
+
+def resume(tx: Transaction, queue: Queue, now: int) -> None:
+    queues.set_paused(tx, queue.id, False)
+    if first := deliveries.first_pending(tx, queue.id):
+        deliveries.schedule(tx, first.number)
+    queues.look_at(tx, queue.owner_id, queue.id, now)
+
+
+def retry(tx: Transaction, queue: Queue, now: int) -> None:
+    if queue.paused:
+        raise Conflict(f"Queue {queue.id} is paused, so nothing can be tried. Resume it.")
+    first = deliveries.first_pending(tx, queue.id)
+    if first and first.held:
+        resume(tx, queue, now)
+    elif first:
+        deliveries.schedule(tx, first.number, first.tries, first.server_errors)
+        queues.look_at(tx, queue.owner_id, queue.id, now)
+
+
+def discard(tx: Transaction, owner_id: int, delivery: Delivery, now: int) -> None:
+    if delivery.state == "delivered":
+        raise Conflict(f"Delivery {delivery.id} has been delivered, so it cannot be discarded.")
+    if delivery.state != "discarded":
+        deliveries.end(tx, delivery.number, "discarded", now)
+        queues.look_at(tx, owner_id, delivery.queue_id, now)
+
+
+def move(tx: Transaction, destination: Destination, url: str, now: int) -> None:
+    """Put a destination in the queue of another `queue_url`.
+
+    Its deliveries take their places there at once, so that later ones fall in behind. They stay blocked until the
+    old queue's runner has looked, which it does only when no attempt is under way.
+    """
+    old = queues.get(tx, destination.queue_id)
+    assert old
+    if old.url == url:
+        return
+    new = queues.for_url(tx, destination.owner_id, url)
+    if old.paused:
+        queues.set_paused(tx, new.id, True)
+    destinations.move(tx, destination.id, new.id)
+    deliveries.move_undelivered(tx, destination.id, new.id)
+    queues.look_at(tx, destination.owner_id, old.id, now)
+
+
+def retire(tx: Transaction, destination: Destination, now: int) -> None:
+    """Delete a destination, and let what waited behind its deliveries go on."""
+    deliveries.discard_undelivered(tx, destination.id, now)
+    destinations.remove(tx, destination.id)
+    queues.look_at(tx, destination.owner_id, destination.queue_id, now)

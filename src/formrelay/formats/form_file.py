@@ -1,0 +1,131 @@
+"""Reads a form file of any kind. The kind is told by the content, since names and extensions are often wrong."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PureWindowsPath
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from formrelay.base import exact_json
+from formrelay.base.errors import BadContent
+from formrelay.base.limits import Limits
+from formrelay.formats import question_keys, surveyjs
+from formrelay.formats.kobo.asset import asset_sheets, is_asset, read_asset
+from formrelay.formats.surveyjs.keys import with_unique_keys
+from formrelay.formats.workbook_files import XLS_SIGNATURE, ZIP_SIGNATURE
+from formrelay.formats.xforms.itemsets import ITEMSETS_FILE
+from formrelay.formats.xforms.xform import for_phones, read_xform
+from formrelay.formats.xforms.xlsform import convert, read_sheets
+from formrelay.formats.xml_input import parse_xml
+from formrelay.forms.definition import read_form
+from formrelay.forms.model import Form
+from formrelay.forms.part_counts import check_part_counts
+from formrelay.forms.rules import check_form
+from formrelay.forms.uploads import Upload
+
+__all__ = ["ITEMSETS_FILE", "FormFile", "first_mark", "keep_keys", "read_form_file", "refuse_wrapped_document"]
+
+_BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and white space
+_WRAPPED = re.compile(rb'(?:(?://|/\*|#|```)[^\n]*+\s++)+(?:\[\s*)?(?:\{\s*"|<[?a-z])')
+
+
+class FormFile(Struct, frozen=True):
+    form: Form  # checked, and not numbered yet
+    xform: bytes | None = None  # what a phone is served
+    itemsets: bytes | None = None  # from an `external_choices` sheet; a phone needs it as the media file ITEMSETS_FILE
+
+
+def first_mark(data: bytes) -> bytes:
+    """What tells XML from JSON, in any of their encodings."""
+    return data.lstrip(_BEFORE_TEXT)[:1]
+
+
+def refuse_wrapped_document(start: bytes) -> None:
+    """JSON or XML with a comment or a code fence above it would be taken for some other kind of file."""
+    if _WRAPPED.match(start.lstrip(_BEFORE_TEXT)[:4096]):
+        raise BadContent("The file starts with a comment or a code fence, which JSON and XML do not allow. Remove it.")
+
+
+def keep_keys(form: Form, previous: Form | None) -> Form:
+    """Give each question the key that it had in the previous version."""
+    if previous and form.source == previous.source == "surveyjs":
+        return replace(form, questions=with_unique_keys(form.questions, previous.questions))
+    return question_keys.keep_keys(form, previous)
+
+
+def read_form_file(
+    data: bytes, *, filename: str | None, key: str | None, language: str | None, media: Sequence[Upload], limits: Limits
+) -> FormFile:
+    limits.check("file_bytes", len(data), "The form file")
+    key = key if key and key.strip() else None
+    reader = _Reader(key, key or PureWindowsPath(filename or "").stem, language or None, media, limits)
+    if data.startswith((ZIP_SIGNATURE, XLS_SIGNATURE)):
+        return reader.xlsform(data)
+    match first_mark(data):
+        case b"<":
+            return reader.xform(data)
+        case b"{" | b"[":
+            check_part_counts(data, limits)
+            return reader.json(exact_json.decode(data, limits))
+        case b"":
+            raise BadContent("The form file is empty.")
+    refuse_wrapped_document(data)
+    raise BadContent(
+        "This file is no form. Send an XLSForm (.xlsx or .xls), an XForm, "
+        "or the JSON of a formrelay form, a Kobo asset or a SurveyJS survey."
+    )
+
+
+class _Reader(Struct, frozen=True):
+    key: str | None  # overrides the file's
+    fallback_key: str  # for a file that has none
+    language: str | None
+    media: Sequence[Upload]
+    limits: Limits
+
+    def xlsform(self, data: bytes) -> FormFile:
+        converted = convert(read_sheets(data, self.limits), self.fallback_key, self.limits)
+        made = [Upload.of(ITEMSETS_FILE, "text/csv", converted.itemsets)] if converted.itemsets else []
+        file = replace(self, media=[*self.media, *made]).xform(converted.xform, converted.notes)
+        return replace(file, itemsets=converted.itemsets)
+
+    def xform(self, data: bytes, notes: frozenset[str] | None = None) -> FormFile:
+        root = parse_xml(data, self.limits)
+        form = self._checked(read_xform(root, notes=notes, **self._options()))
+        return FormFile(form, for_phones(root, form.key))
+
+    def json(self, document: Any) -> FormFile:
+        if is_asset(document):
+            form = self._checked(read_asset(document, **self._options()))
+            return FormFile(form, self._asset_for_phones(document, form))
+        if surveyjs.is_survey(document):
+            survey = surveyjs.read_survey(document, key=self.fallback_key, language=self.language, limits=self.limits)
+            return FormFile(self._checked(survey))
+        if self.key and isinstance(document, dict):
+            document = document | {"key": self.key}
+        return FormFile(self._checked(read_form(document)))
+
+    def _asset_for_phones(self, asset: dict[str, Any], form: Form) -> bytes | None:
+        """None where pyxform refuses the asset. Its records can be taken in all the same."""
+        try:
+            converted = convert(asset_sheets(asset, form), form.key, self.limits)
+            return for_phones(parse_xml(converted.xform, self.limits), form.key)
+        except BadContent:
+            return None
+
+    def _options(self) -> dict[str, Any]:
+        return {
+            "fallback_key": self.fallback_key,
+            "language": self.language,
+            "media": self.media,
+            "limits": self.limits,
+        }
+
+    def _checked(self, form: Form) -> Form:
+        form = replace(form, key=self.key or form.key)
+        if not form.key.strip():
+            raise BadContent("The form has no id of its own, and its file has no name. Give it a key.")
+        check_form(form, self.limits)
+        return form

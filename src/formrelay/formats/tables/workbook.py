@@ -1,0 +1,71 @@
+"""The rows of an xlsx file's sheets."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from formrelay.base.errors import BadContent, FormrelayError
+from formrelay.base.limits import Limits
+from formrelay.formats.tables.display import displayed
+from formrelay.formats.workbook_files import XLS_SIGNATURE, ZIP_SIGNATURE, check_unpacked_size
+
+
+def is_workbook(data: bytes) -> bool:
+    return data.startswith((ZIP_SIGNATURE, XLS_SIGNATURE))
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except FormrelayError:
+        raise
+    except Exception as error:  # openpyxl lets out whatever its zip and XML readers raise
+        raise BadContent(f"The file is damaged, or is no xlsx workbook ({error}). Save it as xlsx or CSV.") from None
+
+
+class Workbook:
+    def __init__(self, data: bytes, limits: Limits) -> None:
+        if data.startswith(XLS_SIGNATURE):
+            raise BadContent("The file is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
+        self._data = data
+        with _reading():
+            check_unpacked_size(data, limits)
+            self._values = self._open(data_only=True)
+            self.sheets: list[str] = [each.title for each in self._values.worksheets if each.sheet_state == "visible"]
+
+    def _open(self, *, data_only: bool) -> Any:
+        import openpyxl
+
+        # It warns of styles and extensions that it would drop on saving, and nothing is saved.
+        warnings.filterwarnings("ignore", module="openpyxl")
+        return openpyxl.load_workbook(io.BytesIO(self._data), read_only=True, data_only=data_only, keep_links=False)
+
+    @cached_property
+    def _formulas(self) -> Any:
+        return self._open(data_only=False)
+
+    def rows(self, sheet: str) -> Iterator[tuple[int, list[str]]]:
+        from openpyxl.cell.read_only import EMPTY_CELL
+
+        formula_rows = None
+        with _reading():
+            for number, cells in _cells(self._values[sheet]):
+                # A formula that was never calculated looks like an empty cell, until the sheet is read for formulas.
+                if empty := [c for c in cells if c.value is None and c is not EMPTY_CELL and c.data_type == "n"]:
+                    formula_rows = formula_rows or _cells(self._formulas[sheet])
+                    written = next(row for at, row in formula_rows if at == number)
+                    if formula := next((c for c in empty if written[c.column - 1].data_type == "f"), None):
+                        raise BadContent(
+                            f"Row {number}: the formula in {formula.coordinate} has no saved result. "
+                            "Open the file in a spreadsheet program and save it again."
+                        )
+                yield number, ["" if c.value is None else displayed(c.value, c.number_format) for c in cells]
+
+
+def _cells(sheet: Any) -> Iterator[tuple[int, Any]]:
+    sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
+    return enumerate(sheet.iter_rows(), 1)

@@ -1,0 +1,55 @@
+"""An XForm's labels, in one language."""
+
+import re
+
+from formrelay.formats.question_keys import name_in
+from formrelay.formats.xforms.languages import choose_language
+from formrelay.formats.xml_input import Element, child, children, local_name
+
+_ITEXT = re.compile(r"""\s*jr:itext\(\s*['"](.*)['"]\s*\)\s*""")
+_UNTRANSLATED = "-"  # what pyxform writes for an empty cell
+
+
+class Texts:
+    def __init__(self, model: Element, language: str | None) -> None:
+        translations = model.findall("{*}itext/{*}translation")
+        names = [translation.get("lang", "") for translation in translations]
+        wanted = choose_language(language, names) if language else None
+        # A text that the language lacks comes from the default one, or else from the first that has it.
+        translations.sort(
+            key=lambda each: (each.get("lang") != wanted, "default" not in each.attrib, each.get("lang") != "default")
+        )
+        self.language = translations[0].get("lang", "") if translations else ""
+        self._texts: dict[str, str] = {}
+        for translation in translations:
+            for text in children(translation, "text"):
+                if (name := text.get("id", "")) not in self._texts and (words := _plain_value(text)):
+                    self._texts[name] = words
+
+    def by_id(self, name: str) -> str:
+        return self._texts.get(name, "")
+
+    def label(self, element: Element) -> str:
+        """Of a control, a group or an item. Empty if it has none."""
+        label = child(element, "label")
+        if label is None:
+            return ""
+        reference = _ITEXT.fullmatch(label.get("ref", ""))
+        return (self.by_id(reference[1]) if reference else "") or _words(label)
+
+
+def _plain_value(text: Element) -> str:
+    """Not a picture or a sound."""
+    forms = {value.get("form"): _words(value) for value in children(text, "value")}
+    words = forms.get(None) or forms.get("long") or forms.get("short") or ""
+    return "" if words == _UNTRANSLATED else words
+
+
+def _words(element: Element) -> str:
+    """An answer that is shown inside a text is spelt as in an XLSForm: `${name}`."""
+    pieces = [element.text or ""]
+    for inner in element:
+        if local_name(inner) == "output":
+            pieces.append("${" + name_in((inner.get("value") or inner.get("ref") or "").strip()) + "}")
+        pieces += [*inner.itertext(), inner.tail or ""]
+    return "".join(pieces).strip()

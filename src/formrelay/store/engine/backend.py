@@ -1,0 +1,83 @@
+"""What differs between SQLite and PostgreSQL."""
+
+from collections.abc import Callable, Collection, Generator
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from sqlalchemy import Connection, Dialect
+
+from formrelay.store.engine.transaction import Transaction
+
+NO_OWNER = 0
+"""In place of an owner's id, for a change that belongs to no owner. It runs beside no other change."""
+
+LEASE_SECONDS = 8
+"""A node that has been silent for this long counts as gone."""
+
+
+class Busy(Exception):
+    """Another process is writing. Nothing was begun, and a later try may succeed."""
+
+
+class Leases(Protocol):
+    """The right to run a queue, which one process has at a time."""
+
+    current: str  # this process's lease; another after each time that it was lost
+    hinted: Callable[[], None]  # called when another process has left queues for the taking
+
+    async def join(self) -> None:
+        """Register this process as one that delivers, or raise `SetupError`."""
+
+    async def leave(self) -> None: ...
+
+    def claim(self, tx: Transaction, queue_id: int, lease: str) -> bool:
+        """Take a queue, or confirm that it is taken under this lease."""
+
+    def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
+        """Whether the queue has been held without a break since it was claimed."""
+
+    def release(self, tx: Transaction, queue_id: int, *, hint: bool) -> None:
+        """With `hint`, the other processes are told to look."""
+
+    def may_send(self, lease: str) -> bool:
+        """Whether the lease is sure to be good at this moment. It asks nobody."""
+
+
+class Backend(Protocol):
+    dialect: Dialect
+    leases: Leases
+    embedded: bool  # its statements take microseconds and wait for nothing, so they may run on the event loop
+    sweep_interval: int  # how often to look for due queues that no commit of this process pointed at
+
+    def connect(self) -> Any: ...
+
+    def holds_schema(self) -> bool:
+        """Whether formrelay has ever set this database up. Asking creates nothing."""
+
+    def migrating(self) -> AbstractContextManager[Connection]:
+        """A transaction that excludes every other process that migrates."""
+
+    def begin_read(self, connection: Any) -> None:
+        """Begin a transaction that sees one moment."""
+
+    def begin_write(self, connection: Any, owner_ids: Collection[int]) -> None:
+        """Begin a transaction that excludes all others that write for these owners. May raise `Busy`."""
+
+    def scrub(self, connection: Any) -> bool:
+        """Remove what was deleted from the database's own log. False if that must be tried again later."""
+
+    def outage(self, error: Exception) -> str | None:
+        """If `error` means that the database cannot be used now, the reason in plain words."""
+
+    def backing_up(self) -> AbstractContextManager[Any]:
+        """A connection for a backup. One runs at a time, and every process can see that it does."""
+
+    def is_backing_up(self, tx: Transaction) -> bool: ...
+
+    def stream(self, connection: Any, sql: str) -> Generator[tuple[Any, ...], None, None]:
+        """The rows of a query, without holding them all."""
+
+    def counter(self, connection: Any, table: str, column: str) -> int:
+        """The last number that a table has issued."""
+
+    def set_counter(self, connection: Any, table: str, column: str, last: int) -> None: ...

@@ -1,0 +1,128 @@
+"""The one way to read and change what is stored."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from formrelay.base.errors import Unavailable
+from formrelay.forms.model import Form
+from formrelay.store.engine.backend import NO_OWNER as NO_OWNER
+from formrelay.store.engine.backend import Backend
+from formrelay.store.engine.transaction import Effects, Transaction
+from formrelay.store.engine.writer import Change, Writer
+from formrelay.store.queries import installation
+
+_T = TypeVar("_T")
+
+_READER_THREADS = 4
+_SLICE_SECONDS = 0.005
+
+
+class Database:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.listeners: list[Callable[[Effects], None]] = []  # told of each change after its commit
+        self._form_cache: dict[tuple[int, int], Form] = {}
+        self._writer = Writer(backend, self._form_cache, self._committed)
+        self._readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-reader")
+        self._slow_readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-slow-reader")  # intake never waits for them
+        self._idle_connections: list[Any] = []
+
+    async def read(self, query: Callable[[Transaction], _T], *, slow: bool = False) -> _T:
+        """`slow` keeps a query that may take more than a millisecond or two off the event loop."""
+        if self.backend.embedded and not slow:
+            return self.read_blocking(query)
+        threads = self._slow_readers if slow else self._readers
+        return await asyncio.get_running_loop().run_in_executor(threads, self.read_blocking, query)
+
+    def read_blocking(self, query: Callable[[Transaction], _T]) -> _T:
+        connection = None
+        try:
+            connection = self._reading_connection()
+            try:
+                return query(Transaction(connection, self.backend.dialect, self._form_cache))
+            finally:
+                connection.execute("COMMIT")  # after a ROLLBACK, psycopg forgets its prepared statements
+                self._idle_connections.append(connection)
+                connection = None
+        except Exception as error:
+            if reason := self.backend.outage(error):
+                raise Unavailable(f"Nothing can be read now: {reason}. Try again later.") from error
+            raise
+        finally:
+            if connection:
+                connection.close()
+
+    def _reading_connection(self) -> Any:
+        with suppress(IndexError):
+            connection = self._idle_connections.pop()
+            try:
+                return self._begin_read(connection)
+            except Exception:  # it went stale while it lay idle, and so will the others have
+                self._close_idle_connections()
+        return self._begin_read(self.backend.connect())
+
+    def _begin_read(self, connection: Any) -> Any:
+        try:
+            self.backend.begin_read(connection)
+        except Exception:
+            connection.close()
+            raise
+        return connection
+
+    def _close_idle_connections(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle_connections.pop().close()
+
+    async def write(self, owner_id: int, change: Callable[[Transaction], _T], *, slow: bool = False) -> _T:
+        """Returns once the change is on disk. It is made whole or not at all, even if the caller is cancelled.
+
+        After `Unavailable` from PostgreSQL it may have been made all the same: the reply to a commit can be lost.
+        """
+        done: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
+        self._writer.submit(Change(owner_id, change, slow, done))
+        return await done
+
+    async def write_in_slices(self, owner_id: int, step: Callable[[Transaction], bool]) -> None:
+        """Repeat `step` until it returns false, a few milliseconds to a transaction, so that intake goes on."""
+
+        def run_slice(tx: Transaction) -> bool:
+            deadline = time.perf_counter() + _SLICE_SECONDS
+            while (more := step(tx)) and time.perf_counter() < deadline:
+                pass
+            return more
+
+        while await self.write(owner_id, run_slice):
+            pass
+
+    async def check_health(self) -> None:
+        """Raises `Unavailable` if nothing could be stored now. It writes only to see whether an outage has ended."""
+        if self._writer.failing:
+            await self.write(NO_OWNER, lambda tx: installation.put(tx, "recovered_at", str(time.time())))
+            self._writer.failing = False
+        else:
+            await self.read(lambda tx: installation.get(tx, "key"))
+
+    async def finish_erasing(self) -> None:
+        """A long reader, such as a backup, can keep erased data in the database's log for a while."""
+
+        def ask_for_scrub(tx: Transaction) -> None:
+            tx.effects.erased = True
+
+        if self._writer.unscrubbed:
+            await self.write(NO_OWNER, ask_for_scrub)
+
+    async def close(self) -> None:
+        await self._writer.close()
+        self._readers.shutdown()
+        self._slow_readers.shutdown()
+        self._close_idle_connections()
+        await self.backend.leases.leave()
+
+    def _committed(self, effects: Effects) -> None:
+        for listener in self.listeners:
+            listener(effects)

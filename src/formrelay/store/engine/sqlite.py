@@ -1,0 +1,172 @@
+"""SQLite: one file, one writer at a time, and one process that delivers."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from sqlalchemy import Connection, Dialect, NullPool, create_engine
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
+
+from formrelay.base.clock import MINUTE
+from formrelay.base.errors import SetupError
+from formrelay.store.engine.backend import Busy, Leases
+from formrelay.store.engine.transaction import Transaction
+
+_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "foreign_keys = ON",
+    "secure_delete = ON",
+    "temp_store = MEMORY",
+)
+_OUTAGES = {
+    sqlite3.SQLITE_FULL: "the disk is full",
+    sqlite3.SQLITE_IOERR: "the disk is full or failing",
+    sqlite3.SQLITE_BUSY: "another program has locked the database",
+    sqlite3.SQLITE_LOCKED: "another program has locked the database",
+    sqlite3.SQLITE_PROTOCOL: "another program has locked the database",
+    sqlite3.SQLITE_READONLY: "the database cannot be written",
+    sqlite3.SQLITE_CANTOPEN: "the database cannot be opened",
+    sqlite3.SQLITE_CORRUPT: "the database is damaged",
+    sqlite3.SQLITE_NOTADB: "the database is damaged",
+}
+
+
+class Sqlite:
+    embedded = True
+    sweep_interval = MINUTE
+
+    def __init__(self, path: Path) -> None:
+        self.dialect: Dialect = SQLiteDialect_pysqlite(paramstyle="named")
+        self._path = path
+        self.leases: Leases = SoleLease(path.parent)
+
+    def holds_schema(self) -> bool:
+        if not self._path.exists():
+            return False
+        with closing(self._connect_patiently()) as connection:
+            return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall())
+
+    def _connect_patiently(self) -> sqlite3.Connection:
+        if not self._path.exists():
+            self._path.touch(0o600)
+        connection = sqlite3.connect(
+            self._path, timeout=10, isolation_level=None, check_same_thread=False, cached_statements=512
+        )
+        try:
+            for pragma in _PRAGMAS:
+                connection.execute(f"PRAGMA {pragma}")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    def connect(self) -> sqlite3.Connection:
+        connection = self._connect_patiently()
+        # The event loop uses these connections, so they never wait for a lock: the writer tries again.
+        connection.execute("PRAGMA busy_timeout = 0")
+        return connection
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        with create_engine("sqlite://", creator=self._connect_patiently, poolclass=NullPool).begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def begin_read(self, connection: sqlite3.Connection) -> None:
+        connection.execute("BEGIN")
+
+    def begin_write(self, connection: sqlite3.Connection, owner_ids: Collection[int]) -> None:
+        try:
+            connection.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if _primary_code(error) == sqlite3.SQLITE_BUSY:
+                raise Busy from error
+            raise
+
+    def scrub(self, connection: sqlite3.Connection) -> bool:
+        connection.execute("PRAGMA busy_timeout = 50")
+        try:
+            return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        except sqlite3.OperationalError:
+            return False
+        finally:
+            connection.execute("PRAGMA busy_timeout = 0")
+
+    def outage(self, error: Exception) -> str | None:
+        return _OUTAGES.get(_primary_code(error))
+
+    @contextmanager
+    def backing_up(self) -> Iterator[sqlite3.Connection]:
+        with _lock_file(self._path.with_name("backup.lock")) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with closing(self._connect_patiently()) as connection:
+                yield connection
+
+    def is_backing_up(self, tx: Transaction) -> bool:
+        try:
+            with self._path.with_name("backup.lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
+            return True
+        return False
+
+    def stream(self, connection: sqlite3.Connection, sql: str) -> Generator[tuple[Any, ...], None, None]:
+        yield from connection.execute(sql)
+
+    def counter(self, connection: sqlite3.Connection, table: str, column: str) -> int:
+        found = connection.execute("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).fetchall()
+        return int(found[0][0]) if found else 0
+
+    def set_counter(self, connection: sqlite3.Connection, table: str, column: str, last: int) -> None:
+        connection.execute("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
+        connection.execute("INSERT INTO sqlite_sequence (name, seq) VALUES (?, ?)", (table, last))
+
+
+class SoleLease:
+    """A lock on the folder, which covers every queue."""
+
+    def __init__(self, folder: Path) -> None:
+        self.current = ""
+        self.hinted: Callable[[], None] = lambda: None
+        self._folder = folder
+        self._lock: BinaryIO | None = None
+
+    async def join(self) -> None:
+        self._lock = _lock_file(self._folder / "serve.lock")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SetupError(
+                f"Another formrelay serve is using {self._folder}. Stop it, or give this one its own --data-dir."
+            ) from None
+
+    async def leave(self) -> None:
+        if self._lock:
+            self._lock.close()
+
+    def claim(self, tx: Transaction, queue_id: int, lease: str) -> bool:
+        return True
+
+    def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
+        return True
+
+    def release(self, tx: Transaction, queue_id: int, *, hint: bool) -> None:
+        pass
+
+    def may_send(self, lease: str) -> bool:
+        return True
+
+
+def _lock_file(path: Path) -> BinaryIO:
+    return os.fdopen(os.open(path, os.O_CREAT | os.O_RDWR, 0o600), "rb")
+
+
+def _primary_code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -1,0 +1,131 @@
+"""Runs SQLAlchemy statements straight on the driver.
+
+SQLAlchemy writes the SQL for both databases, once per statement. Its own way of running one costs many times what
+SQLite takes for the query, and the tables hold only types that need no conversion.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Dialect, Insert, Table, Update, bindparam, insert, update
+from sqlalchemy.sql import ClauseElement
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from formrelay.base.errors import FormrelayError
+from formrelay.forms.model import Form
+
+_Row = TypeVar("_Row")
+
+
+class Statement:
+    def __init__(self, clause: ClauseElement) -> None:
+        self._clause = clause
+        self._compiled: dict[str, tuple[str, dict[str, Any]]] = {}
+
+    def compiled(self, dialect: Dialect) -> tuple[str, dict[str, Any]]:
+        """The SQL, and the values that were written into the statement itself."""
+        if dialect.name not in self._compiled:
+            compiler = self._clause.compile(dialect=dialect)
+            assert isinstance(compiler, SQLCompiler)
+            wanted = {name for bind, name in compiler.bind_names.items() if bind.required}
+            expanded = compiler.construct_expanded_state(dict.fromkeys(wanted))
+            values = {name: value for name, value in expanded.parameters.items() if name not in wanted}
+            self._compiled[dialect.name] = expanded.statement, values
+        return self._compiled[dialect.name]
+
+
+def columns_of(row: type[Struct], *tables: Table) -> list[ColumnElement[Any]]:
+    """For each field of `row`, the column of that name in the first table that has one."""
+    return [next(table.c[name] for table in tables if name in table.c) for name in row.__struct_fields__]
+
+
+def by(table: Table, *names: str) -> list[ColumnElement[bool]]:
+    """Each of these columns equals the parameter of its name."""
+    return [table.c[name] == bindparam(name) for name in names]
+
+
+def inserting(table: Table, *names: str) -> Insert:
+    return insert(table).inline().values({name: bindparam(name) for name in names})
+
+
+def updating(table: Table, *names: str) -> Update:
+    return update(table).values({name: bindparam(name) for name in names})
+
+
+class EndedAttempt(Struct, frozen=True):
+    action: str | None  # what it decided; None if its delivery was moved, discarded or erased meanwhile
+    took: int
+    since_queued: int
+
+
+class Effects(Struct):
+    """What must follow once a transaction is committed."""
+
+    due_queues: list[tuple[int, int, int]] = []  # owner, queue, and when to look at it
+    erased_files: list[str] = []
+    alerted: bool = False
+    accepted: int = 0  # new submissions
+    attempt: EndedAttempt | None = None
+    erased: bool = False  # personal data was removed, and must leave the database's log too
+
+
+class Transaction:
+    def __init__(self, connection: Any, dialect: Dialect, form_cache: dict[tuple[int, int], Form]) -> None:
+        self.connection = connection
+        self.form_cache = form_cache
+        self.effects = Effects()
+        self._dialect = dialect
+
+    def _execute(self, statement: Statement, parameters: dict[str, Any]) -> Any:
+        sql, values = statement.compiled(self._dialect)
+        return self.connection.execute(sql, values | parameters if values else parameters)
+
+    def run(self, statement: Statement, /, **parameters: Any) -> int:
+        """Returns how many rows were changed."""
+        changed: int = self._execute(statement, parameters).rowcount
+        return changed
+
+    def run_many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
+        self.connection.cursor().executemany(statement.compiled(self._dialect)[0], rows)
+
+    def tuples(self, statement: Statement, /, **parameters: Any) -> list[Any]:
+        rows: list[Any] = self._execute(statement, parameters).fetchall()
+        return rows
+
+    def rows(self, row: Callable[..., _Row], statement: Statement, /, **parameters: Any) -> list[_Row]:
+        return [row(*values) for values in self._execute(statement, parameters).fetchall()]
+
+    def row(self, row: Callable[..., _Row], statement: Statement, /, **parameters: Any) -> _Row | None:
+        found = self._execute(statement, parameters).fetchall()
+        return row(*found[0]) if found else None
+
+    def values(self, statement: Statement, /, **parameters: Any) -> list[Any]:
+        return [values[0] for values in self._execute(statement, parameters).fetchall()]
+
+    def value(self, statement: Statement, /, **parameters: Any) -> Any:
+        found = self._execute(statement, parameters).fetchall()
+        return found[0][0] if found else None
+
+
+@contextmanager
+def undone_if_refused(tx: Transaction) -> Iterator[None]:
+    """Any other failure is left to the writer, which undoes the whole change."""
+    tx.connection.execute("SAVEPOINT part")
+    try:
+        yield
+    except FormrelayError:
+        tx.connection.execute("ROLLBACK TO part")
+        tx.connection.execute("RELEASE part")
+        raise
+    tx.connection.execute("RELEASE part")
+
+
+@contextmanager
+def undone(tx: Transaction) -> Iterator[None]:
+    effects, tx.effects = tx.effects, Effects()
+    tx.connection.execute("SAVEPOINT rehearsal")
+    yield
+    tx.connection.execute("ROLLBACK TO rehearsal")
+    tx.effects = effects

@@ -1,0 +1,62 @@
+"""A change that comes with files."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import TypeVar
+
+from formrelay.base.errors import FormrelayError, Unavailable
+from formrelay.forms.uploads import Upload
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.opening import KeylessStore, Store
+from formrelay.store.queries import files
+
+_T = TypeVar("_T")
+
+
+async def write_with_files(
+    store: Store, owner_id: int, uploads: Collection[Upload], change: Callable[[Transaction], _T], *, slow: bool = False
+) -> _T:
+    """The files are on disk before the change that names them. Those that it does not take are removed again."""
+    if not uploads:
+        return await store.database.write(owner_id, change, slow=slow)
+    await store.files.put(uploads)
+    file_ids = [upload.id for upload in uploads]
+    try:
+        result, unused = await store.database.write(
+            owner_id, lambda tx: (change(tx), files.orphans_among(tx, file_ids)), slow=slow
+        )
+    except FormrelayError as error:
+        # A server that went away may have committed all the same. Then the sweep of orphans decides.
+        if store.database.backend.embedded or not isinstance(error, Unavailable):
+            await _remove_unused(store, file_ids)
+        raise
+    await _remove_unused(store, unused)
+    return result
+
+
+async def _remove_unused(store: Store, file_ids: list[str]) -> None:
+    with suppress(Unavailable):  # then they are swept as orphans
+        await store.files.remove(file_ids)
+
+
+async def erase(
+    store: KeylessStore, owner_id: int, change: Callable[[Transaction], None], *, slow: bool = False
+) -> None:
+    """Make a change, and then remove the files that it gave up."""
+
+    def erasing(tx: Transaction) -> list[str]:
+        change(tx)
+        return tx.effects.erased_files
+
+    await remove_files(store, await store.database.write(owner_id, erasing, slow=slow))
+
+
+async def remove_files(store: KeylessStore, file_ids: Collection[str]) -> None:
+    """For files whose rows are gone. While a backup may still need them, or their store is away, they wait."""
+    if not file_ids:
+        return
+    store.unremoved.update(file_ids)
+    with suppress(Unavailable):
+        if not await store.database.read(store.database.backend.is_backing_up):
+            await store.files.remove(file_ids)
+            store.unremoved.difference_update(file_ids)

@@ -1,0 +1,100 @@
+"""Alerts, and which of them are still to be emailed."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import bindparam, select
+
+from formrelay.store.engine.pages import Page, Paging, read_page
+from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
+from formrelay.store.queries import attempts
+from formrelay.store.queries.attempts import Attempt
+from formrelay.store.queries.queues import Queue
+from formrelay.store.schema import alerts, queues
+
+AlertKind = Literal["held", "failed", "stalled", "recovered"]
+
+
+class Alert(Struct, frozen=True):
+    id: int
+    owner_id: int
+    queue_id: int
+    url: str
+    kind: AlertKind
+    summary: str
+    created_at: int
+    emailed_at: int | None
+    attempts: list[Attempt]  # as they are now: a reply that was erased is gone here too
+
+
+def _alert(
+    tx: Transaction,
+    alert_id: int,
+    owner_id: int,
+    queue_id: int,
+    url: str,
+    kind: AlertKind,
+    summary: str,
+    created_at: int,
+    emailed_at: int | None,
+    attempt_ids: bytes,
+) -> Alert:
+    kept = attempts.still_kept(tx, msgspec.json.decode(attempt_ids))
+    return Alert(alert_id, owner_id, queue_id, url, kind, summary, created_at, emailed_at, kept)
+
+
+_ALERTS = select(
+    *alerts.c["id", "owner_id", "queue_id"],
+    queues.c.url,
+    *alerts.c["kind", "text", "created_at", "emailed_at", "attempt_ids"],
+).join_from(alerts, queues, alerts.c.queue_id == queues.c.id)
+_THIS = by(alerts, "id")
+_EMAIL_DUE = alerts.c.email_at <= bindparam("now")
+_ADD = Statement(inserting(alerts, "owner_id", "queue_id", "kind", "text", "attempt_ids", "created_at", "email_at"))
+_GET = Statement(_ALERTS.where(*by(alerts, "id", "owner_id")))
+_NEXT_TO_EMAIL = Statement(_ALERTS.where(_EMAIL_DUE).order_by(alerts.c.email_at, alerts.c.id).limit(1))
+_POSTPONE = Statement(updating(alerts, "email_at").where(*_THIS, _EMAIL_DUE))
+_BRING_FORWARD = Statement(
+    updating(alerts, "email_at").where(*by(alerts, "queue_id"), alerts.c.email_at > bindparam("email_at"))
+)
+_MARK_EMAILED = Statement(updating(alerts, "emailed_at").values(email_at=None).where(*_THIS))
+
+
+def add(tx: Transaction, queue: Queue, kind: AlertKind, summary: str, about: Sequence[Attempt], now: int) -> None:
+    attempt_ids = msgspec.json.encode([attempt.id for attempt in about])
+    place = {"owner_id": queue.owner_id, "queue_id": queue.id}
+    tx.run(_ADD, **place, kind=kind, text=summary, attempt_ids=attempt_ids, created_at=now, email_at=now)
+    _keep_order(tx, queue.id, now)
+    tx.effects.alerted = True
+
+
+def _keep_order(tx: Transaction, queue_id: int, email_at: int) -> None:
+    """A queue's unsent emails are tried together, oldest first, so that "stalled" does not come after "recovered"."""
+    tx.run(_BRING_FORWARD, queue_id=queue_id, email_at=email_at)
+
+
+def get(tx: Transaction, owner_id: int, alert_id: int) -> Alert | None:
+    return tx.row(partial(_alert, tx), _GET, id=alert_id, owner_id=owner_id)
+
+
+def page(tx: Transaction, owner_id: int, paging: Paging) -> Page[Alert]:
+    return read_page(tx, partial(_alert, tx), _ALERTS.where(alerts.c.owner_id == owner_id), alerts.c.id, paging)
+
+
+def next_to_email(tx: Transaction, now: int) -> Alert | None:
+    return tx.row(partial(_alert, tx), _NEXT_TO_EMAIL, now=now)
+
+
+def postpone_email(tx: Transaction, alert: Alert, now: int, until: int) -> bool:
+    """False if it is not due any more, because another node has taken it."""
+    if not tx.run(_POSTPONE, id=alert.id, now=now, email_at=until):
+        return False
+    _keep_order(tx, alert.queue_id, until)
+    return True
+
+
+def mark_emailed(tx: Transaction, alert_id: int, now: int) -> None:
+    tx.run(_MARK_EMAILED, id=alert_id, emailed_at=now)

@@ -1,0 +1,70 @@
+"""The record of every attempt."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from sqlalchemy import select, update
+
+from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting
+from formrelay.store.queries.deliveries import IS_FAILED
+from formrelay.store.schema import attempts, deliveries
+
+
+class Attempt(Struct, frozen=True):
+    started_at: int
+    finished_at: int
+    status: int | None
+    error: str | None
+    response: str | None
+    id: int = 0
+
+
+_ATTEMPTS = select(*columns_of(Attempt, attempts))
+_ADD = Statement(inserting(attempts, "delivery_number", "started_at", "finished_at", "status", "error", "response"))
+_GET = Statement(_ATTEMPTS.where(*by(attempts, "id")))
+_OF_DELIVERY = Statement(_ATTEMPTS.where(*by(attempts, "delivery_number")).order_by(attempts.c.id))
+_LAST_OF_FAILED = Statement(
+    _ATTEMPTS.join(deliveries).where(*by(deliveries, "queue_id"), IS_FAILED).order_by(attempts.c.id.desc()).limit(1)
+)
+_ERASE_REPLIES = Statement(
+    update(attempts)
+    .values(response=None)
+    .where(attempts.c.delivery_number.in_(select(deliveries.c.number).where(*by(deliveries, "submission_id"))))
+)
+_ERASE_REPLIES_TO = Statement(
+    update(attempts).values(response=None).where(*by(attempts, "delivery_number"), attempts.c.response.is_not(None))
+)
+
+
+def add(tx: Transaction, delivery_number: int, attempt: Attempt) -> None:
+    tx.run(
+        _ADD,
+        delivery_number=delivery_number,
+        started_at=attempt.started_at,
+        finished_at=attempt.finished_at,
+        status=attempt.status,
+        error=attempt.error,
+        response=attempt.response,
+    )
+
+
+def of_delivery(tx: Transaction, delivery_number: int) -> list[Attempt]:
+    return tx.rows(Attempt, _OF_DELIVERY, delivery_number=delivery_number)
+
+
+def last_of_failed(tx: Transaction, queue_id: int) -> list[Attempt]:
+    """The attempt that last put a delivery of that queue in the error queue, if there is one."""
+    return tx.rows(Attempt, _LAST_OF_FAILED, queue_id=queue_id)
+
+
+def still_kept(tx: Transaction, attempt_ids: Sequence[int]) -> list[Attempt]:
+    return [attempt for attempt_id in attempt_ids for attempt in tx.rows(Attempt, _GET, id=attempt_id)]
+
+
+def erase_replies(tx: Transaction, respondent_id: int) -> None:
+    tx.run(_ERASE_REPLIES, submission_id=respondent_id)
+
+
+def erase_replies_to(tx: Transaction, delivery_number: int) -> None:
+    if tx.run(_ERASE_REPLIES_TO, delivery_number=delivery_number):
+        tx.effects.erased = True

@@ -1,0 +1,210 @@
+"""Deliveries. A queue's order is the position of its pending ones."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Update, bindparam, case, delete, func, literal_column, or_, select, update
+
+from formrelay.destinations.events import Event
+from formrelay.store.engine.pages import Page, Paging, read_page
+from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
+from formrelay.store.queries.identifiers import new_delivery_id
+from formrelay.store.schema import deliveries, destinations, forms, submissions
+
+DeliveryState = Literal["pending", "delivered", "failed", "discarded"]
+
+
+class Delivery(Struct, frozen=True):
+    number: int
+    id: str
+    queue_id: int
+    destination_id: int
+    submission_id: int  # the RespondentID
+    revision: int
+    event: Event
+    state: DeliveryState
+    created_at: int
+    finished_at: int | None
+    tries: int
+    server_errors: int
+    next_attempt_at: int | None
+    held: bool
+
+
+class ListedDelivery(Delivery, frozen=True):
+    guid: str  # of its submission
+    form_id: int
+
+
+class DeliveryFilter(Struct, frozen=True):
+    state: DeliveryState | None = None
+    destination_id: int | None = None
+    queue_id: int | None = None
+    guid: str | None = None
+    form_id: int | None = None
+
+
+def _in_state(state: DeliveryState) -> ColumnElement[bool]:
+    # Spelt out in the SQL: a database uses a partial index only if it can see the value.
+    return deliveries.c.state == literal_column(f"'{state}'")
+
+
+IS_PENDING, IS_FAILED = _in_state("pending"), _in_state("failed")
+_UNDELIVERED = or_(IS_PENDING, IS_FAILED)
+_FRESH_SCHEDULE: dict[str, Any] = {"tries": 0, "server_errors": 0, "next_attempt_at": None, "held": False}
+_IN_QUEUE = by(deliveries, "queue_id")
+_THIS = by(deliveries, "number")
+_PAIR = by(deliveries, "submission_id")[0], deliveries.c.destination_id + 0 == bindparam("destination_id")
+_LAST_POSITION = select(func.coalesce(func.max(deliveries.c.position), 0)).where(*_IN_QUEUE, IS_PENDING).correlate(None)
+_END = _LAST_POSITION.scalar_subquery() + 1
+_DELIVERIES = select(*columns_of(Delivery, deliveries))
+_LISTED = select(*columns_of(ListedDelivery, deliveries, submissions)).join_from(deliveries, submissions)
+
+
+def _ending(state: DeliveryState) -> Update:
+    return updating(deliveries, "finished_at").values(state=state, next_attempt_at=None, held=False)
+
+
+_ADD = Statement(
+    inserting(deliveries, "id", "queue_id", "destination_id", "submission_id", "revision", "event", "created_at")
+    .values(position=_END, state="pending")
+    .returning(deliveries.c.number)
+)
+_GET = Statement(_DELIVERIES.where(*_THIS))
+_BY_ID = Statement(_LISTED.join(forms).where(*by(deliveries, "id"), *by(forms, "owner_id")))
+_FIRST = Statement(_DELIVERIES.where(*_IN_QUEUE, IS_PENDING).order_by(deliveries.c.position).limit(1))
+_FAILED_AFTER = _DELIVERIES.where(*_IN_QUEUE, IS_FAILED, deliveries.c.number > bindparam("after"))
+_NEXT_FAILED = Statement(_FAILED_AFTER.order_by(deliveries.c.number).limit(1))
+_NEXT_FAILED_TO = Statement(_FAILED_AFTER.where(_PAIR[1]).order_by(deliveries.c.number).limit(1))
+_END_AS = {state: Statement(_ending(state).where(*_THIS)) for state in ("delivered", "failed", "discarded")}
+_SCHEDULE = Statement(updating(deliveries, *_FRESH_SCHEDULE).where(*_THIS))
+_REJOIN = Statement(
+    update(deliveries).values(state="pending", position=_END, finished_at=None, **_FRESH_SCHEDULE).where(*_THIS)
+)
+_DISCARD_FAILED_OF = Statement(_ending("discarded").where(*_PAIR, IS_FAILED).returning(deliveries.c.event))
+_DISCARD_FAILED = Statement(_ending("discarded").where(*_IN_QUEUE, IS_FAILED))
+_DISCARD_TO = Statement(_ending("discarded").where(*by(deliveries, "destination_id"), _UNDELIVERED))
+_DISCARD_DATA = Statement(
+    _ending("discarded")
+    .where(*by(deliveries, "submission_id"), _UNDELIVERED, deliveries.c.event != "deleted")
+    .returning(deliveries.c.queue_id)
+)
+_LAST_NUMBER = Statement(select(func.max(deliveries.c.number)))
+_MADE_SINCE = Statement(
+    select(*deliveries.c["destination_id", "event"])
+    .where(*by(deliveries, "submission_id"), deliveries.c.number > bindparam("after"))
+    .order_by(deliveries.c.number)
+)
+_LAST_IN_QUEUE = Statement(_LAST_POSITION)
+_MOVE = Statement(
+    updating(deliveries, "queue_id")
+    .values(position=case((IS_PENDING, deliveries.c.position + bindparam("behind")), else_=0), **_FRESH_SCHEDULE)
+    .where(*by(deliveries, "destination_id"), _UNDELIVERED)
+)
+_EXPIRED = (
+    select(deliveries.c.number)
+    .where(deliveries.c.finished_at < bindparam("before"), ~IS_FAILED)
+    .limit(100)
+    .correlate(None)
+)
+_REMOVE_EXPIRED = Statement(delete(deliveries).where(deliveries.c.number.in_(_EXPIRED)))
+
+
+def add(
+    tx: Transaction, queue_id: int, destination_id: int, respondent_id: int, revision: int, event: Event, now: int
+) -> int:
+    number: int = tx.value(
+        _ADD,
+        id=new_delivery_id(),
+        queue_id=queue_id,
+        destination_id=destination_id,
+        submission_id=respondent_id,
+        revision=revision,
+        event=event,
+        created_at=now,
+    )
+    return number
+
+
+def get(tx: Transaction, number: int) -> Delivery | None:
+    return tx.row(Delivery, _GET, number=number)
+
+
+def by_id(tx: Transaction, owner_id: int, delivery_id: str) -> ListedDelivery | None:
+    return tx.row(ListedDelivery, _BY_ID, owner_id=owner_id, id=delivery_id)
+
+
+def last_number(tx: Transaction) -> int:
+    return tx.value(_LAST_NUMBER) or 0
+
+
+def made_since(tx: Transaction, respondent_id: int, after: int) -> list[tuple[int, str]]:
+    """The destination and the event of each of a submission's deliveries with a number above `after`."""
+    return tx.tuples(_MADE_SINCE, submission_id=respondent_id, after=after)
+
+
+def first_pending(tx: Transaction, queue_id: int) -> Delivery | None:
+    return tx.row(Delivery, _FIRST, queue_id=queue_id)
+
+
+def next_failed(tx: Transaction, queue_id: int, destination_id: int | None, after: int) -> Delivery | None:
+    if destination_id is None:
+        return tx.row(Delivery, _NEXT_FAILED, queue_id=queue_id, after=after)
+    return tx.row(Delivery, _NEXT_FAILED_TO, queue_id=queue_id, destination_id=destination_id, after=after)
+
+
+def page(tx: Transaction, owner_id: int, wanted: DeliveryFilter, paging: Paging) -> Page[ListedDelivery]:
+    owned = select(destinations.c.id).join(forms).where(forms.c.owner_id == owner_id)
+    filters = (
+        (deliveries.c.destination_id, wanted.destination_id),
+        (deliveries.c.queue_id, wanted.queue_id),
+        (submissions.c.guid, wanted.guid),
+        (submissions.c.form_id, wanted.form_id),
+    )
+    # "+ 0" keeps the owner test from choosing the index, which would sort all of an owner's deliveries for one page.
+    query = _LISTED.where((deliveries.c.destination_id + 0).in_(owned))
+    query = query.where(*(column == value for column, value in filters if value is not None))
+    if wanted.state:
+        query = query.where(_in_state(wanted.state))
+    return read_page(tx, ListedDelivery, query, deliveries.c.number, paging)
+
+
+def end(tx: Transaction, number: int, state: DeliveryState, now: int) -> None:
+    tx.run(_END_AS[state], number=number, finished_at=now)
+
+
+def schedule(
+    tx: Transaction, number: int, tries: int = 0, server_errors: int = 0, at: int | None = None, *, held: bool = False
+) -> None:
+    """With no more than a number, this gives a pending delivery a fresh schedule."""
+    tx.run(_SCHEDULE, number=number, tries=tries, server_errors=server_errors, next_attempt_at=at, held=held)
+
+
+def rejoin(tx: Transaction, delivery: Delivery) -> None:
+    tx.run(_REJOIN, number=delivery.number, queue_id=delivery.queue_id)
+
+
+def discard_failed_of(tx: Transaction, destination_id: int, respondent_id: int, now: int) -> list[Event]:
+    return tx.values(_DISCARD_FAILED_OF, destination_id=destination_id, submission_id=respondent_id, finished_at=now)
+
+
+def discard_failed(tx: Transaction, queue_id: int, now: int) -> int:
+    return tx.run(_DISCARD_FAILED, queue_id=queue_id, finished_at=now)
+
+
+def discard_undelivered(tx: Transaction, destination_id: int, now: int) -> None:
+    tx.run(_DISCARD_TO, destination_id=destination_id, finished_at=now)
+
+
+def discard_data(tx: Transaction, respondent_id: int, now: int) -> set[int]:
+    """Discard the undelivered deliveries that would carry a submission's answers. Returns their queues."""
+    return set(tx.values(_DISCARD_DATA, submission_id=respondent_id, finished_at=now))
+
+
+def move_undelivered(tx: Transaction, destination_id: int, queue_id: int) -> None:
+    """To the end of another queue, in order, with fresh schedules."""
+    tx.run(_MOVE, destination_id=destination_id, queue_id=queue_id, behind=tx.value(_LAST_IN_QUEUE, queue_id=queue_id))
+
+
+def remove_some_expired(tx: Transaction, before: int) -> bool:
+    return tx.run(_REMOVE_EXPIRED, before=before) > 0

@@ -1,0 +1,160 @@
+"""Forms and their versions."""
+
+import hashlib
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import delete, func, select
+
+from formrelay.base.errors import NotFound
+from formrelay.base.keys import digest
+from formrelay.forms.model import Form
+from formrelay.forms.numbering import Ledger
+from formrelay.store.engine.pages import Page, Paging, read_page
+from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
+from formrelay.store.schema import form_versions, forms
+
+_MOST_CACHED = 500
+
+
+class StoredForm(Struct, frozen=True):
+    id: int
+    owner_id: int
+    key: str
+    name: str
+    version: int  # the newest
+    created_at: int
+
+
+class Medium(Struct, frozen=True):
+    """A file that a form needs on a phone."""
+
+    id: str
+    name: str
+    type: str | None
+    size: int
+    md5: str
+
+
+class Version(Struct, frozen=True):
+    version: int
+    source_version: str | None
+    created_at: int
+    xform_md5: str | None  # None if there is nothing that a phone could fill in
+    media: tuple[Medium, ...]
+
+
+def _version(version: int, source_version: str | None, created_at: int, xform_md5: str | None, media: bytes) -> Version:
+    return Version(version, source_version, created_at, xform_md5, msgspec.json.decode(media, type=tuple[Medium, ...]))
+
+
+_COLUMNS = columns_of(StoredForm, forms)
+_ONE_VERSION = by(form_versions, "form_id", "version")
+_VERSIONS = select(*columns_of(Version, form_versions))
+_ADD = Statement(
+    inserting(forms, "owner_id", "key", "key_digest", "name", "version", "created_at").returning(*_COLUMNS)
+)
+_ADVANCE = Statement(updating(forms, "name", "version").where(*by(forms, "id")).returning(*_COLUMNS))
+_ADD_VERSION = Statement(inserting(form_versions, *form_versions.c.keys()))
+_GET = Statement(select(*_COLUMNS).where(*by(forms, "id", "owner_id")))
+_BY_KEY = Statement(select(*_COLUMNS).where(*by(forms, "owner_id", "key_digest")))
+_OF_OWNER = Statement(select(*_COLUMNS).where(*by(forms, "owner_id")).order_by(forms.c.id))
+_DEFINITION = Statement(select(form_versions.c.definition).where(*_ONE_VERSION))
+_LEDGER = Statement(select(form_versions.c.ledger).where(*_ONE_VERSION))
+_XFORM = Statement(select(form_versions.c.xform).where(*_ONE_VERSION))
+_NEWEST = Statement(_VERSIONS.where(*_ONE_VERSION))
+_HISTORY = Statement(_VERSIONS.where(*by(form_versions, "form_id")).order_by(form_versions.c.version))
+_CALLED = Statement(select(func.max(form_versions.c.version)).where(*by(form_versions, "form_id", "source_version")))
+_REMOVE = Statement(delete(forms).where(*by(forms, "id")))
+
+
+def get(tx: Transaction, owner_id: int, form_id: int) -> StoredForm | None:
+    return tx.row(StoredForm, _GET, id=form_id, owner_id=owner_id)
+
+
+def check_exists(tx: Transaction, form: StoredForm) -> None:
+    """For a change that was prepared outside its transaction."""
+    if get(tx, form.owner_id, form.id) is None:
+        raise NotFound("The form has just been removed.")
+
+
+def by_key(tx: Transaction, owner_id: int, key: str) -> StoredForm | None:
+    return tx.row(StoredForm, _BY_KEY, owner_id=owner_id, key_digest=digest(key))
+
+
+def of_owner(tx: Transaction, owner_id: int) -> list[StoredForm]:
+    return tx.rows(StoredForm, _OF_OWNER, owner_id=owner_id)
+
+
+def page(tx: Transaction, owner_id: int, form_id: int | None, paging: Paging) -> Page[StoredForm]:
+    query = select(*_COLUMNS).where(forms.c.owner_id == owner_id)
+    return read_page(tx, StoredForm, query.where(forms.c.id == form_id) if form_id else query, forms.c.id, paging)
+
+
+def definition(tx: Transaction, form_id: int, version: int) -> Form:
+    if form := tx.form_cache.get((form_id, version)):
+        return form
+    stored = tx.value(_DEFINITION, form_id=form_id, version=version)
+    if stored is None:
+        raise NotFound(f"The form has no version {version}.")
+    if len(tx.form_cache) >= _MOST_CACHED:
+        tx.form_cache.clear()
+    return tx.form_cache.setdefault((form_id, version), msgspec.json.decode(stored, type=Form))
+
+
+def ledger(tx: Transaction, form: StoredForm) -> Ledger:
+    return msgspec.json.decode(tx.value(_LEDGER, form_id=form.id, version=form.version), type=Ledger)
+
+
+def xform(tx: Transaction, form_id: int, version: int) -> bytes | None:
+    stored: bytes | None = tx.value(_XFORM, form_id=form_id, version=version)
+    return stored
+
+
+def newest(tx: Transaction, form: StoredForm) -> Version:
+    return tx.rows(_version, _NEWEST, form_id=form.id, version=form.version)[0]
+
+
+def history(tx: Transaction, form_id: int) -> list[Version]:
+    return tx.rows(_version, _HISTORY, form_id=form_id)
+
+
+def version_called(tx: Transaction, form: StoredForm, source_version: str | None) -> int:
+    """The newest version that its tool calls `source_version`, or the newest of all."""
+    called = source_version and tx.value(_CALLED, form_id=form.id, source_version=source_version)
+    return called or form.version
+
+
+def add_version(
+    tx: Transaction,
+    owner_id: int,
+    previous: StoredForm | None,
+    form: Form,
+    numbers: Ledger,
+    xform: bytes | None,
+    media: tuple[Medium, ...],
+    now: int,
+) -> StoredForm:
+    if previous:
+        [stored] = tx.rows(StoredForm, _ADVANCE, id=previous.id, name=form.name, version=previous.version + 1)
+    else:
+        names = {"key": form.key, "key_digest": digest(form.key), "name": form.name}
+        [stored] = tx.rows(StoredForm, _ADD, owner_id=owner_id, version=1, created_at=now, **names)
+    tx.run(
+        _ADD_VERSION,
+        form_id=stored.id,
+        version=stored.version,
+        source_version=form.source_version,
+        created_at=now,
+        xform_md5=xform and hashlib.md5(xform, usedforsecurity=False).hexdigest(),
+        media=msgspec.json.encode(media),
+        ledger=msgspec.json.encode(numbers),
+        definition=msgspec.json.encode(form),
+        xform=xform,
+    )
+    return stored
+
+
+def remove(tx: Transaction, form_id: int) -> None:
+    tx.run(_REMOVE, id=form_id)
+    tx.effects.erased = True

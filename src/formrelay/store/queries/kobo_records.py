@@ -1,0 +1,52 @@
+"""The submissions that came from KoboToolbox. They alone have an instance id and began as JSON."""
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import select
+
+from formrelay.formats.kobo import VALIDATION_STATUS
+from formrelay.store.engine.pages import Page, Paging, read_page
+from formrelay.store.engine.transaction import Statement, Transaction, by
+from formrelay.store.schema import revisions, submissions
+
+
+class KoboRecord(Struct, frozen=True):
+    id: str  # the submission's GUID
+    key: str  # Kobo's `_id`
+    instance_id: str
+    validation_status: str | None
+    deleted: bool
+
+
+class _Status(Struct):
+    uid: object = msgspec.field(default=None, name=VALIDATION_STATUS)
+
+
+_first = revisions.alias("first_revision")
+# Deleting erases the first revision. What is left of such a submission can take no harm from being mistaken.
+_FROM_KOBO = submissions.c.instance_id.is_not(None) & (
+    submissions.c.deleted
+    | select(_first.c.number)
+    .where(_first.c.submission_id == submissions.c.id, _first.c.number == 1)
+    .where(_first.c.original_type == "application/json")
+    .exists()
+)
+_IS_ONE = Statement(select(submissions.c.id).where(*by(submissions, "id"), _FROM_KOBO))
+
+
+def came_from_kobo(tx: Transaction, respondent_id: int) -> bool:
+    return tx.value(_IS_ONE, id=respondent_id) is not None
+
+
+def _record(guid: str, key: str, instance_id: str, answers: bytes | None, deleted: bool) -> KoboRecord:
+    status = answers and msgspec.json.decode(answers, type=_Status).uid
+    return KoboRecord(guid, key, instance_id, status if isinstance(status, str) else None, bool(deleted))
+
+
+def page(tx: Transaction, form_id: int, paging: Paging) -> Page[KoboRecord]:
+    query = (
+        select(*submissions.c["guid", "key", "instance_id"], revisions.c.answers, submissions.c.deleted)
+        .join_from(submissions, revisions)
+        .where(submissions.c.form_id == form_id, revisions.c.number == submissions.c.revision, _FROM_KOBO)
+    )
+    return read_page(tx, _record, query, submissions.c.id, paging)

@@ -1,0 +1,160 @@
+"""Queues. What a queue is doing follows from its first pending delivery, and is not stored twice."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select, update
+
+from formrelay.base.keys import digest
+from formrelay.store.engine.pages import Page, Paging, read_page
+from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
+from formrelay.store.queries.deliveries import IS_FAILED, IS_PENDING
+from formrelay.store.schema import deliveries, destinations, nodes, queues
+
+QueueState = Literal["idle", "sending", "waiting", "held", "paused"]
+
+
+class Queue(Struct, frozen=True):
+    id: int
+    owner_id: int
+    url: str
+    paused: bool
+    due_at: int | None
+    failing_since: int | None
+    stalled: bool
+    failures_alerted_at: int | None
+    unalerted_failures: int
+
+
+class QueueSummary(Struct, frozen=True):
+    id: int
+    owner_id: int
+    url: str
+    paused: bool
+    stalled: bool
+    failing_since: int | None
+    pending: int
+    failed: int
+    first_delivery: str | None  # this and the rest are of the first pending delivery
+    waiting_since: int | None
+    held: bool | None
+    next_attempt_at: int | None
+
+    def state(self, now: int) -> QueueState:
+        if self.paused:
+            return "paused"
+        if self.held:
+            return "held"
+        if self.next_attempt_at is not None and self.next_attempt_at > now:
+            return "waiting"
+        return "sending" if self.pending else "idle"
+
+
+_IN_QUEUE = deliveries.c.queue_id == queues.c.id
+
+
+def of_first(name: str) -> ColumnElement[Any]:
+    return (
+        select(deliveries.c[name])
+        .where(_IN_QUEUE, IS_PENDING)
+        .order_by(deliveries.c.position)
+        .limit(1)
+        .scalar_subquery()
+    )
+
+
+# The mark stays on an emptied queue, so that its next success is told as a recovery.
+IS_STALLED = and_(queues.c.stalled, exists().where(_IN_QUEUE, IS_PENDING))
+_SUMMARIES = select(
+    *queues.c["id", "owner_id", "url", "paused"],
+    IS_STALLED,
+    queues.c.failing_since,
+    *(select(func.count()).where(_IN_QUEUE, state).scalar_subquery() for state in (IS_PENDING, IS_FAILED)),
+    *map(of_first, ("id", "created_at", "held", "next_attempt_at")),
+)
+IN_USE = exists().where(destinations.c.queue_id == queues.c.id, ~destinations.c.deleted)
+_COLUMNS = columns_of(Queue, queues)
+_THIS = by(queues, "id")
+_ADD = Statement(inserting(queues, "owner_id", "url", "url_digest").returning(*_COLUMNS))
+_GET = Statement(select(*_COLUMNS).where(*_THIS))
+_BY_URL = Statement(select(*_COLUMNS).where(*by(queues, "owner_id", "url_digest")))
+_SUMMARY = Statement(_SUMMARIES.where(*_THIS))
+_TROUBLED = Statement(
+    _SUMMARIES.where(
+        IN_USE, or_(queues.c.paused, IS_STALLED, of_first("held"), exists().where(_IN_QUEUE, IS_FAILED))
+    ).order_by(queues.c.id)
+)
+_SET_DUE = Statement(updating(queues, "due_at").where(*_THIS))
+_ROUSE = Statement(updating(queues, "due_at").where(*_THIS, queues.c.due_at.is_(None), ~queues.c.paused))
+_RUN_BY_ANOTHER = exists().where(nodes.c.lease == queues.c.leased_to, nodes.c.lease != bindparam("lease"))
+_DUE = Statement(
+    select(*queues.c["owner_id", "id", "due_at"])
+    .where(queues.c.due_at <= bindparam("until"), ~_RUN_BY_ANOTHER)
+    .order_by(queues.c.due_at)
+)
+_SET_PAUSED = Statement(updating(queues, "paused").where(*_THIS))
+_SET_OUTAGE = Statement(updating(queues, "failing_since", "stalled").where(*_THIS))
+_SET_FAILURES = Statement(updating(queues, "failures_alerted_at", "unalerted_failures").where(*_THIS))
+_UNALERTED = Statement(
+    select(*_COLUMNS).where(queues.c.unalerted_failures > 0, queues.c.failures_alerted_at <= bindparam("before"))
+)
+_RESET = Statement(update(queues).values(paused=False, failing_since=None, stalled=False).where(*_THIS, ~IN_USE))
+
+
+def for_url(tx: Transaction, owner_id: int, url: str) -> Queue:
+    """The owner's queue for a `queue_url`, made if need be. One that nothing used any more starts afresh."""
+    if queue := tx.row(Queue, _BY_URL, owner_id=owner_id, url_digest=digest(url)):
+        tx.run(_RESET, id=queue.id)
+        return queue
+    return tx.rows(Queue, _ADD, owner_id=owner_id, url=url, url_digest=digest(url))[0]
+
+
+def get(tx: Transaction, queue_id: int) -> Queue | None:
+    return tx.row(Queue, _GET, id=queue_id)
+
+
+def summary(tx: Transaction, queue_id: int) -> QueueSummary:
+    return tx.rows(QueueSummary, _SUMMARY, id=queue_id)[0]
+
+
+def page(tx: Transaction, owner_id: int, paging: Paging) -> Page[QueueSummary]:
+    return read_page(tx, QueueSummary, _SUMMARIES.where(queues.c.owner_id == owner_id, IN_USE), queues.c.id, paging)
+
+
+def troubled(tx: Transaction) -> list[QueueSummary]:
+    """Every owner's queues that are paused, held or stalled, or have failed deliveries."""
+    return tx.rows(QueueSummary, _TROUBLED)
+
+
+def look_at(tx: Transaction, owner_id: int, queue_id: int, moment: int | None) -> None:
+    """Have a runner look at a queue then. Anything that changes what the queue should do calls this with now."""
+    tx.run(_SET_DUE, id=queue_id, due_at=moment)
+    if moment is not None:
+        tx.effects.due_queues.append((owner_id, queue_id, moment))
+
+
+def rouse(tx: Transaction, owner_id: int, queue_id: int, now: int) -> None:
+    """A delivery has joined the end. That matters only to a queue that no runner is going to look at."""
+    if tx.run(_ROUSE, id=queue_id, due_at=now):
+        tx.effects.due_queues.append((owner_id, queue_id, now))
+
+
+def due(tx: Transaction, until: int, lease: str) -> list[tuple[int, int, int]]:
+    """But for those that are being run under another lease."""
+    return tx.tuples(_DUE, until=until, lease=lease)
+
+
+def set_paused(tx: Transaction, queue_id: int, paused: bool) -> None:
+    tx.run(_SET_PAUSED, id=queue_id, paused=paused)
+
+
+def set_outage(tx: Transaction, queue_id: int, since: int | None, *, stalled: bool) -> None:
+    tx.run(_SET_OUTAGE, id=queue_id, failing_since=since, stalled=stalled)
+
+
+def set_failures(tx: Transaction, queue_id: int, alerted_at: int | None, unalerted: int) -> None:
+    tx.run(_SET_FAILURES, id=queue_id, failures_alerted_at=alerted_at, unalerted_failures=unalerted)
+
+
+def with_unalerted_failures(tx: Transaction, alerted_before: int) -> list[Queue]:
+    return tx.rows(Queue, _UNALERTED, before=alerted_before)

@@ -1,0 +1,166 @@
+"""The revisions of submissions. One that a delivery carries never changes, except by being erased."""
+
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Select, bindparam, delete, func, select, update
+
+from formrelay.forms.answers import Answers, Revision
+from formrelay.store.engine.pages import Page, Paging, read_page
+from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
+from formrelay.store.queries import forms
+from formrelay.store.schema import deliveries, revisions, submissions
+
+LARGE_BYTES = 32 * 1024
+"""Work on more answers than this takes milliseconds, and is kept off the event loop."""
+_PAGE_BYTES = 8 * 1024 * 1024
+
+
+class Original(Struct, frozen=True):
+    """What a field tool sent, as it came: the content itself, or the id of the file that holds it."""
+
+    original_type: str | None = None
+    original_file: str | None = None
+    original: bytes | None = None
+
+
+NO_ORIGINAL = Original()
+
+
+def _revision(
+    tx: Transaction,
+    form_id: int,
+    respondent_id: int,
+    guid: str,
+    key: str | None,
+    submitted_at: int,
+    submitted_by: str | None,
+    number: int,
+    form_version: int,
+    completed: bool,
+    answers: bytes | None,
+    created_at: int,
+    modified_by: str | None,
+    comment: str | None,
+) -> Revision:
+    return Revision(
+        form=forms.definition(tx, form_id, form_version),
+        form_id=form_id,
+        form_version=form_version,
+        respondent_id=respondent_id,
+        submission_id=guid,
+        key=key,
+        submitted_at=submitted_at,
+        by=submitted_by,
+        number=number,
+        completed=bool(completed),
+        answers={} if answers is None else msgspec.json.decode(answers),
+        modified_at=created_at if number > 1 else None,
+        modified_by=modified_by,
+        comment=comment,
+        deleted=answers is None,
+    )
+
+
+_REVISIONS = select(
+    *submissions.c["form_id", "id", "guid", "key", "submitted_at", "submitted_by"],
+    *revisions.c["number", "form_version", "completed", "answers", "created_at", "modified_by", "comment"],
+).join_from(submissions, revisions)
+_OF_SUBMISSION = by(revisions, "submission_id")
+_THIS = by(revisions, "submission_id", "number")
+_ADD = Statement(inserting(revisions, *revisions.c.keys()))
+_MAKE_NEWEST = Statement(updating(submissions, "revision").where(*by(submissions, "id")))
+_GET = Statement(_REVISIONS.where(*_THIS))
+_SIZED = Statement(_REVISIONS.add_columns(func.length(revisions.c.answers)).where(*_THIS))
+_REPLACE_ANSWERS = Statement(updating(revisions, "answers").where(*_THIS))
+_ORIGINALS = Statement(
+    select(*columns_of(Original, revisions))
+    .where(*_OF_SUBMISSION, revisions.c.number <= bindparam("number"), revisions.c.original_type.is_not(None))
+    .order_by(revisions.c.number.desc())
+    .limit(1)
+)
+_STILL_TO_SEND = select(deliveries.c.revision).where(
+    *by(deliveries, "submission_id"), deliveries.c.state.in_(("pending", "failed"))
+)
+_DROP = Statement(delete(revisions).where(*_OF_SUBMISSION, revisions.c.number.not_in(_STILL_TO_SEND)))
+_BLANK = Statement(
+    update(revisions).values(dict.fromkeys(("answers", "comment", *Original.__struct_fields__))).where(*_OF_SUBMISSION)
+)
+
+
+def add(tx: Transaction, revision: Revision, original: Original, now: int) -> None:
+    tx.run(
+        _ADD,
+        submission_id=revision.respondent_id,
+        number=revision.number,
+        form_version=revision.form_version,
+        completed=revision.completed,
+        created_at=now,
+        modified_by=revision.modified_by,
+        comment=revision.comment,
+        answers=None if revision.deleted else msgspec.json.encode(revision.answers),
+        original_type=original.original_type,
+        original_file=original.original_file,
+        original=original.original,
+    )
+    if revision.number > 1:
+        tx.run(_MAKE_NEWEST, id=revision.respondent_id, revision=revision.number)
+
+
+def find(tx: Transaction, respondent_id: int, number: int) -> Revision | None:
+    return tx.row(partial(_revision, tx), _GET, submission_id=respondent_id, number=number)
+
+
+def get(tx: Transaction, respondent_id: int, number: int) -> Revision:
+    """A revision that is known to be there: the newest, or one that an undelivered delivery carries."""
+    [revision] = tx.rows(partial(_revision, tx), _GET, submission_id=respondent_id, number=number)
+    return revision
+
+
+def to_send(tx: Transaction, respondent_id: int, number: int) -> tuple[Revision | None, bool]:
+    """The revision, if it is still there, and whether it is large."""
+    for *row, size in tx.tuples(_SIZED, submission_id=respondent_id, number=number):
+        return _revision(tx, *row), (size or 0) > LARGE_BYTES
+    return None, False
+
+
+def history(tx: Transaction, respondent_id: int, paging: Paging) -> Page[Revision]:
+    query = _REVISIONS.where(submissions.c.id == respondent_id)
+    return _page(tx, query, revisions.c.number, paging)
+
+
+def newest_of_form(tx: Transaction, form_id: int, paging: Paging) -> Page[Revision]:
+    query = _REVISIONS.where(
+        submissions.c.form_id == form_id, ~submissions.c.deleted, revisions.c.number == submissions.c.revision
+    )
+    return _page(tx, query, submissions.c.id, paging)
+
+
+def _page(tx: Transaction, query: Select[Any], number: ColumnElement[int], paging: Paging) -> Page[Revision]:
+    """A page of large submissions ends early, since a thousand of them could be gigabytes."""
+    texts = (revisions.c.answers, revisions.c.comment, submissions.c.key, submissions.c.submitted_by)
+    sizes = query.with_only_columns(*map(func.length, texts), maintain_column_froms=True)
+    totals = accumulate(read_page(tx, lambda *lengths: sum(filter(None, lengths)), sizes, number, paging).items)
+    fitting = next((count for count, total in enumerate(totals, 1) if total >= _PAGE_BYTES), paging.limit)
+    return read_page(tx, partial(_revision, tx), query, number, replace(paging, limit=fitting))
+
+
+def original(tx: Transaction, respondent_id: int, number: int) -> Original | None:
+    """The last one that came up to that revision."""
+    return tx.row(Original, _ORIGINALS, submission_id=respondent_id, number=number)
+
+
+def replace_answers(tx: Transaction, respondent_id: int, number: int, answers: Answers) -> None:
+    """Only for a revision that is not announced yet."""
+    tx.run(_REPLACE_ANSWERS, submission_id=respondent_id, number=number, answers=msgspec.json.encode(answers))
+
+
+def erase(tx: Transaction, respondent_id: int) -> None:
+    """A `deleted` event that is still to be sent keeps the shell of its revision, so that its bytes stay the same."""
+    tx.run(_DROP, submission_id=respondent_id)
+    tx.run(_BLANK, submission_id=respondent_id)
+    tx.effects.erased = True
