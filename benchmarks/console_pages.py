@@ -76,8 +76,8 @@ def add_batch(numbers, count, tx):
         answers = example | {"status": ("safe", "minor", "unsafe")[number % 3]}
         envelope = {"key": f"visit-{number:07}", "completed": True, "submitted_at": at, "by": f"tablet-{number % 20}"}
         submission, _ = history.begin(tx, OWNER, version, answers, (), at, fingerprint=b"", **envelope)
-        delivery = deliveries.add(tx, 1, 1, submission.id, 1, "created", at)
-        copies.put(tx, 1, submission.id, copies.Copy(1, 1, delivery), replaces=False)
+        delivery = deliveries.add(tx, 1, 1, submission.respondent_id, 1, "created", at)
+        copies.put(tx, 1, submission.respondent_id, copies.Copy(1, 1, delivery), replaces=False)
         if number < count * 0.9:
             state, status = ("delivered", 200) if number % 90 else ("failed", 404)
             attempts.add(tx, delivery, attempts.Attempt(at, at + 20, status, None, ""))

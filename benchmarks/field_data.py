@@ -22,7 +22,7 @@ from formrelay.base.settings import StorageSettings
 from formrelay.formats.form_file import read_form_file
 from formrelay.formats.kobo import read_kobo_record
 from formrelay.forms.answers import Revision
-from formrelay.forms.numbering import Ledger, number_form
+from formrelay.forms.numbering import IssuedNumbers, number_form
 from formrelay.payloads.options import PayloadOptions
 from formrelay.payloads.sender import build_payload
 from tests.support.kobo import TOKEN, Kobo, asset, record
@@ -90,8 +90,8 @@ def payload_row(choices: int) -> list[str]:
     document["content"]["choices"][:0] = filler  # the chosen ones come last
     data, limits = json.dumps(document).encode(), Limits()
     form = read_form_file(data, filename=None, key=None, language=None, media=(), limits=limits).form
-    form, sent = number_form(form, Ledger()), survey_record(1) | {"_id": "1"}
-    revision = Revision(form, 1, 1, "guid", "1", 0, None, 1, True, read_kobo_record(sent, form).answers)
+    form, sent = number_form(form, IssuedNumbers()), survey_record(1) | {"_id": "1"}
+    revision = Revision(form, 1, 1, "submission_id", "1", 0, None, 1, True, read_kobo_record(sent, form).answers)
 
     def build() -> bytes:
         return build_payload(revision, "created", PayloadOptions(), NoLinks(), limits)

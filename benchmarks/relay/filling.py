@@ -7,25 +7,25 @@ from contextlib import closing
 from formrelay.base.settings import StorageSettings
 
 # An original's copies have its id plus multiples of `span`, so the rows that belong together still do.
-_SUBMISSION = "submission_id + turn * :span"
+_SUBMISSION = "respondent_id + turn * :span"
 _DELIVERY = "turn * :delivery_span"
 _COPIED = {
     "submissions": {
-        "id": "id + turn * :span",
+        "respondent_id": _SUBMISSION,
         # Real ids begin with the time. These rise as they do, and lie before any that are made later.
-        "guid": "printf('00000000-%04x-7%03x-8000-%012x', turn / 4096, turn % 4096, id)",
+        "submission_id": "printf('00000000-%04x-7%03x-8000-%012x', turn / 4096, turn % 4096, respondent_id)",
     },
-    "revisions": {"submission_id": _SUBMISSION},
+    "revisions": {"respondent_id": _SUBMISSION},
     "deliveries": {
         "number": f"number + {_DELIVERY}",
         "id": f"printf('msg_%012x%020x', number + {_DELIVERY}, abs(random()))",
-        "submission_id": _SUBMISSION,
+        "respondent_id": _SUBMISSION,
         "position": "position + turn",
         "tries": "0",
         "server_errors": "0",
         "next_attempt_at": "NULL",
     },
-    "copies": {"submission_id": _SUBMISSION, "last_delivery": f"last_delivery + {_DELIVERY}"},
+    "copies": {"respondent_id": _SUBMISSION, "last_delivery": f"last_delivery + {_DELIVERY}"},
 }
 
 
@@ -35,12 +35,13 @@ def multiply(storage: StorageSettings, times: dict[str, int]) -> None:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")
         database.execute("CREATE TEMP TABLE originals (original_id INTEGER PRIMARY KEY, times INTEGER)")
         database.executemany(
-            "INSERT INTO originals SELECT s.id, ? FROM submissions s JOIN forms f ON f.id = s.form_id WHERE f.key = ?",
+            "INSERT INTO originals SELECT s.respondent_id, ? FROM submissions s "
+            "JOIN forms f ON f.id = s.form_id WHERE f.key = ?",
             [(count, key) for key, count in times.items()],
         )
         values = {
             "most": max(times.values()),
-            "span": database.execute("SELECT max(id) FROM submissions").fetchone()[0],
+            "span": database.execute("SELECT max(respondent_id) FROM submissions").fetchone()[0],
             "delivery_span": database.execute("SELECT max(number) FROM deliveries").fetchone()[0],
         }
         for table, changed in _COPIED.items():
@@ -53,8 +54,9 @@ def multiply(storage: StorageSettings, times: dict[str, int]) -> None:
 
 
 def _copy_rows(database: sqlite3.Connection, table: str, changed: dict[str, str], values: dict[str, int]) -> None:
-    link = "id" if table == "submissions" else "submission_id"
-    database.execute(f"CREATE TEMP TABLE patterns AS SELECT * FROM {table} JOIN originals ON original_id = {link}")
+    database.execute(
+        f"CREATE TEMP TABLE patterns AS SELECT * FROM {table} JOIN originals ON original_id = respondent_id"
+    )
     columns = [changed.get(name, f'"{name}"') for _, name, *_ in database.execute(f"PRAGMA table_info({table})")]
     database.execute(
         "WITH RECURSIVE turns(turn) AS (SELECT 1 UNION ALL SELECT turn + 1 FROM turns WHERE turn < :most) "

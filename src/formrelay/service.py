@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from formrelay.alerts.mail import Mailer
-from formrelay.app.maintenance import Chores
+from formrelay.app.maintenance import Maintenance
 from formrelay.app.relay import Relay
 from formrelay.base.background import Background
 from formrelay.base.clock import MINUTE, Clock
@@ -60,10 +60,10 @@ async def run_service(
         try:
             runner = Runner(database, courier, clock)
             Dispatcher(database, runner, background, settings.attempts_per_owner, _attempts_in_all()).start()
-            Chores(store, relay.models, background, settings.retention_days).start()
+            Maintenance(store, relay.models, background, settings.retention_days).start()
             if mailer:
                 mailing = background.every(MINUTE, mailer.send_alerts)
-                database.listeners.append(lambda effects: mailing.hurry() if effects.alerted else None)
+                database.listeners.append(lambda effects: mailing.run_now() if effects.alerted else None)
             else:
                 log.warning("Alerts are not emailed, because no SMTP server is set. Give one with --smtp-url.")
             log.info("Listening on %s", server.url)

@@ -2,7 +2,7 @@ import msgspec
 from hypothesis import given
 
 from formrelay.forms.model import Column, Form, Option, Question
-from formrelay.forms.numbering import Ledger, number_form
+from formrelay.forms.numbering import IssuedNumbers, number_form
 from tests.support.example import example_form
 from tests.support.generated import forms
 
@@ -12,8 +12,8 @@ def scale(key, options, columns="x"):
     return Question(key, "RATE_SCALE", key, *parts)
 
 
-def publish(ledger, *questions):
-    form = number_form(Form("f", "F", questions), ledger)
+def publish(issued_numbers, *questions):
+    form = number_form(Form("f", "F", questions), issued_numbers)
     return {
         each.key: (each.id, [option.id for option in each.options] or each.answer_id, [c.id for c in each.columns])
         for each in form.reading_order
@@ -38,10 +38,10 @@ def test_each_kind_of_part_is_numbered_from_1_across_the_form(form):
 
 
 def test_what_keeps_its_key_keeps_its_number_wherever_it_moves():
-    ledger = Ledger()
-    assert publish(ledger, scale("a", "pq"), scale("b", "")) == {"a": (1, [1, 2], [1]), "b": (2, 3, [2])}
+    issued_numbers = IssuedNumbers()
+    assert publish(issued_numbers, scale("a", "pq"), scale("b", "")) == {"a": (1, [1, 2], [1]), "b": (2, 3, [2])}
     repeat = Question("r", "REPEAT", "R", questions=(scale("b", ""),))
-    assert publish(ledger, repeat, scale("a", "nqp", "yx")) == {
+    assert publish(issued_numbers, repeat, scale("a", "nqp", "yx")) == {
         "r": (3, 0, []),
         "b": (2, 3, [2]),
         "a": (1, [4, 2, 1], [3, 1]),
@@ -49,8 +49,8 @@ def test_what_keeps_its_key_keeps_its_number_wherever_it_moves():
 
 
 def test_a_dropped_number_waits_for_its_own_key_even_across_a_restart():
-    ledger = Ledger()
-    first = publish(ledger, scale("a", "p"))
-    ledger = msgspec.json.decode(msgspec.json.encode(ledger), type=Ledger)
-    assert publish(ledger, scale("b", "p")) == {"b": (2, [2], [2])}
-    assert publish(ledger, scale("a", "p")) == first
+    issued_numbers = IssuedNumbers()
+    first = publish(issued_numbers, scale("a", "p"))
+    issued_numbers = msgspec.json.decode(msgspec.json.encode(issued_numbers), type=IssuedNumbers)
+    assert publish(issued_numbers, scale("b", "p")) == {"b": (2, [2], [2])}
+    assert publish(issued_numbers, scale("a", "p")) == first

@@ -9,7 +9,7 @@ from formrelay.base.limits import Limits
 from formrelay.forms.answers import Revision
 from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.definition import read_form
-from formrelay.forms.numbering import Ledger, number_form
+from formrelay.forms.numbering import IssuedNumbers, number_form
 from formrelay.forms.rules import check_form
 from formrelay.forms.submission import read_submission
 from tests.support.samples import EXAMPLES
@@ -30,7 +30,7 @@ def make_form(document):
     form = read_form(decoded(document))
     check_form(form, Limits())
     questions = tuple(replace(each, model_id=MODEL_IDS.get(each.model, 0)) for each in form.questions)
-    return number_form(replace(form, questions=questions), Ledger())
+    return number_form(replace(form, questions=questions), IssuedNumbers())
 
 
 def find_object(question, wanted):

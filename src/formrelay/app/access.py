@@ -44,10 +44,10 @@ def find_form(tx: Transaction, caller: Caller, name: str) -> StoredForm:
     return form
 
 
-def find_submission(tx: Transaction, caller: Caller, guid: str) -> StoredSubmission:
-    submission = submissions.by_guid(tx, caller.owner_id, guid)
+def find_submission(tx: Transaction, caller: Caller, submission_id: str) -> StoredSubmission:
+    submission = submissions.by_id(tx, caller.owner_id, submission_id)
     if submission is None or submission.deleted:
-        raise NotFound(f"There is no submission {quoted(guid)}.")
+        raise NotFound(f"There is no submission {quoted(submission_id)}.")
     caller.check_form(submission.form_id)
     return submission
 

@@ -18,7 +18,7 @@ from formrelay.store.queries import deliveries, files, models, queues, sign_ins,
 _ORPHAN_AGE_SECONDS = 3600
 
 
-class Chores:
+class Maintenance:
     def __init__(self, store: Store, data_models: Models, background: Background, retention_days: int) -> None:
         self._store = store
         self._database = store.database
@@ -28,19 +28,19 @@ class Chores:
         self._retention = retention_days * DAY
 
     def start(self) -> None:
-        self._background.every(10 * SECOND, self.announce_overdue_pieces)
+        self._background.every(10 * SECOND, self.enqueue_overdue_submissions)
         self._background.every(MINUTE, self.alert_of_failures)
         self._background.every(10 * SECOND, self.finish_erasing)
         self._background.every(HOUR, self.remove_expired)
         self._background.every(HOUR, self.sweep_orphans)
 
-    async def announce_overdue_pieces(self) -> None:
+    async def enqueue_overdue_submissions(self) -> None:
         now = self._clock.now()
 
         def announce(respondent_id: int, tx: Transaction) -> None:
             submission = submissions.get(tx, respondent_id)
-            if submission and submission.announce_at is not None and submission.announce_at <= now:
-                enqueue.announce_awaited(tx, submission, now)
+            if submission and submission.enqueue_at is not None and submission.enqueue_at <= now:
+                enqueue.for_awaited_submission(tx, submission, now)
 
         for owner_id, respondent_id in await self._database.read(partial(submissions.overdue, now=now)):
             await self._database.write(owner_id, partial(announce, respondent_id))

@@ -17,8 +17,8 @@ from formrelay.app.submissions.batches import Batches
 from formrelay.app.submissions.editing import Editing
 from formrelay.app.submissions.field_intake import FieldIntake
 from formrelay.app.submissions.intake import Intake
-from formrelay.app.submissions.links import Linked
-from formrelay.app.submissions.rate_limit import Throttle
+from formrelay.app.submissions.links import LinkedContent
+from formrelay.app.submissions.rate_limit import RateLimit
 from formrelay.app.submissions.reading import Submissions
 from formrelay.app.submissions.search import Search
 from formrelay.base.clock import Clock
@@ -43,12 +43,12 @@ class Relay:
         self.tokens = Tokens(database, clock)
         self.forms = Forms(store, clock, limits)
         self.models = Models(database, clock, limits)
-        self.throttle = Throttle(clock, limits.submissions_per_minute)
+        self.rate_limit = RateLimit(clock, limits.submissions_per_minute)
         self.intake = Intake(store, clock, limits)
         self.field_intake = FieldIntake(store, clock, limits)
         self.editing = Editing(store, clock, limits)
         self.submissions = Submissions(store, signer, limits)
-        self.linked = Linked(store, signer, settings.font_dir)
+        self.linked_content = LinkedContent(store, signer, settings.font_dir)
         self.destinations = Destinations(store, rule, clock, limits)
         self.sending = Sending(database, courier, clock)
         self.queues = Queues(database, clock)

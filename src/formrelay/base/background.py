@@ -22,10 +22,10 @@ class Background:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    def every(self, interval: int, work: Callable[[], Awaitable[None]]) -> "Chore":
+    def every(self, interval: int, work: Callable[[], Awaitable[None]]) -> "PeriodicTask":
         """Do `work` now, and again `interval` after each time that it ends."""
-        chore = Chore(self, interval, work)
-        chore.hurry()
+        chore = PeriodicTask(self, interval, work)
+        chore.run_now()
         return chore
 
     async def settled(self) -> None:
@@ -43,7 +43,7 @@ class Background:
         await self.settled()
 
 
-class Chore:
+class PeriodicTask:
     def __init__(self, background: Background, interval: int, work: Callable[[], Awaitable[None]]) -> None:
         self._background = background
         self._interval = interval
@@ -52,7 +52,7 @@ class Chore:
         self._running = False
         self._wanted = False
 
-    def hurry(self) -> None:
+    def run_now(self) -> None:
         """Run now, or once more after the run that is under way."""
         self._wanted = True
         if not self._running and not self._background.stopping:
@@ -72,4 +72,4 @@ class Chore:
                 log.exception("%s failed", self._work.__qualname__)
         self._running = False
         clock = self._background.clock
-        self._timer = clock.call_at(clock.now() + self._interval, self.hurry)
+        self._timer = clock.call_at(clock.now() + self._interval, self.run_now)

@@ -12,5 +12,5 @@ _T = TypeVar("_T")
 _threads = ThreadPoolExecutor(3, "formrelay-slow")
 
 
-async def slowly(work: Callable[[], _T]) -> _T:
+async def run_in_thread(work: Callable[[], _T]) -> _T:
     return await asyncio.get_running_loop().run_in_executor(_threads, work)

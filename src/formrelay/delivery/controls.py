@@ -10,14 +10,14 @@ from formrelay.store.queries.queues import Queue
 
 def pause(tx: Transaction, queue: Queue, now: int) -> None:
     queues.set_paused(tx, queue.id, True)
-    queues.look_at(tx, queue.owner_id, queue.id, now)
+    queues.set_due(tx, queue.owner_id, queue.id, now)
 
 
 def resume(tx: Transaction, queue: Queue, now: int) -> None:
     queues.set_paused(tx, queue.id, False)
     if first := deliveries.first_pending(tx, queue.id):
         deliveries.schedule(tx, first.number)
-    queues.look_at(tx, queue.owner_id, queue.id, now)
+    queues.set_due(tx, queue.owner_id, queue.id, now)
 
 
 def retry(tx: Transaction, queue: Queue, now: int) -> None:
@@ -28,7 +28,7 @@ def retry(tx: Transaction, queue: Queue, now: int) -> None:
         resume(tx, queue, now)
     elif first:
         deliveries.schedule(tx, first.number, first.tries, first.server_errors)
-        queues.look_at(tx, queue.owner_id, queue.id, now)
+        queues.set_due(tx, queue.owner_id, queue.id, now)
 
 
 def discard(tx: Transaction, owner_id: int, delivery: Delivery, now: int) -> None:
@@ -36,7 +36,7 @@ def discard(tx: Transaction, owner_id: int, delivery: Delivery, now: int) -> Non
         raise Conflict(f"Delivery {delivery.id} has been delivered, so it cannot be discarded.")
     if delivery.state != "discarded":
         deliveries.end(tx, delivery.number, "discarded", now)
-        queues.look_at(tx, owner_id, delivery.queue_id, now)
+        queues.set_due(tx, owner_id, delivery.queue_id, now)
 
 
 def move(tx: Transaction, destination: Destination, url: str, now: int) -> None:
@@ -54,11 +54,11 @@ def move(tx: Transaction, destination: Destination, url: str, now: int) -> None:
         queues.set_paused(tx, new.id, True)
     destinations.move(tx, destination.id, new.id)
     deliveries.move_undelivered(tx, destination.id, new.id)
-    queues.look_at(tx, destination.owner_id, old.id, now)
+    queues.set_due(tx, destination.owner_id, old.id, now)
 
 
-def retire(tx: Transaction, destination: Destination, now: int) -> None:
+def remove_destination(tx: Transaction, destination: Destination, now: int) -> None:
     """Delete a destination, and let what waited behind its deliveries go on."""
     deliveries.discard_undelivered(tx, destination.id, now)
     destinations.remove(tx, destination.id)
-    queues.look_at(tx, destination.owner_id, destination.queue_id, now)
+    queues.set_due(tx, destination.owner_id, destination.queue_id, now)

@@ -31,7 +31,7 @@ class Dispatcher:
     def start(self) -> None:
         self._database.listeners.append(self._committed)
         backend = self._database.backend
-        backend.leases.hinted = self._background.every(backend.sweep_interval, self._sweep).hurry
+        backend.leases.hinted = self._background.every(backend.sweep_interval, self._sweep).run_now
 
     def _committed(self, effects: Effects) -> None:
         for owner_id, queue_id, due_at in effects.due_queues:

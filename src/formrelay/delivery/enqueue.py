@@ -11,24 +11,24 @@ from formrelay.store.queries.destinations import Destination
 from formrelay.store.queries.submissions import StoredSubmission
 
 
-def announce(tx: Transaction, revision: Revision, now: int) -> None:
+def for_revision(tx: Transaction, revision: Revision, now: int) -> None:
     """Queue what a submission's newest revision means for each destination of its form."""
     for destination in destinations.of_form(tx, revision.form_id):
         update_copy(tx, destination, revision, now)
 
 
-def announce_new(tx: Transaction, revision: Revision, now: int) -> None:
-    """`announce`, for a submission that this transaction has made, and of which nobody can have a copy."""
+def for_new_submission(tx: Transaction, revision: Revision, now: int) -> None:
+    """`for_revision`, for a submission that this transaction has made, and of which nobody can have a copy."""
     for destination in destinations.of_form(tx, revision.form_id):
         if wanted_by(destination, revision):
             _queue(tx, destination, revision, None, "created", now)
 
 
-def announce_awaited(tx: Transaction, submission: StoredSubmission, now: int) -> None:
-    """Stop waiting for more pieces of a submission, if any were awaited, and announce what has come."""
-    if submission.announce_at is not None:
-        submissions.set_announce_at(tx, submission.id, None)
-        announce(tx, revisions.get(tx, submission.id, submission.revision), now)
+def for_awaited_submission(tx: Transaction, submission: StoredSubmission, now: int) -> None:
+    """Stop waiting for more pieces of a submission, if any were awaited, and for_revision what has come."""
+    if submission.enqueue_at is not None:
+        submissions.set_enqueue_at(tx, submission.respondent_id, None)
+        for_revision(tx, revisions.get(tx, submission.respondent_id, submission.revision), now)
 
 
 def wanted_by(destination: Destination, revision: Revision) -> bool:
@@ -53,20 +53,20 @@ def update_copy(
 
 def replay(tx: Transaction, destination: Destination, delivery: Delivery, now: int) -> bool:
     """Send a delivery again, or where that would be old data, the newest state. True if anything was queued."""
-    submission = submissions.get(tx, delivery.submission_id)
+    submission = submissions.get(tx, delivery.respondent_id)
     assert submission  # a delivery does not outlive its submission's row
-    announce_awaited(tx, submission, now)
-    copy = copies.get(tx, destination.id, submission.id)
+    for_awaited_submission(tx, submission, now)
+    copy = copies.get(tx, destination.id, submission.respondent_id)
     is_latest = copy is not None and copy.last_delivery == delivery.number and delivery.revision == submission.revision
     if delivery.state == "failed" and is_latest:
-        deliveries.rejoin(tx, delivery)
-        queues.rouse(tx, destination.owner_id, destination.queue_id, now)
+        deliveries.requeue(tx, delivery)
+        queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now)
         return True
     # The newest state stands in for every failed delivery of this submission, so it is queued once for them all.
-    never_arrived = deliveries.discard_failed_of(tx, destination.id, submission.id, now)
+    never_arrived = deliveries.discard_failed_of(tx, destination.id, submission.respondent_id, now)
     if delivery.state == "discarded":
         never_arrived.append(delivery.event)
-    newest = revisions.get(tx, submission.id, submission.revision)
+    newest = revisions.get(tx, submission.respondent_id, submission.revision)
     event: Event
     if not wanted_by(destination, newest):
         event = "deleted"
@@ -86,7 +86,7 @@ def _queue(
         last_delivery = deliveries.add(
             tx, destination.queue_id, destination.id, revision.respondent_id, revision.number, sent, now
         )
-        queues.rouse(tx, destination.owner_id, destination.queue_id, now)
+        queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now)
     first_revision = copy.first_revision if copy and copy.revision is not None else revision.number
     remembered = Copy(None if event == "deleted" else revision.number, first_revision, last_delivery)
     copies.put(tx, destination.id, revision.respondent_id, remembered, replaces=copy is not None)

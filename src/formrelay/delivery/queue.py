@@ -23,7 +23,7 @@ class Turn(Struct, frozen=True):
 
     @property
     def due_at(self) -> int:
-        return max(self.delivery.next_attempt_at or 0, self.destination.rested_at)
+        return max(self.delivery.next_attempt_at or 0, self.destination.rate_limited_until)
 
 
 class Result(Struct, frozen=True):
@@ -61,14 +61,14 @@ def advance(tx: Transaction, queue_id: int, now: int, *, go_on: bool) -> Turn | 
     if waiting := destinations.queues_waiting_for(tx, queue_id):
         destinations.finish_leaving(tx, queue_id)
         for other in waiting:
-            queues.look_at(tx, queue.owner_id, other, now)
+            queues.set_due(tx, queue.owner_id, other, now)
     turn = _first_turn(tx, queue)
     if turn and turn.due_at <= now and go_on:
         if queue.due_at is None or queue.due_at > now:  # so that it is found again after a crash
-            queues.look_at(tx, queue.owner_id, queue_id, now)
+            queues.set_due(tx, queue.owner_id, queue_id, now)
         return turn
     if turn or queue.due_at is not None:
-        queues.look_at(tx, queue.owner_id, queue_id, max(turn.due_at, now) if turn else None)
+        queues.set_due(tx, queue.owner_id, queue_id, max(turn.due_at, now) if turn else None)
     if turn is None and queue.failing_since is not None and not queue.stalled:
         queues.set_outage(tx, queue_id, None, stalled=False)
     return None
@@ -101,11 +101,11 @@ def _rest(tx: Transaction, destination_id: int, since: int) -> None:
     """By its rate as it is now, which may have been changed during the attempt."""
     destination = destinations.get(tx, destination_id)
     if destination and (rate := destination.settings.rate):
-        destinations.rest(tx, destination_id, since + math.ceil(SECOND / rate))
+        destinations.limit_rate(tx, destination_id, since + math.ceil(SECOND / rate))
 
 
 def _is_erased(tx: Transaction, delivery: Delivery) -> bool:
-    submission = submissions.get(tx, delivery.submission_id)
+    submission = submissions.get(tx, delivery.respondent_id)
     return submission is None or submission.deleted
 
 

@@ -108,7 +108,7 @@ def _ended(result: Result, verdict: Verdict | None) -> EndedAttempt:
 
 
 def _load(delivery: Delivery, tx: Transaction) -> tuple[Revision | None, bool]:
-    return revisions.to_send(tx, delivery.submission_id, delivery.revision)
+    return revisions.to_send(tx, delivery.respondent_id, delivery.revision)
 
 
 async def _patiently(use_store: Callable[[], Awaitable[_T]]) -> _T:

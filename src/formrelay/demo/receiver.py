@@ -13,24 +13,24 @@ from formrelay.base.errors import BadContent, SetupError
 _HOST = "127.0.0.1"
 
 
-class Arrival(NamedTuple):
+class ReceivedRequest(NamedTuple):
     method: str
     target: str  # path and query, as they came
     headers: dict[str, str]  # by their names in lower case
     body: bytes
 
 
-Answer = Callable[[Arrival], Awaitable[tuple[int, str]]]
+Answer = Callable[[ReceivedRequest], Awaitable[tuple[int, str]]]
 """Gives the status and the text of the reply."""
 
 
-def signature_check(secret: str) -> Callable[[Arrival], bool]:
+def signature_check(secret: str) -> Callable[[ReceivedRequest], bool]:
     try:
         webhook = Webhook(secret.strip())
     except (ValueError, EmptyWebhookSecretError):
         raise BadContent("That is no signing secret. Copy the whole of it, from whsec_ on.") from None
 
-    def is_signed(arrival: Arrival) -> bool:
+    def is_signed(arrival: ReceivedRequest) -> bool:
         content = arrival.target.partition("?")[2] if arrival.method == "GET" else arrival.body
         try:
             webhook.verify(content, arrival.headers, json_parse=False)
@@ -47,7 +47,9 @@ async def receiving(port: int, answer: Answer) -> AsyncIterator[str]:
 
     async def handle(request: web.BaseRequest) -> web.Response:
         headers = {name.decode().lower(): value.decode(errors="replace") for name, value in request.raw_headers}
-        status, text = await answer(Arrival(request.method, request.raw_path, headers, await request.content.read()))
+        status, text = await answer(
+            ReceivedRequest(request.method, request.raw_path, headers, await request.content.read())
+        )
         return web.Response(status=status, text=text)
 
     runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=1)

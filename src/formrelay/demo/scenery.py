@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image, ImageDraw
 
 from formrelay.base.clock import MINUTE, Clock, iso
-from formrelay.demo.receiver import Arrival
+from formrelay.demo.receiver import ReceivedRequest
 from formrelay.demo.stage import FORM, Stage
 from formrelay.demo.story import DESK
 
@@ -18,13 +18,13 @@ _FAULTS = ("Splinters on the slide's ladder", "Roundabout is stuck", "Hole in th
 
 
 async def build(stage: Stage) -> None:
-    async def take(arrival: Arrival) -> tuple[int, str]:
+    async def take(arrival: ReceivedRequest) -> tuple[int, str]:
         return 200, "Thanks."
 
-    async def archive(arrival: Arrival) -> tuple[int, str]:
+    async def archive(arrival: ReceivedRequest) -> tuple[int, str]:
         return (415, "This archive takes no pictures yet.") if b"swing.png" in arrival.body else await take(arrival)
 
-    async def pager(arrival: Arrival) -> tuple[int, str]:
+    async def pager(arrival: ReceivedRequest) -> tuple[int, str]:
         return 500, "The on-call rota is empty."
 
     stage.answers[DESK] = take

@@ -13,7 +13,7 @@ import aiohttp
 from formrelay.app.accounts.owners import NewOwner
 from formrelay.base.errors import FormrelayError
 from formrelay.base.settings import Settings, StorageSettings
-from formrelay.demo.receiver import Answer, Arrival, receiving
+from formrelay.demo.receiver import Answer, ReceivedRequest, receiving
 from formrelay.service import run_service
 
 FORM = "/forms/playground-checks"
@@ -65,11 +65,11 @@ async def patiently(awaited: str) -> AsyncIterator[None]:
 async def set_stage(port: int, tell: Callable[[Tone, str], None]) -> AsyncIterator[Stage]:
     answers: dict[str, Answer] = {}
 
-    async def take_anything(arrival: Arrival) -> tuple[int, str]:
+    async def take_anything(arrival: ReceivedRequest) -> tuple[int, str]:
         tell("taken", f"receiver  ← {arrival.method} {arrival.target.partition('?')[0]}, 200")
         return 200, "Thanks."
 
-    async def answer(arrival: Arrival) -> tuple[int, str]:
+    async def answer(arrival: ReceivedRequest) -> tuple[int, str]:
         return await answers.get(arrival.target.partition("?")[0], take_anything)(arrival)
 
     async with AsyncExitStack() as stack:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from formrelay.demo.receiver import Arrival, signature_check
+from formrelay.demo.receiver import ReceivedRequest, signature_check
 from formrelay.demo.stage import FORM, DemoFailed, Stage, patiently
 
 DESK = "/repair-desk"
@@ -42,7 +42,7 @@ class RepairDesk:
 
     def __init__(self, stage: Stage) -> None:
         self.seen: list[Seen] = []
-        self.arrivals: list[Arrival] = []
+        self.arrivals: list[ReceivedRequest] = []
         self.faults: dict[int, str] = {}
         self.refuse_next = False
         self.back_up = asyncio.Event()
@@ -50,7 +50,7 @@ class RepairDesk:
         self._stage = stage
         self._unheard: asyncio.Queue[None] = asyncio.Queue()
 
-    async def answer(self, arrival: Arrival) -> tuple[int, str]:
+    async def answer(self, arrival: ReceivedRequest) -> tuple[int, str]:
         refusing, self.refuse_next = self.refuse_next, False
         if not refusing:
             # On a slow machine the retry could otherwise come before the story is ready for it.
@@ -146,7 +146,7 @@ async def _edit(stage: Stage, submission: Any, answers: dict[str, Any], comment:
     await stage.api("PATCH", f"/submissions/{submission['id']}", edit)
 
 
-def check(desk: RepairDesk, is_signed: Callable[[Arrival], bool]) -> None:
+def check(desk: RepairDesk, is_signed: Callable[[ReceivedRequest], bool]) -> None:
     if desk.seen != EXPECTED:
         raise DemoFailed(f"The demo failed: the receiver got {desk.seen}, but should have got {EXPECTED}.")
     if not all(map(is_signed, desk.arrivals)):

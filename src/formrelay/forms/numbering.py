@@ -8,7 +8,7 @@ from formrelay.forms.model import Form, Question
 _IMPLICIT = ""  # no option has a blank key
 
 
-class Ledger(Struct):
+class IssuedNumbers(Struct):
     """Every number that a form has issued in any version, by question key and then by the part's key.
 
     Nothing leaves it, so a dropped part's number is never reused, and a key that comes back gets its own again.
@@ -32,15 +32,15 @@ class _Issuer:
         return numbers[key]
 
 
-def number_form(form: Form, ledger: Ledger) -> Form:
-    """Give each part its number. New numbers are written into `ledger`."""
-    answers, columns = _Issuer(ledger.answers), _Issuer(ledger.columns)
+def number_form(form: Form, issued_numbers: IssuedNumbers) -> Form:
+    """Give each part its number. New numbers are written into `issued_numbers`."""
+    answers, columns = _Issuer(issued_numbers.answers), _Issuer(issued_numbers.columns)
 
     def numbered(question: Question) -> Question:
         implicit = not question.options and question.type != "REPEAT"
         return replace(
             question,
-            id=ledger.questions.setdefault(question.key, len(ledger.questions) + 1),
+            id=issued_numbers.questions.setdefault(question.key, len(issued_numbers.questions) + 1),
             answer_id=answers.number(question, _IMPLICIT) if implicit else 0,
             options=tuple(replace(each, id=answers.number(question, each.key)) for each in question.options),
             columns=tuple(replace(each, id=columns.number(question, each.key)) for each in question.columns),

@@ -19,7 +19,7 @@ HANDSHAKE_SECONDS = 3600
 _NEXT_ADDRESS_SECONDS = 0.25
 
 
-class Dialler:
+class Dialer:
     def __init__(self, rule: AddressRule, ca_file: Path | None, resolve: Resolve) -> None:
         self._rule = rule
         self._resolve = resolve

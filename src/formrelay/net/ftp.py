@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from formrelay.destinations.retries import Outcome
 from formrelay.destinations.urls import DEFAULT_PORTS
-from formrelay.net.dialer import Dialler
+from formrelay.net.dialer import Dialer
 from formrelay.net.failures import AttemptFailed, failure, kept_text
 from formrelay.net.ftp_connection import Account, FtpConnection, Refused, Reply
 from formrelay.net.request import FtpFile, FtpRequest
@@ -21,8 +21,8 @@ _RENAMING = "to rename the file. For an account that may only upload, set rename
 
 
 class FtpTransport:
-    def __init__(self, dialler: Dialler) -> None:
-        self._dialler = dialler
+    def __init__(self, dialer: Dialer) -> None:
+        self._dialer = dialer
         self._kept: dict[int, FtpConnection] = {}  # by channel; one that is in use is not here
 
     async def send(self, request: FtpRequest) -> Outcome:
@@ -33,7 +33,7 @@ class FtpTransport:
                 # As a server would answer, so that the delivery fails at once and does not block its queue for a day.
                 return Outcome(_NAME_NOT_ALLOWED, error=f"Nothing was sent: {fault}.", ftp=True)
             async with asyncio.timeout(request.timeout):
-                connection = await self._take_kept(request, account) or await FtpConnection.open(self._dialler, account)
+                connection = await self._take_kept(request, account) or await FtpConnection.open(self._dialer, account)
                 reply = await _deliver(connection, folder, request)
             if request.channel is not None:
                 self.release(request.channel)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any, NamedTuple, Self
 
-from formrelay.net.dialer import HANDSHAKE_SECONDS, Dialler, certificate_name
+from formrelay.net.dialer import HANDSHAKE_SECONDS, Dialer, certificate_name
 from formrelay.net.failures import MOST_READ, AttemptFailed
 
 _FIRST_LINE = re.compile(rb"[1-5][0-9][0-9][ \r\n-]")
@@ -55,19 +55,19 @@ class _Resuming(ssl.SSLContext):
 
 class FtpConnection:
     def __init__(
-        self, dialler: Dialler, account: Account, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, dialer: Dialer, account: Account, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         self.account = account
-        self._dialler = dialler
+        self._dialer = dialer
         self._reader = reader
         self._writer = writer
         self._data_tls: _Resuming | None = None
         self._extended = True  # until the server refuses EPSV
 
     @classmethod
-    async def open(cls, dialler: Dialler, account: Account) -> Self:
-        connected = await dialler.dial(account.scheme, account.host, account.port)
-        connection = cls(dialler, account, *await asyncio.open_connection(sock=connected, limit=MOST_READ))
+    async def open(cls, dialer: Dialer, account: Account) -> Self:
+        connected = await dialer.dial(account.scheme, account.host, account.port)
+        connection = cls(dialer, account, *await asyncio.open_connection(sock=connected, limit=MOST_READ))
         try:
             await connection._sign_in()
         except BaseException:
@@ -85,7 +85,7 @@ class FtpConnection:
     async def upload(self, path: str, content: AsyncIterator[bytes]) -> Reply:
         # The address that the server names is ignored: behind a NAT it is wrong, and otherwise it could be anybody's.
         address = ip_address(self._writer.get_extra_info("peername")[0])
-        connected = await self._dialler.dial_data(self.account.host, address, await self._passive_port())
+        connected = await self._dialer.dial_data(self.account.host, address, await self._passive_port())
         # Until the last byte, a close is a reset. An orderly one would tell the server that half a file is all of it.
         connected.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
         _, data = await asyncio.open_connection(sock=connected)
@@ -150,7 +150,7 @@ class FtpConnection:
             # What came in the clear after that reply would be read as if TLS had protected it.
             if self._reader._buffer:  # type: ignore[attr-defined]
                 raise AttemptFailed(_NOT_FTP)
-            await self._start_tls(self._writer, self._dialler.tls)
+            await self._start_tls(self._writer, self._dialer.tls)
             self._data_tls = _Resuming(ssl.PROTOCOL_TLS_CLIENT)
             self._data_tls.control = self._writer.get_extra_info("ssl_object")
         reply = await self.ask(f"USER {self.account.username}")

@@ -12,7 +12,7 @@ import aiohttp
 from yarl import URL
 
 from formrelay.destinations.retries import Outcome
-from formrelay.net.dialer import Dialler
+from formrelay.net.dialer import Dialer
 from formrelay.net.failures import MOST_KEPT, MOST_READ, AttemptFailed, failure, kept_text
 from formrelay.net.http_connection import Exchange, GuardedConnector, current_exchange
 from formrelay.net.request import HttpRequest
@@ -25,9 +25,9 @@ _LARGEST_SINGLE_WRITE = 1024 * 1024
 
 
 class HttpTransport:
-    def __init__(self, dialler: Dialler) -> None:
-        self._kept = _session(GuardedConnector(dialler, keepalive_timeout=_IDLE_SECONDS))
-        self._fresh = _session(GuardedConnector(dialler, force_close=True))
+    def __init__(self, dialer: Dialer) -> None:
+        self._kept = _session(GuardedConnector(dialer, keepalive_timeout=_IDLE_SECONDS))
+        self._fresh = _session(GuardedConnector(dialer, force_close=True))
 
     async def send(self, request: HttpRequest) -> Outcome:
         started = time.monotonic()

@@ -1,4 +1,4 @@
-"""aiohttp's connections, opened by the dialler and watched for what comes back on them."""
+"""aiohttp's connections, opened by the dialer and watched for what comes back on them."""
 
 import asyncio
 import re
@@ -9,7 +9,7 @@ from aiohttp import BaseConnector, ClientRequest
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 
-from formrelay.net.dialer import HANDSHAKE_SECONDS, Dialler, certificate_name
+from formrelay.net.dialer import HANDSHAKE_SECONDS, Dialer, certificate_name
 from formrelay.net.failures import MOST_READ
 
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] ([1-5][0-9][0-9])[ \r\n]")
@@ -62,9 +62,9 @@ class _Handler(ResponseHandler):
 
 
 class GuardedConnector(BaseConnector):
-    def __init__(self, dialler: Dialler, **options: Any) -> None:
+    def __init__(self, dialer: Dialer, **options: Any) -> None:
         super().__init__(limit=0, **options)
-        self._dialler = dialler
+        self._dialer = dialer
 
     async def connect(self, req: ClientRequest, *args: Any, **options: Any) -> Connection:
         while True:
@@ -86,10 +86,10 @@ class GuardedConnector(BaseConnector):
         tls: dict[str, Any] = {}
         if req.is_ssl():
             tls = {
-                "ssl": self._dialler.tls,
+                "ssl": self._dialer.tls,
                 "server_hostname": certificate_name(host),
                 "ssl_handshake_timeout": HANDSHAKE_SECONDS,
             }
         loop = asyncio.get_running_loop()
-        connected = await self._dialler.dial(req.url.scheme, host, port)
+        connected = await self._dialer.dial(req.url.scheme, host, port)
         return (await loop.create_connection(lambda: _Handler(loop), sock=connected, **tls))[1]

@@ -17,7 +17,7 @@ _RECORDED = frozenset({"start", "end", "today", "deviceid", "subscriberid", "sim
 
 class Summary(Struct, frozen=True):
     respondent_id: int
-    guid: str
+    submission_id: str
     key: str | None
     submitted_at: int
     by: str | None

@@ -107,7 +107,7 @@ form_versions = Table(
     _required("created_at", BigInteger),
     Column("xform_md5", Text),
     _required("media", LargeBinary),  # JSON: a list of files, each with its MD5
-    _required("ledger", LargeBinary),  # JSON: the numbers issued up to this version
+    _required("issued_numbers", LargeBinary),  # JSON: the numbers issued up to this version
     _required("definition", LargeBinary),  # JSON
     Column("xform", LargeBinary),
 )
@@ -138,7 +138,7 @@ model_objects = Table(
 
 submissions = _numbered(
     "submissions",
-    _required("guid", Text, unique=True),
+    _required("submission_id", Text),
     _part_of("form_id", "forms.id"),
     Column("key", Text),
     _required("revision", Integer),  # the newest
@@ -146,10 +146,12 @@ submissions = _numbered(
     Column("submitted_by", Text),
     Column("token_id", BigInteger),  # the token that it came through; outlives that token
     Column("instance_id", Text),  # a field tool's newest id for it
-    Column("announce_at", BigInteger),  # set while more pieces are awaited and no delivery carries the newest revision
+    Column("enqueue_at", BigInteger),  # set while more pieces are awaited and no delivery carries the newest revision
     _required("deleted", Boolean, "false"),
-    Index(None, "form_id", "id"),
-    _partial_index("submissions_awaiting_ix", "announce_at", where="announce_at IS NOT NULL"),
+    Index(None, "form_id", "respondent_id"),
+    _partial_index("submissions_awaiting_ix", "enqueue_at", where="enqueue_at IS NOT NULL"),
+    UniqueConstraint("submission_id", name="submissions_guid_uq"),  # SQLite cannot rename a constraint
+    key="respondent_id",
 )
 
 # Every key and instance id that a form has taken. They outlive a deletion, so that nothing brings a submission back.
@@ -158,7 +160,7 @@ submission_keys = Table(
     metadata,
     _part_of("form_id", "forms.id", primary_key=True),
     Column("key_digest", LargeBinary, primary_key=True),
-    _required("submission_id", BigInteger),
+    _required("respondent_id", BigInteger),
     _required("fingerprint", LargeBinary),  # of the content that the key first came with
     sqlite_with_rowid=False,
 )
@@ -166,7 +168,7 @@ submission_keys = Table(
 revisions = Table(
     "revisions",
     metadata,
-    _part_of("submission_id", "submissions.id", primary_key=True),
+    _part_of("respondent_id", "submissions.respondent_id", primary_key=True),
     Column("number", Integer, primary_key=True),
     _required("form_version", Integer),
     _required("completed", Boolean),
@@ -185,7 +187,7 @@ files = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _part_of("form_id", "forms.id", index=True),
-    _part_of("submission_id", "submissions.id", nullable=True, index=True),  # null for a form's media
+    _part_of("respondent_id", "submissions.respondent_id", nullable=True, index=True),  # null for a form's media
     Column("unnamed", LargeBinary),  # JSON: name, type and size, of a file that came with a record but is no answer
 )
 
@@ -215,7 +217,7 @@ destinations = _numbered(
     _required("link_salt", Text),
     _required("created_at", BigInteger),
     Column("leaving_queue_id", BigInteger),  # its old queue, until that is known to have no attempt under way
-    _required("rested_at", BigInteger, "0"),  # its rate allows no attempt before this
+    _required("rate_limited_until", BigInteger, "0"),  # its rate allows no attempt before this
     _required("deleted", Boolean, "false"),  # the row stays for its deliveries' sake
     _partial_index("destinations_leaving_ix", "leaving_queue_id", where="leaving_queue_id IS NOT NULL"),
 )
@@ -224,7 +226,7 @@ destinations = _numbered(
 copies = Table(
     "copies",
     metadata,
-    _part_of("submission_id", "submissions.id", primary_key=True),
+    _part_of("respondent_id", "submissions.respondent_id", primary_key=True),
     Column("destination_id", BigInteger, primary_key=True),
     Column("revision", Integer),  # null once it was told to drop its copy
     _required("first_revision", Integer),  # since it last had no copy; links to earlier ones have ended
@@ -238,7 +240,7 @@ deliveries = _numbered(
     _required("queue_id", BigInteger),
     _required("position", BigInteger),
     _required("destination_id", BigInteger),
-    _part_of("submission_id", "submissions.id", index=True),
+    _part_of("respondent_id", "submissions.respondent_id", index=True),
     _required("revision", Integer),
     _required("event", Text),
     _required("state", Text),

@@ -12,7 +12,7 @@ from formrelay.app.submissions.json_body import BASE64_MEMBER, FileFinder, JsonB
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent, TooLarge, quoted
 from formrelay.base.limits import Limits
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.forms.uploads import Upload
 from formrelay.store.files.scratch import LARGEST_IN_MEMORY, Scratch, Spool
 from formrelay.store.queries.revisions import LARGE_BYTES
@@ -57,7 +57,7 @@ async def read_json(request: RelayRequest) -> Any:
     """A body of settings or options. None at all is an empty object."""
     body, limits = await read_body(request, "answers_bytes"), request.relay.settings.limits
     if len(body) > LARGE_BYTES:
-        return await slowly(lambda: exact_json.decode(body, limits))
+        return await run_in_thread(lambda: exact_json.decode(body, limits))
     return exact_json.decode(body, limits) if body.strip() else {}
 
 

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from formrelay.app.submissions.history import Receipt
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.formats.instance import INCOMPLETE
 from formrelay.web.bodies import Parts
 from formrelay.web.request import RelayRequest
@@ -18,11 +18,11 @@ async def submit_instance_parts(request: RelayRequest, form_name: str | None, pa
     instance = parts.one(INSTANCE_PART)
     request.relay.settings.limits.check("answers_bytes", instance.size, "The XML instance")
     files = [(field, upload) for field, upload in parts.all if field not in (INSTANCE_PART, INCOMPLETE)]
-    async with request.relay.throttle.turn(request.caller, parts.size):
+    async with request.relay.rate_limit.turn(request.caller, parts.size):
         xml = instance.read()
         # Phones give a part's field and its file the same name. Other clients may give the right one to either.
         doubtful = {field.encode() for field, upload in files if field != upload.name and "." in field}
-        named = await slowly(lambda: doubtful.intersection(_TEXT.findall(xml))) if doubtful else doubtful
+        named = await run_in_thread(lambda: doubtful.intersection(_TEXT.findall(xml))) if doubtful else doubtful
         return await request.relay.field_intake.submit_instance(
             request.caller,
             form_name,

@@ -14,7 +14,7 @@ _LONGEST_WAIT = 15 * MINUTE
 _MOST_SOURCES = 100_000
 
 
-class Guesses:
+class PasswordLimit:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._wrong: OrderedDict[Source, tuple[int, int]] = OrderedDict()  # how many, and when last; oldest first

@@ -15,7 +15,7 @@ from argon2.exceptions import VerifyMismatchError
 from msgspec import Struct
 
 from formrelay.app.accounts.owners import normal_email
-from formrelay.app.accounts.password_limit import Guesses, Source
+from formrelay.app.accounts.password_limit import PasswordLimit, Source
 from formrelay.base.clock import DAY, Clock
 from formrelay.base.errors import BadContent, NotFound, Unauthenticated
 from formrelay.base.keys import digest
@@ -43,7 +43,7 @@ class Sessions:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._database = store.database
         self._clock = clock
-        self._guesses = Guesses(clock)
+        self._guesses = PasswordLimit(clock)
 
     async def owner(self, session: str) -> Owner | None:
         return await self._database.read(lambda tx: sign_ins.owner_of(tx, "session", session, self._clock.now()))

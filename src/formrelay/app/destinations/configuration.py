@@ -69,7 +69,7 @@ class Destinations:
             destinations.change(tx, old.id, settings, condition)
             destinations.set_secrets(tx, old.id, destinations.seal(secrets, self._keys))
             controls.move(tx, old, queue_url(settings.url), now)
-            queues.look_at(tx, old.owner_id, old.queue_id, now)  # its rate may have changed
+            queues.set_due(tx, old.owner_id, old.queue_id, now)  # its rate may have changed
             return self._shown(tx, find_destination(tx, caller, destination_id))
 
         return await self._database.write(caller.owner_id, change, slow=True)
@@ -131,7 +131,7 @@ class Destinations:
 
     async def remove(self, caller: Caller, destination_id: int) -> None:
         def remove(tx: Transaction) -> None:
-            controls.retire(tx, find_destination(tx, caller, destination_id), self._clock.now())
+            controls.remove_destination(tx, find_destination(tx, caller, destination_id), self._clock.now())
 
         await self._database.write(caller.owner_id, remove, slow=True)
 

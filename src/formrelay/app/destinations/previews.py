@@ -8,7 +8,7 @@ from formrelay.app.access import Caller, find_delivery, find_form
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, NotFound, TooLarge
 from formrelay.base.limits import Limits
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.delivery.courier import Courier, Parcel
 from formrelay.delivery.transports import FtpRequest
 from formrelay.destinations import signing
@@ -65,8 +65,8 @@ class Previews:
         form_id, form, recent = await self._database.read(read, slow=True)
         draft = Draft(len(recent))
         try:
-            condition = await slowly(lambda: parse_condition(when, form, self._limits))
-            matching = await slowly(lambda: [revision for revision in recent if matches(condition, revision)])
+            condition = await run_in_thread(lambda: parse_condition(when, form, self._limits))
+            matching = await run_in_thread(lambda: [revision for revision in recent if matches(condition, revision)])
         except BadContent as error:
             matching, draft.condition_problem = recent, str(error)
         revision = matching[0] if matching else made_up_revision(form, form_id, self._clock.now())
@@ -86,7 +86,7 @@ class Previews:
         def pack(tx: Transaction) -> Parcel:
             delivery = find_delivery(tx, caller, delivery_id)
             destination = destinations.get(tx, delivery.destination_id)
-            revision = revisions.find(tx, delivery.submission_id, delivery.revision)
+            revision = revisions.find(tx, delivery.respondent_id, delivery.revision)
             if destination is None:
                 raise NotFound("Its destination has been removed, so the request cannot be shown.")
             if revision is None or (revision.deleted and delivery.event != "deleted"):
@@ -96,7 +96,7 @@ class Previews:
         return await self._shown(await self._database.read(pack, slow=True))
 
     async def _shown(self, parcel: Parcel) -> ShownRequest:
-        request = await slowly(lambda: self._courier.build(parcel))
+        request = await run_in_thread(lambda: self._courier.build(parcel))
         if isinstance(request, FtpRequest):
             payload = request.files[-1]
             body = b"".join([chunk async for chunk in payload.content()])

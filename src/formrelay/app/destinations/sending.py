@@ -42,22 +42,22 @@ class Sending:
             submission = submissions.next_after(tx, destination.form_id, after, _BEFORE_ALL if since is None else since)
             if submission is None:
                 return False
-            after = submission.id
-            if submission.announce_at is None:  # else it reaches every destination when its last piece has come
-                newest = revisions.get(tx, submission.id, submission.revision)
+            after = submission.respondent_id
+            if submission.enqueue_at is None:  # else it reaches every destination when its last piece has come
+                newest = revisions.get(tx, submission.respondent_id, submission.revision)
                 queued += enqueue.update_copy(tx, destination, newest, self._clock.now(), again=again, dry_run=dry_run)
             return True
 
         await self._database.write_in_slices(caller.owner_id, step)
         return queued
 
-    async def test(self, caller: Caller, destination_id: int, guid: str | None = None) -> Attempt:
+    async def test(self, caller: Caller, destination_id: int, submission_id: str | None = None) -> Attempt:
         def pack(tx: Transaction) -> Parcel:
             destination = find_destination(tx, caller, destination_id)
-            if guid is None:
+            if submission_id is None:
                 revision = made_up_revision(newest_form(tx, destination), destination.form_id, self._clock.now())
             else:
-                revision = find_revision(tx, caller, guid, None)
+                revision = find_revision(tx, caller, submission_id, None)
             if revision.form_id != destination.form_id:
                 raise BadContent("submission: it is of another form than this destination.")
             return Parcel(new_delivery_id(), destination, revision, event_to_repeat(revision.number), test=True)

@@ -9,7 +9,7 @@ from formrelay.app.forms.lookups import missing_column
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, Conflict, NotFound, quoted
 from formrelay.base.limits import Limits
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.formats.tables.data_model import DataModelFile, read_data_model
 from formrelay.forms.model import Question
 from formrelay.forms.uploads import Upload
@@ -44,12 +44,12 @@ class Models:
             raise BadContent("The data model's key is blank.")
         self._limits.check("file_bytes", upload.size, "The data model file")
         options = {"id_column": id_column, "name_pattern": name_pattern, "encoding": encoding}
-        file = await slowly(lambda: read_data_model(upload.read(), limits=self._limits, **options))
+        file = await run_in_thread(lambda: read_data_model(upload.read(), limits=self._limits, **options))
         owner_id = caller.owner_id
         load_id = await self._database.write(owner_id, lambda tx: models.begin_load(tx, owner_id, self._clock.now()))
         try:
             rows = 0
-            while objects := await slowly(lambda: list(islice(file.objects, _OBJECTS_AT_A_TIME))):
+            while objects := await run_in_thread(lambda: list(islice(file.objects, _OBJECTS_AT_A_TIME))):
                 await self._database.write(owner_id, partial(models.add_objects, load_id=load_id, objects=objects))
                 rows += len(objects)
             model, old = await self._database.write(owner_id, partial(self._finish, owner_id, key, load_id, file, rows))

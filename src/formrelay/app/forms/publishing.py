@@ -12,14 +12,14 @@ from formrelay.app.forms.lookups import bind_models
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, Conflict, quoted
 from formrelay.base.limits import Limits
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.delivery import controls
 from formrelay.formats.form_file import ITEMSETS_FILE, FormFile, keep_keys, read_form_file
 from formrelay.formats.form_uploads import form_and_media
 from formrelay.forms.conditions import missing_part
 from formrelay.forms.label import bind_label
 from formrelay.forms.model import Form
-from formrelay.forms.numbering import Ledger, number_form
+from formrelay.forms.numbering import IssuedNumbers, number_form
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
@@ -46,7 +46,7 @@ class Forms:
         self, caller: Caller, uploads: Sequence[Upload], key: str | None = None, language: str | None = None
     ) -> tuple[FormVersion, bool]:
         """One upload is the form, and the others are its media. True if the key was new."""
-        file, media = await slowly(lambda: self._read(uploads, key, language))
+        file, media = await run_in_thread(lambda: self._read(uploads, key, language))
 
         def publish(tx: Transaction) -> tuple[FormVersion, bool]:
             previous = forms.by_key(tx, caller.owner_id, file.form.key)
@@ -73,8 +73,8 @@ class Forms:
         self, tx: Transaction, owner_id: int, previous: StoredForm | None, file: FormFile, media: list[Medium]
     ) -> FormVersion:
         earlier = forms.definition(tx, previous.id, previous.version) if previous else None
-        ledger = forms.ledger(tx, previous) if previous else Ledger()
-        form = number_form(bind_models(tx, owner_id, keep_keys(file.form, earlier)), ledger)
+        issued_numbers = forms.issued_numbers(tx, previous) if previous else IssuedNumbers()
+        form = number_form(bind_models(tx, owner_id, keep_keys(file.form, earlier)), issued_numbers)
         form = bind_label(form, earlier)
         # Media stay with a form until others of the same name replace them.
         kept = {medium.name: medium for medium in forms.newest(tx, previous).media} if previous else {}
@@ -85,7 +85,9 @@ class Forms:
                 return FormVersion(previous, previous.version, earlier)
             _check_destinations(tx, previous, earlier, form)
         all_media = tuple((kept | added).values())
-        stored = forms.add_version(tx, owner_id, previous, form, ledger, file.xform, all_media, self._clock.now())
+        stored = forms.add_version(
+            tx, owner_id, previous, form, issued_numbers, file.xform, all_media, self._clock.now()
+        )
         files.add(tx, stored.id, None, (medium.id for medium in added.values()))
         return FormVersion(stored, stored.version, form)
 
@@ -112,7 +114,7 @@ class Forms:
                     "To erase them with it, add ?erase=true, or --erase on the command line."
                 )
             for destination in destinations.of_form(tx, form.id):
-                controls.retire(tx, destination, self._clock.now())
+                controls.remove_destination(tx, destination, self._clock.now())
             files.erase_of_form(tx, form.id)
             forms.remove(tx, form.id)
 

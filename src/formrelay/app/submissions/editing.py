@@ -41,22 +41,24 @@ class Editing:
         self._clock = clock
         self._limits = limits
 
-    async def edit(self, caller: Caller, guid: str, edit: Edit, parts: Sequence[Upload] = ()) -> Receipt:
+    async def edit(self, caller: Caller, submission_id: str, edit: Edit, parts: Sequence[Upload] = ()) -> Receipt:
         while True:
-            draft = await self._store.database.read(partial(self._draft, caller, guid, edit, parts), slow=True)
+            draft = await self._store.database.read(partial(self._draft, caller, submission_id, edit, parts), slow=True)
             apply = partial(self._apply, caller, edit, draft)
             uploads = draft.uploads.values()
             if receipt := await write_with_files(self._store, caller.owner_id, uploads, apply, slow=draft.large):
                 return receipt
 
-    def _draft(self, caller: Caller, guid: str, edit: Edit, parts: Sequence[Upload], tx: Transaction) -> _Draft:
-        submission = find_submission(tx, caller, guid)
+    def _draft(
+        self, caller: Caller, submission_id: str, edit: Edit, parts: Sequence[Upload], tx: Transaction
+    ) -> _Draft:
+        submission = find_submission(tx, caller, submission_id)
         if edit.revision not in (None, submission.revision):
             raise Conflict(
                 f"This edit started from revision {edit.revision}, but the newest is {submission.revision}. "
                 "Read the submission again, and make the change on that."
             )
-        base = revisions.get(tx, submission.id, submission.revision)
+        base = revisions.get(tx, submission.respondent_id, submission.revision)
         completed = base.completed if edit.completed is None else edit.completed
         checker = AnswerChecker(base.form, partial(find_object, tx), parts, base.answers, self._limits)
         answers = checker.check(edit.answers, completed=completed, was_completed=base.completed)
@@ -67,11 +69,11 @@ class Editing:
         """None if the submission changed after the draft was made, which must then be made again."""
         base, now = draft.base, self._clock.now()
         submission = find_submission(tx, caller, base.submission_id)
-        if revisions.get(tx, submission.id, submission.revision) != base:
+        if revisions.get(tx, submission.respondent_id, submission.revision) != base:
             return None
         if (draft.answers, draft.completed) == (base.answers, base.completed):
             return history.known(submission)
-        enqueue.announce_awaited(tx, submission, now)
+        enqueue.for_awaited_submission(tx, submission, now)
         revision = history.revise(
             tx,
             base,
@@ -82,22 +84,24 @@ class Editing:
             answers=draft.answers,
             completed=draft.completed,
         )
-        enqueue.announce(tx, revision, now)
+        enqueue.for_revision(tx, revision, now)
         return history.receipt(revision, "changed")
 
-    async def delete(self, caller: Caller, guid: str, by: str | None = None) -> None:
+    async def delete(self, caller: Caller, submission_id: str, by: str | None = None) -> None:
         def delete(tx: Transaction) -> None:
-            _delete(tx, caller.owner_id, find_submission(tx, caller, guid), by, self._clock.now())
+            _delete(tx, caller.owner_id, find_submission(tx, caller, submission_id), by, self._clock.now())
 
         await erase(self._store, caller.owner_id, delete)
 
 
 def _delete(tx: Transaction, owner_id: int, submission: StoredSubmission, by: str | None, now: int) -> None:
-    current = revisions.get(tx, submission.id, submission.revision)
-    for queue_id in deliveries.discard_data(tx, submission.id, now):
-        queues.look_at(tx, owner_id, queue_id, now)
-    revisions.erase(tx, submission.id)
-    attempts.erase_replies(tx, submission.id)
-    files.erase_of_submission(tx, submission.id)
-    submissions.mark_deleted(tx, submission.id)
-    enqueue.announce(tx, history.revise(tx, current, (), now, modified_by=by, answers={}, by=None, deleted=True), now)
+    current = revisions.get(tx, submission.respondent_id, submission.revision)
+    for queue_id in deliveries.discard_data(tx, submission.respondent_id, now):
+        queues.set_due(tx, owner_id, queue_id, now)
+    revisions.erase(tx, submission.respondent_id)
+    attempts.erase_replies(tx, submission.respondent_id)
+    files.erase_of_submission(tx, submission.respondent_id)
+    submissions.mark_deleted(tx, submission.respondent_id)
+    enqueue.for_revision(
+        tx, history.revise(tx, current, (), now, modified_by=by, answers={}, by=None, deleted=True), now
+    )

@@ -5,7 +5,7 @@ from functools import partial
 
 from formrelay.app.access import Caller, find_form
 from formrelay.app.forms.publishing import FormVersion
-from formrelay.app.submissions.field_records import Arrival, accept_instance, accept_kobo_record, accept_result
+from formrelay.app.submissions.field_records import IncomingRecord, accept_instance, accept_kobo_record, accept_result
 from formrelay.app.submissions.history import Receipt
 from formrelay.app.submissions.intake import Prepared, check_size
 from formrelay.app.submissions.json_body import Body, decode_body
@@ -98,7 +98,7 @@ class FieldIntake:
         body: Body,
         content_type: str,
         read: Callable[[Transaction], _Reading],
-        accept: Callable[[Transaction, Arrival], Receipt],
+        accept: Callable[[Transaction, IncomingRecord], Receipt],
     ) -> Prepared:
         def read_and_measure(tx: Transaction) -> tuple[FormVersion, Record, int]:
             version, record = read(tx)
@@ -119,7 +119,7 @@ class FieldIntake:
         fingerprint = self._store.keys.fingerprint(record_fingerprint(record).encode())
 
         def take(tx: Transaction) -> Receipt:
-            return accept(tx, Arrival(caller, version, record, fingerprint, original, self._clock.now()))
+            return accept(tx, IncomingRecord(caller, version, record, fingerprint, original, self._clock.now()))
 
         return Prepared(take, uploads, slow, size)
 

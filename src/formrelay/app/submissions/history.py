@@ -28,7 +28,7 @@ def receipt(revision: Revision, result: Literal["new", "changed"]) -> Receipt:
 
 
 def known(submission: StoredSubmission) -> Receipt:
-    return Receipt(submission.guid, submission.id, submission.revision, "known")
+    return Receipt(submission.submission_id, submission.respondent_id, submission.revision, "known")
 
 
 def by_key(tx: Transaction, form_id: int, key: str | None, fingerprint: bytes | None = None) -> StoredSubmission | None:
@@ -41,7 +41,7 @@ def by_key(tx: Transaction, form_id: int, key: str | None, fingerprint: bytes | 
             f"The key {quoted(key)} is taken by a submission with other content. "
             "Give this one a key of its own, or edit the stored one."
         )
-    return submissions.get(tx, taken.submission_id)
+    return submissions.get(tx, taken.respondent_id)
 
 
 def begin(
@@ -70,8 +70,8 @@ def begin(
         form=version.form,
         form_id=form_id,
         form_version=version.version,
-        respondent_id=submission.id,
-        submission_id=submission.guid,
+        respondent_id=submission.respondent_id,
+        submission_id=submission.submission_id,
         key=key,
         submitted_at=submitted_at,
         by=by,

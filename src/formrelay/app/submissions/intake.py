@@ -114,5 +114,5 @@ class Intake:
             submitted_at=submission.submitted_at,
             by=submission.by,
         )
-        enqueue.announce_new(tx, revision, now)
+        enqueue.for_new_submission(tx, revision, now)
         return history.receipt(revision, "new")

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from formrelay.base.errors import NotFound
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.delivery.enqueue import wanted_by
 from formrelay.forms.answers import File, Revision, files_in
 from formrelay.forms.selection import select
@@ -20,7 +20,7 @@ from formrelay.store.queries.destinations import Destination
 _ENDED = "This link is wrong or has ended. Ask the form's owner for a new one."
 
 
-class Linked:
+class LinkedContent:
     def __init__(self, store: Store, signer: LinkSigner, font_dirs: Sequence[Path]) -> None:
         self._store = store
         self._signer = signer
@@ -42,7 +42,7 @@ class Linked:
         return await self._store.database.read(lambda tx: self._open(tx, token, REPORT), slow=True)
 
     async def as_page(self, revision: Revision, links: SignedLinks) -> str:
-        return await slowly(lambda: report_page(revision, links.file))
+        return await run_in_thread(lambda: report_page(revision, links.file))
 
     async def as_pdf(self, revision: Revision) -> bytes:
         loop = asyncio.get_running_loop()
@@ -53,7 +53,7 @@ class Linked:
         def read_file(file_id: str) -> bytes:
             return asyncio.run_coroutine_threadsafe(whole(file_id), loop).result()
 
-        return await slowly(lambda: report_pdf(revision, read_file, self._font_dirs))
+        return await run_in_thread(lambda: report_pdf(revision, read_file, self._font_dirs))
 
     def _open(self, tx: Transaction, token: str, target: str) -> tuple[Revision, SignedLinks]:
         """The revision as the link's holder may see it. Every refusal is the same, so that none gives anything away."""
@@ -80,4 +80,4 @@ def _stopped_matching(tx: Transaction, destination: Destination, linked: Revisio
     submission = submissions.get(tx, linked.respondent_id)
     assert submission  # a revision does not outlive its submission's row
     newest = submission.revision
-    return newest != linked.number and not wanted_by(destination, revisions.get(tx, submission.id, newest))
+    return newest != linked.number and not wanted_by(destination, revisions.get(tx, submission.respondent_id, newest))

@@ -12,7 +12,7 @@ from formrelay.store.queries.revisions import LARGE_BYTES
 _LARGE_AT_ONCE = 2
 
 
-class Throttle:
+class RateLimit:
     def __init__(self, clock: Clock, per_minute: int) -> None:
         self._clock = clock
         self._per_minute = per_minute

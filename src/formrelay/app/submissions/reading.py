@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from formrelay.app.access import Caller, find_form, find_submission
 from formrelay.base.errors import NotFound
 from formrelay.base.limits import Limits
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.destinations.events import event_to_repeat
 from formrelay.forms.answers import File, Revision
 from formrelay.payloads.links import LinkScope, LinkSigner, SignedLinks
@@ -28,17 +28,18 @@ class Submissions:
         """The owner's own. They end only when the submission is deleted."""
         return self._signer.links(LinkScope(0, revision.respondent_id, revision.number))
 
-    async def get(self, caller: Caller, guid: str, number: int | None = None) -> Revision:
-        return await self._database.read(lambda tx: find_revision(tx, caller, guid, number), slow=True)
+    async def get(self, caller: Caller, submission_id: str, number: int | None = None) -> Revision:
+        return await self._database.read(lambda tx: find_revision(tx, caller, submission_id, number), slow=True)
 
     async def page(self, caller: Caller, form_name: str, paging: Paging) -> Page[Revision]:
         return await self._database.read(
             lambda tx: revisions.newest_of_form(tx, find_form(tx, caller, form_name).id, paging), slow=True
         )
 
-    async def history(self, caller: Caller, guid: str, paging: Paging) -> Page[Revision]:
+    async def history(self, caller: Caller, submission_id: str, paging: Paging) -> Page[Revision]:
         return await self._database.read(
-            lambda tx: revisions.history(tx, find_submission(tx, caller, guid).id, paging), slow=True
+            lambda tx: revisions.history(tx, find_submission(tx, caller, submission_id).respondent_id, paging),
+            slow=True,
         )
 
     async def unnamed_files(self, revision: Revision) -> list[File]:
@@ -47,7 +48,7 @@ class Submissions:
 
     async def payload(self, revision: Revision, options: PayloadOptions) -> bytes:
         event = event_to_repeat(revision.number)
-        return await slowly(lambda: build_payload(revision, event, options, self.links(revision), self._limits))
+        return await run_in_thread(lambda: build_payload(revision, event, options, self.links(revision), self._limits))
 
     async def original(self, revision: Revision) -> tuple[str, AsyncIterator[bytes]]:
         """Its content type, and its content."""
@@ -64,8 +65,8 @@ class Submissions:
         return found.original_type, self._store.files.read(file_id) if file_id else content(found.original or b"")
 
 
-def find_revision(tx: Transaction, caller: Caller, guid: str, number: int | None) -> Revision:
-    submission = find_submission(tx, caller, guid)
+def find_revision(tx: Transaction, caller: Caller, submission_id: str, number: int | None) -> Revision:
+    submission = find_submission(tx, caller, submission_id)
     if number is not None and not 1 <= number <= submission.revision:
         raise NotFound(f"The submission has no revision {number}. Its newest is {submission.revision}.")
-    return revisions.get(tx, submission.id, number or submission.revision)
+    return revisions.get(tx, submission.respondent_id, number or submission.revision)

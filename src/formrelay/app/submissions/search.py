@@ -18,7 +18,7 @@ from formrelay.app.access import Caller, find_form
 from formrelay.app.forms.lookups import find_object
 from formrelay.base.errors import NotFound, Unavailable, quoted
 from formrelay.base.limits import Limits
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import LookedUp, Revision
 from formrelay.forms.conditions import Condition, matches, parse_condition
 from formrelay.forms.model import Column, Option, Question
@@ -60,10 +60,10 @@ class _Sieve(Struct, frozen=True):
     version: int  # the newest
     words: Words
     condition: Condition
-    guid: str
+    submission_id: str
 
     def passed(self, tx: Transaction, row: Undecoded) -> Revision | None:
-        by_words = bool(self.words) and row.guid != self.guid
+        by_words = bool(self.words) and row.submission_id != self.submission_id
         if by_words:
             stored = f"{row.respondent_id}\n{row.answers.decode()}\n{msgspec.json.encode((row.key, row.by)).decode()}"
             form = forms.definition(tx, self.form_id, row.form_version)
@@ -113,9 +113,9 @@ class Search:
                 before = None
                 while before := await self._read(partial(self._spool_some, sieve, sheet, spool, before)):
                     pass
-                yield await slowly(sheet.header)
+                yield await run_in_thread(sheet.header)
                 spool.seek(0)
-                while lines := await slowly(lambda: sheet.lines(map(_read_row, spool.readlines(_ROWS_AT_ONCE)))):
+                while lines := await run_in_thread(lambda: sheet.lines(map(_read_row, spool.readlines(_ROWS_AT_ONCE)))):
                     yield lines
         except OSError as error:
             raise Unavailable(f"The export cannot be made now: {error.strerror}. Try again later.") from error

@@ -8,7 +8,7 @@ from formrelay.cli.output import AsJson, indented, note, one_line, print_json, s
 from formrelay.cli.running import run, stop_signal
 
 if TYPE_CHECKING:
-    from formrelay.demo.receiver import Arrival
+    from formrelay.demo.receiver import ReceivedRequest
 
 _UNAUTHORIZED = 401
 _VERDICTS = {True: ", signature verified", False: ", WRONG SIGNATURE", None: ""}
@@ -37,7 +37,7 @@ async def _listen(port: int, secret: str | None, status: int, as_json: bool) -> 
 
     is_signed = None if secret is None else signature_check(secret)
 
-    async def answer(arrival: "Arrival") -> tuple[int, str]:
+    async def answer(arrival: "ReceivedRequest") -> tuple[int, str]:
         verified = is_signed(arrival) if is_signed else None
         reply = _UNAUTHORIZED if verified is False else status
         try:
@@ -56,7 +56,7 @@ async def _listen(port: int, secret: str | None, status: int, as_json: bool) -> 
         raise unprintable[0]
 
 
-def _print_arrival(arrival: "Arrival", verified: bool | None, reply: int) -> None:
+def _print_arrival(arrival: "ReceivedRequest", verified: bool | None, reply: int) -> None:
     line = f"{iso(Clock().now())} {arrival.method} {arrival.target}: answered {reply}{_VERDICTS[verified]}"
     say(line, "green" if reply < 300 else "red", bold=True)
     for name, value in arrival.headers.items():
@@ -65,7 +65,7 @@ def _print_arrival(arrival: "Arrival", verified: bool | None, reply: int) -> Non
     say(indented(arrival.body) + "\n" if arrival.body else "")
 
 
-def _print_line(arrival: "Arrival", verified: bool | None, reply: int) -> None:
+def _print_line(arrival: "ReceivedRequest", verified: bool | None, reply: int) -> None:
     request = {"method": arrival.method, "target": arrival.target, "headers": arrival.headers}
     body = arrival.body.decode(errors="replace")
     print_json({"time": iso(Clock().now()), **request, "body": body, "verified": verified, "status": reply}, indent=0)

@@ -28,7 +28,7 @@ from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.conditions import matches, parse_condition
 from formrelay.forms.label import bind_label
 from formrelay.forms.model import Form, Question
-from formrelay.forms.numbering import Ledger, number_form
+from formrelay.forms.numbering import IssuedNumbers, number_form
 from formrelay.forms.submission import read_submission
 from formrelay.forms.uploads import Upload
 from formrelay.payloads.options import PayloadOptions
@@ -108,7 +108,9 @@ def load_form(path: Path, media: Sequence[Path], language: str | None, models: M
             path.read_bytes(), filename=path.name, key=None, language=language, media=uploads, limits=_LIMITS
         )
         form = keep_keys(file.form, None)
-        return bind_label(number_form(replace(form, questions=tuple(map(bound, form.questions))), Ledger()), None)
+        return bind_label(
+            number_form(replace(form, questions=tuple(map(bound, form.questions))), IssuedNumbers()), None
+        )
 
 
 class Preview:

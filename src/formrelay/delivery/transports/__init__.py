@@ -1,6 +1,6 @@
 """Carries one attempt to its receiver, by HTTP or FTP, and says how it ended.
 
-Every connection is opened by `dialler`, which looks the name up, asks `guard`, and dials the very addresses that were
+Every connection is opened by `dialer`, which looks the name up, asks `guard`, and dials the very addresses that were
 permitted. Attempts share no limit and no pool of threads, so one that hangs delays no other.
 """
 
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from formrelay.destinations.retries import Outcome
 from formrelay.net.address_rule import AddressRule
-from formrelay.net.dialer import Dialler
+from formrelay.net.dialer import Dialer
 from formrelay.net.ftp import FtpTransport
 from formrelay.net.http import HttpTransport
 from formrelay.net.request import FtpFile, FtpRequest, HttpRequest
@@ -22,9 +22,9 @@ class Transports:
     """Made inside the running loop."""
 
     def __init__(self, rule: AddressRule, ca_file: Path | None, resolve: Resolve | None = None) -> None:
-        dialler = Dialler(rule, ca_file, resolve or SystemResolver().resolve)
-        self._http = HttpTransport(dialler)
-        self._ftp = FtpTransport(dialler)
+        dialer = Dialer(rule, ca_file, resolve or SystemResolver().resolve)
+        self._http = HttpTransport(dialer)
+        self._ftp = FtpTransport(dialer)
 
     async def send(self, request: HttpRequest | FtpRequest) -> Outcome:
         """Raises nothing but cancellation."""

@@ -54,7 +54,9 @@ _FIRST_STEPS = Statement(
         select(func.max(forms.c.id)).where(*by(forms, "owner_id")).scalar_subquery(),
         exists(_OWNED.where(~destinations.c.deleted)),
         exists(
-            select(submissions.c.id).where(submissions.c.form_id.in_(select(forms.c.id).where(*by(forms, "owner_id"))))
+            select(submissions.c.respondent_id).where(
+                submissions.c.form_id.in_(select(forms.c.id).where(*by(forms, "owner_id")))
+            )
         ),
     )
 )

@@ -29,7 +29,7 @@ _LAST_OF_FAILED = Statement(
 _ERASE_REPLIES = Statement(
     update(attempts)
     .values(response=None)
-    .where(attempts.c.delivery_number.in_(select(deliveries.c.number).where(*by(deliveries, "submission_id"))))
+    .where(attempts.c.delivery_number.in_(select(deliveries.c.number).where(*by(deliveries, "respondent_id"))))
 )
 _ERASE_REPLIES_TO = Statement(
     update(attempts).values(response=None).where(*by(attempts, "delivery_number"), attempts.c.response.is_not(None))
@@ -62,7 +62,7 @@ def still_kept(tx: Transaction, attempt_ids: Sequence[int]) -> list[Attempt]:
 
 
 def erase_replies(tx: Transaction, respondent_id: int) -> None:
-    tx.run(_ERASE_REPLIES, submission_id=respondent_id)
+    tx.run(_ERASE_REPLIES, respondent_id=respondent_id)
 
 
 def erase_replies_to(tx: Transaction, delivery_number: int) -> None:

@@ -13,21 +13,21 @@ class Copy(Struct, frozen=True):
     last_delivery: int | None
 
 
-_THIS = by(copies, "submission_id", "destination_id")
+_THIS = by(copies, "respondent_id", "destination_id")
 _GET = Statement(select(*columns_of(Copy, copies)).where(*_THIS))
 _ADD = Statement(inserting(copies, *copies.c.keys()))
 _REPLACE = Statement(updating(copies, *Copy.__struct_fields__).where(*_THIS))
 
 
 def get(tx: Transaction, destination_id: int, respondent_id: int) -> Copy | None:
-    return tx.row(Copy, _GET, destination_id=destination_id, submission_id=respondent_id)
+    return tx.row(Copy, _GET, destination_id=destination_id, respondent_id=respondent_id)
 
 
 def put(tx: Transaction, destination_id: int, respondent_id: int, copy: Copy, *, replaces: bool) -> None:
     tx.run(
         _REPLACE if replaces else _ADD,
         destination_id=destination_id,
-        submission_id=respondent_id,
+        respondent_id=respondent_id,
         revision=copy.revision,
         first_revision=copy.first_revision,
         last_delivery=copy.last_delivery,

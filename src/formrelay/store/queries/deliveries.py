@@ -19,7 +19,7 @@ class Delivery(Struct, frozen=True):
     id: str
     queue_id: int
     destination_id: int
-    submission_id: int  # the RespondentID
+    respondent_id: int
     revision: int
     event: Event
     state: DeliveryState
@@ -32,7 +32,7 @@ class Delivery(Struct, frozen=True):
 
 
 class ListedDelivery(Delivery, frozen=True):
-    guid: str  # of its submission
+    submission_id: str
     form_id: int
 
 
@@ -40,7 +40,7 @@ class DeliveryFilter(Struct, frozen=True):
     state: DeliveryState | None = None
     destination_id: int | None = None
     queue_id: int | None = None
-    guid: str | None = None
+    submission_id: str | None = None
     form_id: int | None = None
 
 
@@ -54,7 +54,7 @@ _UNDELIVERED = or_(IS_PENDING, IS_FAILED)
 _FRESH_SCHEDULE: dict[str, Any] = {"tries": 0, "server_errors": 0, "next_attempt_at": None, "held": False}
 _IN_QUEUE = by(deliveries, "queue_id")
 _THIS = by(deliveries, "number")
-_PAIR = by(deliveries, "submission_id")[0], deliveries.c.destination_id + 0 == bindparam("destination_id")
+_PAIR = by(deliveries, "respondent_id")[0], deliveries.c.destination_id + 0 == bindparam("destination_id")
 _LAST_POSITION = select(func.coalesce(func.max(deliveries.c.position), 0)).where(*_IN_QUEUE, IS_PENDING).correlate(None)
 _END = _LAST_POSITION.scalar_subquery() + 1
 _DELIVERIES = select(*columns_of(Delivery, deliveries))
@@ -66,7 +66,7 @@ def _ending(state: DeliveryState) -> Update:
 
 
 _ADD = Statement(
-    inserting(deliveries, "id", "queue_id", "destination_id", "submission_id", "revision", "event", "created_at")
+    inserting(deliveries, "id", "queue_id", "destination_id", "respondent_id", "revision", "event", "created_at")
     .values(position=_END, state="pending")
     .returning(deliveries.c.number)
 )
@@ -78,7 +78,7 @@ _NEXT_FAILED = Statement(_FAILED_AFTER.order_by(deliveries.c.number).limit(1))
 _NEXT_FAILED_TO = Statement(_FAILED_AFTER.where(_PAIR[1]).order_by(deliveries.c.number).limit(1))
 _END_AS = {state: Statement(_ending(state).where(*_THIS)) for state in ("delivered", "failed", "discarded")}
 _SCHEDULE = Statement(updating(deliveries, *_FRESH_SCHEDULE).where(*_THIS))
-_REJOIN = Statement(
+_REQUEUE = Statement(
     update(deliveries).values(state="pending", position=_END, finished_at=None, **_FRESH_SCHEDULE).where(*_THIS)
 )
 _DISCARD_FAILED_OF = Statement(_ending("discarded").where(*_PAIR, IS_FAILED).returning(deliveries.c.event))
@@ -86,13 +86,13 @@ _DISCARD_FAILED = Statement(_ending("discarded").where(*_IN_QUEUE, IS_FAILED))
 _DISCARD_TO = Statement(_ending("discarded").where(*by(deliveries, "destination_id"), _UNDELIVERED))
 _DISCARD_DATA = Statement(
     _ending("discarded")
-    .where(*by(deliveries, "submission_id"), _UNDELIVERED, deliveries.c.event != "deleted")
+    .where(*by(deliveries, "respondent_id"), _UNDELIVERED, deliveries.c.event != "deleted")
     .returning(deliveries.c.queue_id)
 )
 _LAST_NUMBER = Statement(select(func.max(deliveries.c.number)))
 _MADE_SINCE = Statement(
     select(*deliveries.c["destination_id", "event"])
-    .where(*by(deliveries, "submission_id"), deliveries.c.number > bindparam("after"))
+    .where(*by(deliveries, "respondent_id"), deliveries.c.number > bindparam("after"))
     .order_by(deliveries.c.number)
 )
 _LAST_IN_QUEUE = Statement(_LAST_POSITION)
@@ -118,7 +118,7 @@ def add(
         id=new_delivery_id(),
         queue_id=queue_id,
         destination_id=destination_id,
-        submission_id=respondent_id,
+        respondent_id=respondent_id,
         revision=revision,
         event=event,
         created_at=now,
@@ -140,7 +140,7 @@ def last_number(tx: Transaction) -> int:
 
 def made_since(tx: Transaction, respondent_id: int, after: int) -> list[tuple[int, str]]:
     """The destination and the event of each of a submission's deliveries with a number above `after`."""
-    return tx.tuples(_MADE_SINCE, submission_id=respondent_id, after=after)
+    return tx.tuples(_MADE_SINCE, respondent_id=respondent_id, after=after)
 
 
 def first_pending(tx: Transaction, queue_id: int) -> Delivery | None:
@@ -158,7 +158,7 @@ def page(tx: Transaction, owner_id: int, wanted: DeliveryFilter, paging: Paging)
     filters = (
         (deliveries.c.destination_id, wanted.destination_id),
         (deliveries.c.queue_id, wanted.queue_id),
-        (submissions.c.guid, wanted.guid),
+        (submissions.c.submission_id, wanted.submission_id),
         (submissions.c.form_id, wanted.form_id),
     )
     # "+ 0" keeps the owner test from choosing the index, which would sort all of an owner's deliveries for one page.
@@ -180,12 +180,12 @@ def schedule(
     tx.run(_SCHEDULE, number=number, tries=tries, server_errors=server_errors, next_attempt_at=at, held=held)
 
 
-def rejoin(tx: Transaction, delivery: Delivery) -> None:
-    tx.run(_REJOIN, number=delivery.number, queue_id=delivery.queue_id)
+def requeue(tx: Transaction, delivery: Delivery) -> None:
+    tx.run(_REQUEUE, number=delivery.number, queue_id=delivery.queue_id)
 
 
 def discard_failed_of(tx: Transaction, destination_id: int, respondent_id: int, now: int) -> list[Event]:
-    return tx.values(_DISCARD_FAILED_OF, destination_id=destination_id, submission_id=respondent_id, finished_at=now)
+    return tx.values(_DISCARD_FAILED_OF, destination_id=destination_id, respondent_id=respondent_id, finished_at=now)
 
 
 def discard_failed(tx: Transaction, queue_id: int, now: int) -> int:
@@ -198,7 +198,7 @@ def discard_undelivered(tx: Transaction, destination_id: int, now: int) -> None:
 
 def discard_data(tx: Transaction, respondent_id: int, now: int) -> set[int]:
     """Discard the undelivered deliveries that would carry a submission's answers. Returns their queues."""
-    return set(tx.values(_DISCARD_DATA, submission_id=respondent_id, finished_at=now))
+    return set(tx.values(_DISCARD_DATA, respondent_id=respondent_id, finished_at=now))
 
 
 def move_undelivered(tx: Transaction, destination_id: int, queue_id: int) -> None:

@@ -27,7 +27,7 @@ class Destination(Struct, frozen=True):
     link_salt: str
     created_at: int
     leaving_queue_id: int | None
-    rested_at: int
+    rate_limited_until: int
     settings: DestinationSettings
     condition: Condition
     secrets: bytes  # encrypted
@@ -44,12 +44,12 @@ def _destination(
     link_salt: str,
     created_at: int,
     leaving_queue_id: int | None,
-    rested_at: int,
+    rate_limited_until: int,
     settings: bytes,
     condition: bytes,
     sealed: bytes,
 ) -> Destination:
-    plain = (destination_id, owner_id, form_id, queue_id, link_salt, created_at, leaving_queue_id, rested_at)
+    plain = (destination_id, owner_id, form_id, queue_id, link_salt, created_at, leaving_queue_id, rate_limited_until)
     return Destination(*plain, _read_settings(settings), _read_condition(condition), sealed)
 
 
@@ -64,10 +64,10 @@ _ADD = Statement(
 )
 _GET = Statement(_LIVE.where(*_THIS))
 _OF_FORM = Statement(_LIVE.where(*by(destinations, "form_id")).order_by(destinations.c.id))
-_CHANGE = Statement(updating(destinations, "settings", "condition").values(rested_at=0).where(*_THIS))
+_CHANGE = Statement(updating(destinations, "settings", "condition").values(rate_limited_until=0).where(*_THIS))
 _SET_SECRETS = Statement(updating(destinations, "secrets").where(*_THIS))
 _SET_SALT = Statement(updating(destinations, "link_salt").where(*_THIS))
-_REST = Statement(updating(destinations, "rested_at").where(*_THIS))
+_LIMIT_RATE = Statement(updating(destinations, "rate_limited_until").where(*_THIS))
 _MOVE = Statement(
     update(destinations)
     .values(
@@ -141,8 +141,8 @@ def revoke_links(tx: Transaction, destination_id: int) -> None:
     tx.run(_SET_SALT, id=destination_id, link_salt=secrets.token_hex(8))
 
 
-def rest(tx: Transaction, destination_id: int, until: int) -> None:
-    tx.run(_REST, id=destination_id, rested_at=until)
+def limit_rate(tx: Transaction, destination_id: int, until: int) -> None:
+    tx.run(_LIMIT_RATE, id=destination_id, rate_limited_until=until)
 
 
 def move(tx: Transaction, destination_id: int, queue_id: int) -> None:

@@ -9,31 +9,31 @@ from formrelay.forms.answers import File
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting
 from formrelay.store.schema import files
 
-_ADD = Statement(inserting(files, "id", "form_id", "submission_id"))
-_ADD_UNNAMED = Statement(inserting(files, "id", "form_id", "submission_id", "unnamed"))
+_ADD = Statement(inserting(files, "id", "form_id", "respondent_id"))
+_ADD_UNNAMED = Statement(inserting(files, "id", "form_id", "respondent_id", "unnamed"))
 _UNNAMED = Statement(
-    select(files.c.unnamed).where(*by(files, "submission_id"), files.c.unnamed.is_not(None)).order_by(files.c.id)
+    select(files.c.unnamed).where(*by(files, "respondent_id"), files.c.unnamed.is_not(None)).order_by(files.c.id)
 )
-_ERASE_OF_SUBMISSION = Statement(delete(files).where(*by(files, "submission_id")).returning(files.c.id))
+_ERASE_OF_SUBMISSION = Statement(delete(files).where(*by(files, "respondent_id")).returning(files.c.id))
 _ERASE_OF_FORM = Statement(delete(files).where(*by(files, "form_id")).returning(files.c.id))
 _IN_USE = Statement(select(files.c.id).where(*by(files, "id")))
 
 
-def add(tx: Transaction, form_id: int, submission_id: int | None, file_ids: Iterable[str]) -> None:
+def add(tx: Transaction, form_id: int, respondent_id: int | None, file_ids: Iterable[str]) -> None:
     for file_id in file_ids:
-        tx.run(_ADD, id=file_id, form_id=form_id, submission_id=submission_id)
+        tx.run(_ADD, id=file_id, form_id=form_id, respondent_id=respondent_id)
 
 
-def add_unnamed(tx: Transaction, form_id: int, submission_id: int, file: File) -> None:
-    tx.run(_ADD_UNNAMED, id=file["id"], form_id=form_id, submission_id=submission_id, unnamed=msgspec.json.encode(file))
+def add_unnamed(tx: Transaction, form_id: int, respondent_id: int, file: File) -> None:
+    tx.run(_ADD_UNNAMED, id=file["id"], form_id=form_id, respondent_id=respondent_id, unnamed=msgspec.json.encode(file))
 
 
-def unnamed(tx: Transaction, submission_id: int) -> list[File]:
-    return [msgspec.json.decode(file, type=File) for file in tx.values(_UNNAMED, submission_id=submission_id)]
+def unnamed(tx: Transaction, respondent_id: int) -> list[File]:
+    return [msgspec.json.decode(file, type=File) for file in tx.values(_UNNAMED, respondent_id=respondent_id)]
 
 
-def erase_of_submission(tx: Transaction, submission_id: int) -> None:
-    tx.effects.erased_files += tx.values(_ERASE_OF_SUBMISSION, submission_id=submission_id)
+def erase_of_submission(tx: Transaction, respondent_id: int) -> None:
+    tx.effects.erased_files += tx.values(_ERASE_OF_SUBMISSION, respondent_id=respondent_id)
 
 
 def erase_of_form(tx: Transaction, form_id: int) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy import delete, func, select
 from formrelay.base.errors import NotFound
 from formrelay.base.keys import digest
 from formrelay.forms.model import Form
-from formrelay.forms.numbering import Ledger
+from formrelay.forms.numbering import IssuedNumbers
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.schema import form_versions, forms
@@ -60,7 +60,7 @@ _GET = Statement(select(*_COLUMNS).where(*by(forms, "id", "owner_id")))
 _BY_KEY = Statement(select(*_COLUMNS).where(*by(forms, "owner_id", "key_digest")))
 _OF_OWNER = Statement(select(*_COLUMNS).where(*by(forms, "owner_id")).order_by(forms.c.id))
 _DEFINITION = Statement(select(form_versions.c.definition).where(*_ONE_VERSION))
-_LEDGER = Statement(select(form_versions.c.ledger).where(*_ONE_VERSION))
+_ISSUED_NUMBERS = Statement(select(form_versions.c.issued_numbers).where(*_ONE_VERSION))
 _XFORM = Statement(select(form_versions.c.xform).where(*_ONE_VERSION))
 _NEWEST = Statement(_VERSIONS.where(*_ONE_VERSION))
 _HISTORY = Statement(_VERSIONS.where(*by(form_versions, "form_id")).order_by(form_versions.c.version))
@@ -102,8 +102,8 @@ def definition(tx: Transaction, form_id: int, version: int) -> Form:
     return tx.form_cache.setdefault((form_id, version), msgspec.json.decode(stored, type=Form))
 
 
-def ledger(tx: Transaction, form: StoredForm) -> Ledger:
-    return msgspec.json.decode(tx.value(_LEDGER, form_id=form.id, version=form.version), type=Ledger)
+def issued_numbers(tx: Transaction, form: StoredForm) -> IssuedNumbers:
+    return msgspec.json.decode(tx.value(_ISSUED_NUMBERS, form_id=form.id, version=form.version), type=IssuedNumbers)
 
 
 def xform(tx: Transaction, form_id: int, version: int) -> bytes | None:
@@ -130,7 +130,7 @@ def add_version(
     owner_id: int,
     previous: StoredForm | None,
     form: Form,
-    numbers: Ledger,
+    numbers: IssuedNumbers,
     xform: bytes | None,
     media: tuple[Medium, ...],
     now: int,
@@ -148,7 +148,7 @@ def add_version(
         created_at=now,
         xform_md5=xform and hashlib.md5(xform, usedforsecurity=False).hexdigest(),
         media=msgspec.json.encode(media),
-        ledger=msgspec.json.encode(numbers),
+        issued_numbers=msgspec.json.encode(numbers),
         definition=msgspec.json.encode(form),
         xform=xform,
     )

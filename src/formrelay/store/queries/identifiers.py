@@ -4,7 +4,7 @@ import os
 import time
 
 
-def new_guid() -> str:
+def new_submission_id() -> str:
     """A version 7 UUID."""
     moment, random = f"{time.time_ns() // 1_000_000:012x}", os.urandom(10).hex()
     variant = "89ab"[int(random[3], 16) % 4]

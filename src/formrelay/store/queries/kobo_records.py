@@ -27,26 +27,26 @@ _first = revisions.alias("first_revision")
 _FROM_KOBO = submissions.c.instance_id.is_not(None) & (
     submissions.c.deleted
     | select(_first.c.number)
-    .where(_first.c.submission_id == submissions.c.id, _first.c.number == 1)
+    .where(_first.c.respondent_id == submissions.c.respondent_id, _first.c.number == 1)
     .where(_first.c.original_type == "application/json")
     .exists()
 )
-_IS_ONE = Statement(select(submissions.c.id).where(*by(submissions, "id"), _FROM_KOBO))
+_IS_ONE = Statement(select(submissions.c.respondent_id).where(*by(submissions, "respondent_id"), _FROM_KOBO))
 
 
 def came_from_kobo(tx: Transaction, respondent_id: int) -> bool:
-    return tx.value(_IS_ONE, id=respondent_id) is not None
+    return tx.value(_IS_ONE, respondent_id=respondent_id) is not None
 
 
-def _record(guid: str, key: str, instance_id: str, answers: bytes | None, deleted: bool) -> KoboRecord:
+def _record(submission_id: str, key: str, instance_id: str, answers: bytes | None, deleted: bool) -> KoboRecord:
     status = answers and msgspec.json.decode(answers, type=_Status).uid
-    return KoboRecord(guid, key, instance_id, status if isinstance(status, str) else None, bool(deleted))
+    return KoboRecord(submission_id, key, instance_id, status if isinstance(status, str) else None, bool(deleted))
 
 
 def page(tx: Transaction, form_id: int, paging: Paging) -> Page[KoboRecord]:
     query = (
-        select(*submissions.c["guid", "key", "instance_id"], revisions.c.answers, submissions.c.deleted)
+        select(*submissions.c["submission_id", "key", "instance_id"], revisions.c.answers, submissions.c.deleted)
         .join_from(submissions, revisions)
         .where(submissions.c.form_id == form_id, revisions.c.number == submissions.c.revision, _FROM_KOBO)
     )
-    return read_page(tx, _record, query, submissions.c.id, paging)
+    return read_page(tx, _record, query, submissions.c.respondent_id, paging)

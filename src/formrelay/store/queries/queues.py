@@ -85,7 +85,7 @@ _TROUBLED = Statement(
     ).order_by(queues.c.id)
 )
 _SET_DUE = Statement(updating(queues, "due_at").where(*_THIS))
-_ROUSE = Statement(updating(queues, "due_at").where(*_THIS, queues.c.due_at.is_(None), ~queues.c.paused))
+_SET_DUE_IF_IDLE = Statement(updating(queues, "due_at").where(*_THIS, queues.c.due_at.is_(None), ~queues.c.paused))
 _RUN_BY_ANOTHER = exists().where(nodes.c.lease == queues.c.leased_to, nodes.c.lease != bindparam("lease"))
 _DUE = Statement(
     select(*queues.c["owner_id", "id", "due_at"])
@@ -126,16 +126,16 @@ def troubled(tx: Transaction) -> list[QueueSummary]:
     return tx.rows(QueueSummary, _TROUBLED)
 
 
-def look_at(tx: Transaction, owner_id: int, queue_id: int, moment: int | None) -> None:
+def set_due(tx: Transaction, owner_id: int, queue_id: int, moment: int | None) -> None:
     """Have a runner look at a queue then. Anything that changes what the queue should do calls this with now."""
     tx.run(_SET_DUE, id=queue_id, due_at=moment)
     if moment is not None:
         tx.effects.due_queues.append((owner_id, queue_id, moment))
 
 
-def rouse(tx: Transaction, owner_id: int, queue_id: int, now: int) -> None:
+def set_due_if_idle(tx: Transaction, owner_id: int, queue_id: int, now: int) -> None:
     """A delivery has joined the end. That matters only to a queue that no runner is going to look at."""
-    if tx.run(_ROUSE, id=queue_id, due_at=now):
+    if tx.run(_SET_DUE_IF_IDLE, id=queue_id, due_at=now):
         tx.effects.due_queues.append((owner_id, queue_id, now))
 
 

@@ -35,7 +35,7 @@ def _revision(
     tx: Transaction,
     form_id: int,
     respondent_id: int,
-    guid: str,
+    submission_id: str,
     key: str | None,
     submitted_at: int,
     submitted_by: str | None,
@@ -52,7 +52,7 @@ def _revision(
         form_id=form_id,
         form_version=form_version,
         respondent_id=respondent_id,
-        submission_id=guid,
+        submission_id=submission_id,
         key=key,
         submitted_at=submitted_at,
         by=submitted_by,
@@ -67,13 +67,13 @@ def _revision(
 
 
 _REVISIONS = select(
-    *submissions.c["form_id", "id", "guid", "key", "submitted_at", "submitted_by"],
+    *submissions.c["form_id", "respondent_id", "submission_id", "key", "submitted_at", "submitted_by"],
     *revisions.c["number", "form_version", "completed", "answers", "created_at", "modified_by", "comment"],
 ).join_from(submissions, revisions)
-_OF_SUBMISSION = by(revisions, "submission_id")
-_THIS = by(revisions, "submission_id", "number")
+_OF_SUBMISSION = by(revisions, "respondent_id")
+_THIS = by(revisions, "respondent_id", "number")
 _ADD = Statement(inserting(revisions, *revisions.c.keys()))
-_MAKE_NEWEST = Statement(updating(submissions, "revision").where(*by(submissions, "id")))
+_MAKE_NEWEST = Statement(updating(submissions, "revision").where(*by(submissions, "respondent_id")))
 _GET = Statement(_REVISIONS.where(*_THIS))
 _SIZED = Statement(_REVISIONS.add_columns(func.length(revisions.c.answers)).where(*_THIS))
 _REPLACE_ANSWERS = Statement(updating(revisions, "answers").where(*_THIS))
@@ -84,7 +84,7 @@ _ORIGINALS = Statement(
     .limit(1)
 )
 _STILL_TO_SEND = select(deliveries.c.revision).where(
-    *by(deliveries, "submission_id"), deliveries.c.state.in_(("pending", "failed"))
+    *by(deliveries, "respondent_id"), deliveries.c.state.in_(("pending", "failed"))
 )
 _DROP = Statement(delete(revisions).where(*_OF_SUBMISSION, revisions.c.number.not_in(_STILL_TO_SEND)))
 _BLANK = Statement(
@@ -95,7 +95,7 @@ _BLANK = Statement(
 def add(tx: Transaction, revision: Revision, original: Original, now: int) -> None:
     tx.run(
         _ADD,
-        submission_id=revision.respondent_id,
+        respondent_id=revision.respondent_id,
         number=revision.number,
         form_version=revision.form_version,
         completed=revision.completed,
@@ -108,28 +108,28 @@ def add(tx: Transaction, revision: Revision, original: Original, now: int) -> No
         original=original.original,
     )
     if revision.number > 1:
-        tx.run(_MAKE_NEWEST, id=revision.respondent_id, revision=revision.number)
+        tx.run(_MAKE_NEWEST, respondent_id=revision.respondent_id, revision=revision.number)
 
 
 def find(tx: Transaction, respondent_id: int, number: int) -> Revision | None:
-    return tx.row(partial(_revision, tx), _GET, submission_id=respondent_id, number=number)
+    return tx.row(partial(_revision, tx), _GET, respondent_id=respondent_id, number=number)
 
 
 def get(tx: Transaction, respondent_id: int, number: int) -> Revision:
     """A revision that is known to be there: the newest, or one that an undelivered delivery carries."""
-    [revision] = tx.rows(partial(_revision, tx), _GET, submission_id=respondent_id, number=number)
+    [revision] = tx.rows(partial(_revision, tx), _GET, respondent_id=respondent_id, number=number)
     return revision
 
 
 def to_send(tx: Transaction, respondent_id: int, number: int) -> tuple[Revision | None, bool]:
     """The revision, if it is still there, and whether it is large."""
-    for *row, size in tx.tuples(_SIZED, submission_id=respondent_id, number=number):
+    for *row, size in tx.tuples(_SIZED, respondent_id=respondent_id, number=number):
         return _revision(tx, *row), (size or 0) > LARGE_BYTES
     return None, False
 
 
 def history(tx: Transaction, respondent_id: int, paging: Paging) -> Page[Revision]:
-    query = _REVISIONS.where(submissions.c.id == respondent_id)
+    query = _REVISIONS.where(submissions.c.respondent_id == respondent_id)
     return _page(tx, query, revisions.c.number, paging)
 
 
@@ -137,7 +137,7 @@ def newest_of_form(tx: Transaction, form_id: int, paging: Paging) -> Page[Revisi
     query = _REVISIONS.where(
         submissions.c.form_id == form_id, ~submissions.c.deleted, revisions.c.number == submissions.c.revision
     )
-    return _page(tx, query, submissions.c.id, paging)
+    return _page(tx, query, submissions.c.respondent_id, paging)
 
 
 def _page(tx: Transaction, query: Select[Any], number: ColumnElement[int], paging: Paging) -> Page[Revision]:
@@ -151,16 +151,16 @@ def _page(tx: Transaction, query: Select[Any], number: ColumnElement[int], pagin
 
 def original(tx: Transaction, respondent_id: int, number: int) -> Original | None:
     """The last one that came up to that revision."""
-    return tx.row(Original, _ORIGINALS, submission_id=respondent_id, number=number)
+    return tx.row(Original, _ORIGINALS, respondent_id=respondent_id, number=number)
 
 
 def replace_answers(tx: Transaction, respondent_id: int, number: int, answers: Answers) -> None:
     """Only for a revision that is not announced yet."""
-    tx.run(_REPLACE_ANSWERS, submission_id=respondent_id, number=number, answers=msgspec.json.encode(answers))
+    tx.run(_REPLACE_ANSWERS, respondent_id=respondent_id, number=number, answers=msgspec.json.encode(answers))
 
 
 def erase(tx: Transaction, respondent_id: int) -> None:
     """A `deleted` event that is still to be sent keeps the shell of its revision, so that its bytes stay the same."""
-    tx.run(_DROP, submission_id=respondent_id)
-    tx.run(_BLANK, submission_id=respondent_id)
+    tx.run(_DROP, respondent_id=respondent_id)
+    tx.run(_BLANK, respondent_id=respondent_id)
     tx.effects.erased = True

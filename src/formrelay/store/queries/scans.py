@@ -21,7 +21,7 @@ class Undecoded(Struct, gc=False):
     """The newest revision of a submission. Its answers are still JSON, since a search passes most of them by."""
 
     respondent_id: int
-    guid: str
+    submission_id: str
     key: str | None
     submitted_at: int
     by: str | None
@@ -37,7 +37,7 @@ class Undecoded(Struct, gc=False):
             form_id=form_id,
             form_version=self.form_version,
             respondent_id=self.respondent_id,
-            submission_id=self.guid,
+            submission_id=self.submission_id,
             key=self.key,
             submitted_at=self.submitted_at,
             by=self.by,
@@ -50,23 +50,27 @@ class Undecoded(Struct, gc=False):
 # Large answers are read one at a time, so that a batch is small whatever it holds.
 _NEWEST = Statement(
     select(
-        *submissions.c["id", "guid", "key", "submitted_at", "submitted_by"],
+        *submissions.c["respondent_id", "submission_id", "key", "submitted_at", "submitted_by"],
         *revisions.c["number", "form_version", "completed"],
         case((func.length(revisions.c.answers) <= LARGE_BYTES, revisions.c.answers)),
     )
     .join_from(submissions, revisions)
     .where(
         *by(submissions, "form_id"),
-        submissions.c.id < bindparam("before"),
+        submissions.c.respondent_id < bindparam("before"),
         ~submissions.c.deleted,
         revisions.c.number == submissions.c.revision,
     )
-    .order_by(submissions.c.id.desc())
+    .order_by(submissions.c.respondent_id.desc())
     .limit(_BATCH)
 )
-_SOME = select(submissions.c.id).where(*by(submissions, "form_id"), ~submissions.c.deleted).limit(bindparam("most"))
+_SOME = (
+    select(submissions.c.respondent_id)
+    .where(*by(submissions, "form_id"), ~submissions.c.deleted)
+    .limit(bindparam("most"))
+)
 _COUNT = Statement(select(func.count()).select_from(_SOME.subquery()))
-_ANSWERS = Statement(select(revisions.c.answers).where(*by(revisions, "submission_id", "number")))
+_ANSWERS = Statement(select(revisions.c.answers).where(*by(revisions, "respondent_id", "number")))
 _LOAD = select(models.c.load_id).where(*by(models, "id")).scalar_subquery()
 _OBJECTS = Statement(
     select(*model_objects.c["id_digest", "object"])
@@ -81,7 +85,7 @@ def newest_first(tx: Transaction, form_id: int, before: int | None) -> Iterator[
     before = _ABOVE_EVERY_NUMBER if before is None else before
     while batch := tx.rows(Undecoded, _NEWEST, form_id=form_id, before=before):
         for row in batch:
-            row.answers = row.answers or tx.value(_ANSWERS, submission_id=row.respondent_id, number=row.number)
+            row.answers = row.answers or tx.value(_ANSWERS, respondent_id=row.respondent_id, number=row.number)
             if row.answers:  # or it has just been erased
                 yield row
         before = batch[-1].respondent_id

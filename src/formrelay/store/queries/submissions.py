@@ -5,58 +5,66 @@ from sqlalchemy import bindparam, func, select, update
 
 from formrelay.base.keys import digest
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
-from formrelay.store.queries.identifiers import new_guid
+from formrelay.store.queries.identifiers import new_submission_id
 from formrelay.store.schema import forms, submission_keys, submissions
 
 
 class StoredSubmission(Struct, frozen=True):
-    id: int  # the RespondentID
-    guid: str
+    respondent_id: int
+    submission_id: str
     form_id: int
     revision: int  # the newest
     token_id: int | None
     instance_id: str | None
-    announce_at: int | None
+    enqueue_at: int | None
     deleted: bool
 
 
 class KnownKey(Struct, frozen=True):
-    submission_id: int
+    respondent_id: int
     fingerprint: bytes
 
 
 _STORED = select(*columns_of(StoredSubmission, submissions))
-_THIS = by(submissions, "id")
+_THIS = by(submissions, "respondent_id")
 _ADD = Statement(
     inserting(
-        submissions, "guid", "form_id", "key", "revision", "submitted_at", "submitted_by", "token_id", "instance_id"
-    ).returning(submissions.c.id)
+        submissions,
+        "submission_id",
+        "form_id",
+        "key",
+        "revision",
+        "submitted_at",
+        "submitted_by",
+        "token_id",
+        "instance_id",
+    ).returning(submissions.c.respondent_id)
 )
 _GET = Statement(_STORED.where(*_THIS))
-_BY_GUID = Statement(_STORED.join(forms).where(*by(submissions, "guid"), *by(forms, "owner_id")))
+_BY_ID = Statement(_STORED.join(forms).where(*by(submissions, "submission_id"), *by(forms, "owner_id")))
 _NEXT = Statement(
     _STORED.where(
         *by(submissions, "form_id"),
-        submissions.c.id > bindparam("after"),
+        submissions.c.respondent_id > bindparam("after"),
         submissions.c.submitted_at >= bindparam("since"),
     )
-    .order_by(submissions.c.id)
+    .order_by(submissions.c.respondent_id)
     .limit(1)
 )
 _COUNT = Statement(select(func.count()).where(*by(submissions, "form_id"), ~submissions.c.deleted))
 _SET_INSTANCE = Statement(updating(submissions, "instance_id").where(*_THIS))
-_SET_ANNOUNCE_AT = Statement(updating(submissions, "announce_at").where(*_THIS))
-_MARK_DELETED = Statement(update(submissions).values(deleted=True, submitted_by=None, announce_at=None).where(*_THIS))
+_SET_ENQUEUE_AT = Statement(updating(submissions, "enqueue_at").where(*_THIS))
+_MARK_DELETED = Statement(update(submissions).values(deleted=True, submitted_by=None, enqueue_at=None).where(*_THIS))
 _OVERDUE = Statement(
-    select(forms.c.owner_id, submissions.c.id)
+    select(forms.c.owner_id, submissions.c.respondent_id)
     .join_from(submissions, forms)
-    .where(submissions.c.announce_at <= bindparam("now"))
-    .order_by(submissions.c.announce_at)
+    .where(submissions.c.enqueue_at <= bindparam("now"))
+    .order_by(submissions.c.enqueue_at)
 )
 _FIND_KEY = Statement(
     select(*columns_of(KnownKey, submission_keys)).where(*by(submission_keys, "form_id", "key_digest"))
 )
-_ADD_KEY = Statement(inserting(submission_keys, "form_id", "key_digest", "submission_id", "fingerprint"))
+_ADD_KEY = Statement(inserting(submission_keys, "form_id", "key_digest", "respondent_id", "fingerprint"))
 
 
 def add(
@@ -68,10 +76,10 @@ def add(
     token_id: int | None,
     instance_id: str | None,
 ) -> StoredSubmission:
-    guid = new_guid()
+    submission_id = new_submission_id()
     respondent_id = tx.value(
         _ADD,
-        guid=guid,
+        submission_id=submission_id,
         form_id=form_id,
         key=key,
         revision=1,
@@ -81,15 +89,15 @@ def add(
         instance_id=instance_id,
     )
     tx.effects.accepted += 1
-    return StoredSubmission(respondent_id, guid, form_id, 1, token_id, instance_id, None, False)
+    return StoredSubmission(respondent_id, submission_id, form_id, 1, token_id, instance_id, None, False)
 
 
 def get(tx: Transaction, respondent_id: int) -> StoredSubmission | None:
-    return tx.row(StoredSubmission, _GET, id=respondent_id)
+    return tx.row(StoredSubmission, _GET, respondent_id=respondent_id)
 
 
-def by_guid(tx: Transaction, owner_id: int, guid: str) -> StoredSubmission | None:
-    return tx.row(StoredSubmission, _BY_GUID, owner_id=owner_id, guid=guid.lower())
+def by_id(tx: Transaction, owner_id: int, submission_id: str) -> StoredSubmission | None:
+    return tx.row(StoredSubmission, _BY_ID, owner_id=owner_id, submission_id=submission_id.lower())
 
 
 def next_after(tx: Transaction, form_id: int, after: int, since: int) -> StoredSubmission | None:
@@ -101,15 +109,15 @@ def count(tx: Transaction, form_id: int) -> int:
 
 
 def set_instance_id(tx: Transaction, respondent_id: int, instance_id: str | None) -> None:
-    tx.run(_SET_INSTANCE, id=respondent_id, instance_id=instance_id)
+    tx.run(_SET_INSTANCE, respondent_id=respondent_id, instance_id=instance_id)
 
 
-def set_announce_at(tx: Transaction, respondent_id: int, moment: int | None) -> None:
-    tx.run(_SET_ANNOUNCE_AT, id=respondent_id, announce_at=moment)
+def set_enqueue_at(tx: Transaction, respondent_id: int, moment: int | None) -> None:
+    tx.run(_SET_ENQUEUE_AT, respondent_id=respondent_id, enqueue_at=moment)
 
 
 def mark_deleted(tx: Transaction, respondent_id: int) -> None:
-    tx.run(_MARK_DELETED, id=respondent_id)
+    tx.run(_MARK_DELETED, respondent_id=respondent_id)
 
 
 def overdue(tx: Transaction, now: int) -> list[tuple[int, int]]:
@@ -126,6 +134,6 @@ def add_key(tx: Transaction, submission: StoredSubmission, key: str, fingerprint
         _ADD_KEY,
         form_id=submission.form_id,
         key_digest=digest(key),
-        submission_id=submission.id,
+        respondent_id=submission.respondent_id,
         fingerprint=fingerprint,
     )

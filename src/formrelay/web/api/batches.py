@@ -51,8 +51,8 @@ async def submit_batch(
     again. `dry_run` stores nothing and tells the deliveries. `check` only says whether each record `fits` the form.
     """
     batches, caller, form = request.relay.batches, request.caller, request.path_text("form")
-    request.relay.throttle.admit(caller)
-    async with read_parts(request) as parts, request.relay.throttle.turn(caller, parts.size):
+    request.relay.rate_limit.admit(caller)
+    async with read_parts(request) as parts, request.relay.rate_limit.turn(caller, parts.size):
         take = batches.check if check else batches.dry_run if dry_run else batches.submit
         outcomes = await take(caller, form, _admitted(request, _items(parts)))
     return BatchResult([_shown(request, outcome, dry_run) for outcome in outcomes])
@@ -81,7 +81,7 @@ def _admitted(request: RelayRequest, items: list[Item]) -> list[Item]:
         if (room := room - items[count].body.size) < 0:
             return items[:count]
         try:
-            request.relay.throttle.admit(request.caller)
+            request.relay.rate_limit.admit(request.caller)
         except TooOften:
             return items[:count]
     return items[:MOST_RECORDS]

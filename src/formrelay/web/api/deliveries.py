@@ -58,7 +58,7 @@ def _shown(delivery: ListedDelivery) -> Delivery:
         id=delivery.id,
         state=delivery.state,
         event=delivery.event,
-        submission=delivery.guid,
+        submission=delivery.submission_id,
         revision=delivery.revision,
         destination=delivery.destination_id,
         queue=delivery.queue_id,

@@ -120,8 +120,8 @@ async def remove_destination(request: RelayRequest, id: Id) -> None:
 async def test_destination(request: RelayRequest, id: Id) -> Attempt:
     """Send one request now, outside the queue: made-up answers, or a stored `submission`."""
     options = expect_object(await read_json(request), "The test", ("submission",))
-    guid = optional_text(options.get("submission"), "submission")
-    return shown_attempt(await request.relay.sending.test(request.caller, id, guid))
+    submission_id = optional_text(options.get("submission"), "submission")
+    return shown_attempt(await request.relay.sending.test(request.caller, id, submission_id))
 
 
 @post("/destinations/{id:int}/backfill", status_code=200)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base import exact_json
 from formrelay.base.clock import iso
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.forms.definition import write_question
 from formrelay.forms.label import show_label
 from formrelay.forms.uploads import Upload
@@ -49,7 +49,7 @@ async def _reply(shown: FormVersion, status: int = 200) -> Response[Form]:
             Form(shown.stored.id, form.key, form.name, shown.version, show_label(form), form.source, questions)
         )
 
-    return Response(await slowly(encode), status_code=status, media_type="application/json")
+    return Response(await run_in_thread(encode), status_code=status, media_type="application/json")
 
 
 @post("/forms")

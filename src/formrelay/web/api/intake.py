@@ -11,7 +11,7 @@ from msgspec import Struct
 from formrelay.app.submissions.history import Receipt
 from formrelay.app.submissions.json_body import BASE64_MEMBER, DATA_URL, JsonBody
 from formrelay.base import exact_json
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.forms.submission import read_edit
 from formrelay.forms.uploads import Upload
 from formrelay.web.api.authentication import SUBMIT
@@ -42,13 +42,13 @@ async def submit(request: RelayRequest, source: Source = None) -> Response[Store
 
     The header `formrelay-result` says which: `new`, `changed` or `known`.
     """
-    request.relay.throttle.admit(request.caller)
+    request.relay.rate_limit.admit(request.caller)
     return _reply(await _take(request, source and exact_json.expect_one_of(source, "from", ("kobo", "surveyjs"))))
 
 
 async def _take(request: RelayRequest, source: str | None) -> Receipt:
     relay, caller, form = request.relay, request.caller, request.path_text("form")
-    turn = partial(relay.throttle.turn, caller)
+    turn = partial(relay.rate_limit.turn, caller)
     if source == "kobo":
         async with spooled_body(request, "answers_bytes", "The record") as record, turn(record.size):
             return await relay.field_intake.submit_kobo_record(caller, form, record.read())
@@ -75,7 +75,7 @@ async def edit_submission(request: RelayRequest, id: FromPath[str]) -> Response[
     """Replace the answers of the top-level questions that are named. One that changes nothing makes no revision."""
 
     async def edit(body: JsonBody, files: list[Upload]) -> Response[Stored]:
-        document = await slowly(body.decode)
+        document = await run_in_thread(body.decode)
         return _reply(await request.relay.editing.edit(request.caller, id, read_edit(document), files))
 
     if not is_multipart(request):

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from formrelay.base import exact_json
 from formrelay.base.clock import iso, optional_iso
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import Revision
 from formrelay.forms.label import render_label
 from formrelay.payloads.options import read_payload_options
@@ -73,7 +73,7 @@ def _exact(content: Any) -> Response[Any]:
 
 
 async def _listed(request: RelayRequest, page: Page[Revision]) -> Response[Listing[Submission]]:
-    return await slowly(lambda: _exact(listing(page, partial(_shown, request))))
+    return await run_in_thread(lambda: _exact(listing(page, partial(_shown, request))))
 
 
 @get("/forms/{form:str}/submissions", scopes=READ)
@@ -142,7 +142,7 @@ async def list_other_files(request: RelayRequest, id: FromPath[str]) -> Listing[
 async def get_report(request: RelayRequest, id: FromPath[str], revision: OptionalNumber = None) -> Response[bytes]:
     """The report by respondent."""
     shown = await request.relay.submissions.get(request.caller, id, revision)
-    return pdf_reply(await request.relay.linked.as_pdf(shown), shown.respondent_id, shown.number)
+    return pdf_reply(await request.relay.linked_content.as_pdf(shown), shown.respondent_id, shown.number)
 
 
 ROUTES: list[ControllerRouterHandler] = [

@@ -8,7 +8,7 @@ Reading what was posted (`posted`). Every form holds `{{ ui.csrf() }}`; a script
     async with posted_parts(request)      a multipart form, for a route declared with `uploads=True`
 
 Answering (`pages`).
-    render(request, "x.html", **values)   `render_slowly` does the same off the event loop, for pages that can be huge
+    render(request, "x.html", **values)   `render_in_thread` does the same off the event loop, for huge pages
     redirect(request, path, "Saved.")     the message is shown once, on the next page
     refused(request, error, "x.html", …)  the form again, with `problem` shown above it and the error's status
     ask_first(request, …)                 a page that asks before a destructive POST; None once it is confirmed

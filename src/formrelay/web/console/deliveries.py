@@ -66,7 +66,7 @@ async def _replay(request: RelayRequest, chosen: list[ListedDelivery], back: str
     replayed: set[tuple[int, int]] = set()
     refused = 0
     for each in sorted(chosen, key=lambda each: each.number):
-        if (pair := (each.destination_id, each.submission_id)) not in replayed:
+        if (pair := (each.destination_id, each.respondent_id)) not in replayed:
             try:
                 await request.relay.deliveries.replay(request.caller, each.id)
                 replayed.add(pair)

@@ -11,7 +11,7 @@ from formrelay.base.errors import BadContent
 from formrelay.web.api.listing import Id
 from formrelay.web.console import destination_fields
 from formrelay.web.console.destination_actions import secret_page
-from formrelay.web.console.pages import Html, paging_of, redirect, refused, render, render_slowly
+from formrelay.web.console.pages import Html, paging_of, redirect, refused, render, render_in_thread
 from formrelay.web.console.posted import Fields, fields_of
 from formrelay.web.request import RelayRequest
 
@@ -54,7 +54,7 @@ async def _values(
 async def _settings_page(request: RelayRequest, form_id: int, stored: ShownDestination | None) -> Html:
     shown = await request.relay.forms.get(request.caller, str(form_id))
     values = await _values(request, shown, stored, destination_fields.as_fields(stored, shown.form))
-    return await render_slowly(request, "destination_settings.html", **values)
+    return await render_in_thread(request, "destination_settings.html", **values)
 
 
 async def _save(request: RelayRequest, form_id: int, stored: ShownDestination | None) -> Html:
@@ -62,7 +62,7 @@ async def _save(request: RelayRequest, form_id: int, stored: ShownDestination | 
     shown = await request.relay.forms.get(caller, str(form_id))
     if typed.text("preview"):
         template = "destination_draft.html" if "x-refresh" in request.headers else "destination_settings.html"
-        return await render_slowly(request, template, **await _values(request, shown, stored, typed))
+        return await render_in_thread(request, template, **await _values(request, shown, stored, typed))
     try:
         document = destination_fields.as_document(typed, shown.form, stored)
         if stored is None:

@@ -7,7 +7,7 @@ from litestar import get, post
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base.errors import BadContent, Conflict, NotFound, TooLarge
 from formrelay.base.plurals import counted
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.forms.label import show_label
 from formrelay.web.api.listing import Id
 from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, refused, render
@@ -63,7 +63,7 @@ async def _version(request: RelayRequest, form_id: int) -> FormVersion:
 async def questions(request: RelayRequest, id: Id) -> Html:
     shown, first = await _version(request, id), query_number(request, "after") or 0
     positions = range(first, first + _QUESTIONS_A_PAGE)
-    named, label = await slowly(
+    named, label = await run_in_thread(
         lambda: (name_questions(shown.form, positions, range(_PARTS_IN_LIST)), show_label(shown.form))
     )
     more = positions.stop if positions.stop < len(shown.form.reading_order) else None
@@ -76,7 +76,7 @@ async def question(request: RelayRequest, id: Id, position: Id) -> Html:
     if not 1 <= position <= len(shown.form.reading_order):
         raise NotFound(f"The form has no question {position}.")
     parts = range(first, first + _PARTS_A_PAGE)
-    [named] = await slowly(lambda: name_questions(shown.form, range(position - 1, position), parts))
+    [named] = await run_in_thread(lambda: name_questions(shown.form, range(position - 1, position), parts))
     more = parts.stop if parts.stop < named.part_count else None
     return render(request, "form_question.html", form=shown.stored, shown=shown, named=named, next=more)
 

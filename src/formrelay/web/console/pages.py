@@ -12,7 +12,7 @@ from litestar.exceptions import MethodNotAllowedException, NotFoundException
 from formrelay.base.clock import MINUTE, iso
 from formrelay.base.errors import FormrelayError, Unauthenticated
 from formrelay.base.plurals import counted
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.store.engine.pages import Paging
 from formrelay.web.console import wording
 from formrelay.web.console.assets import static
@@ -82,8 +82,8 @@ def render(request: RelayRequest, template: str, /, status: int = 200, **values:
     return reply
 
 
-async def render_slowly(request: RelayRequest, template: str, /, status: int = 200, **values: Any) -> Html:
-    return await slowly(lambda: render(request, template, status, **values))
+async def render_in_thread(request: RelayRequest, template: str, /, status: int = 200, **values: Any) -> Html:
+    return await run_in_thread(lambda: render(request, template, status, **values))
 
 
 def refused(request: RelayRequest, error: FormrelayError, template: str, /, **values: Any) -> Html:

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from urllib.parse import parse_qsl
 
 from formrelay.base.errors import BadContent, Forbidden, TooLarge
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.forms.uploads import Upload
 from formrelay.web.bodies import Parts, read_body, read_parts
 from formrelay.web.console.cookies import read_cookie
@@ -36,7 +36,7 @@ async def read_fields(request: RelayRequest) -> Fields:
     body = await read_body(request, "answers_bytes")
     if len(body) > _SMALL_BYTES and "owner" not in request.state:
         raise TooLarge(f"An email and a password must together be under {_SMALL_BYTES:,} bytes.")
-    fields = _parse(body) if len(body) <= _SMALL_BYTES else await slowly(lambda: _parse(body))
+    fields = _parse(body) if len(body) <= _SMALL_BYTES else await run_in_thread(lambda: _parse(body))
     request.state["fields"] = fields
     return fields
 

@@ -75,7 +75,7 @@ async def offer_submission(request: RelayRequest) -> Response[None]:
 
 @post("/submission")
 async def take_submission(request: RelayRequest) -> Response[bytes]:
-    request.relay.throttle.admit(request.caller)
+    request.relay.rate_limit.admit(request.caller)
     if is_multipart(request):
         async with read_parts(request) as parts:
             receipt = await submit_instance_parts(request, None, parts)
@@ -83,7 +83,7 @@ async def take_submission(request: RelayRequest) -> Response[bytes]:
         relay, caller, device_id = request.relay, request.caller, request.query_params.get("deviceID")
         async with (
             spooled_body(request, "answers_bytes", "The XML instance") as xml,
-            relay.throttle.turn(caller, xml.size),
+            relay.rate_limit.turn(caller, xml.size),
         ):
             receipt = await relay.field_intake.submit_instance(caller, None, xml.read(), device_id=device_id)
     text = "This was received before." if receipt.result == "known" else "Received. Thank you."

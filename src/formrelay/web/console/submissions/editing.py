@@ -13,7 +13,7 @@ from formrelay.app.submissions.search import Suggestions
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent, Conflict, TooLarge, Unavailable
 from formrelay.base.limits import Limits
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import Revision
 from formrelay.forms.submission import Edit
 from formrelay.web.bodies import Parts
@@ -30,7 +30,7 @@ from formrelay.web.request import RelayRequest
 @asynccontextmanager
 async def _posted(request: RelayRequest) -> AsyncIterator[Posted]:
     async with posted_parts(request) as parts:
-        yield await slowly(lambda: _sorted_out(parts, request.relay.settings.limits))
+        yield await run_in_thread(lambda: _sorted_out(parts, request.relay.settings.limits))
 
 
 def _sorted_out(parts: Parts, limits: Limits) -> Posted:
@@ -60,18 +60,18 @@ async def _editor(request: RelayRequest, base: Revision) -> Editor:
     return Editor(await request.relay.forms.get(request.caller, str(base.form_id), base.form_version), base)
 
 
-@get("/submissions/{guid:str}/edit")
-async def open_editor(request: RelayRequest, guid: FromPath[str]) -> Html:
-    editor = await _editor(request, await request.relay.submissions.get(request.caller, guid))
+@get("/submissions/{submission_id:str}/edit")
+async def open_editor(request: RelayRequest, submission_id: FromPath[str]) -> Html:
+    editor = await _editor(request, await request.relay.submissions.get(request.caller, submission_id))
     return await editor.page(request)
 
 
-@post("/submissions/{guid:str}/edit", uploads=True)
-async def save_edit(request: RelayRequest, guid: FromPath[str]) -> Html:
+@post("/submissions/{submission_id:str}/edit", uploads=True)
+async def save_edit(request: RelayRequest, submission_id: FromPath[str]) -> Html:
     async with _posted(request) as posted:
-        base = await request.relay.submissions.get(request.caller, guid, _number(posted, "revision"))
+        base = await request.relay.submissions.get(request.caller, submission_id, _number(posted, "revision"))
         editor = await _editor(request, base)
-        await slowly(lambda: editor.read(posted))
+        await run_in_thread(lambda: editor.read(posted))
         if "do" in posted:
             return await editor.page(request)
         try:
@@ -84,7 +84,7 @@ async def save_edit(request: RelayRequest, guid: FromPath[str]) -> Html:
 
 async def _save(request: RelayRequest, editor: Editor, base: Revision) -> str:
     sent, comment = Sent(), editor.comment.strip() or None
-    answers = await slowly(lambda: sent.level(base.form, changed(base.form, base.answers, tidied(editor.draft))))
+    answers = await run_in_thread(lambda: sent.level(base.form, changed(base.form, base.answers, tidied(editor.draft))))
     if answers or editor.completed != base.completed:
         edit = Edit(answers, editor.completed, owner_of(request).email, comment, base.number)
         receipt = await request.relay.editing.edit(request.caller, base.submission_id, edit, [*sent.uploads.values()])
@@ -96,7 +96,7 @@ async def _save(request: RelayRequest, editor: Editor, base: Revision) -> str:
 async def _overtaken(request: RelayRequest, editor: Editor, base: Revision) -> Html:
     newest = await request.relay.submissions.get(request.caller, base.submission_id)
     rebased = await _editor(request, newest)
-    rebased.draft, rebased.overtaken = await slowly(lambda: merge(base, tidied(editor.draft), newest))
+    rebased.draft, rebased.overtaken = await run_in_thread(lambda: merge(base, tidied(editor.draft), newest))
     rebased.completed = newest.completed if editor.completed == base.completed else editor.completed
     rebased.comment = editor.comment
     return await rebased.page(request)
@@ -112,12 +112,12 @@ async def save_new(request: RelayRequest) -> Html:
     async with _posted(request) as posted:
         version = await request.relay.forms.get(request.caller, request.path_text("form"), _number(posted, "version"))
         editor = Editor(version)
-        await slowly(lambda: editor.read(posted))
+        await run_in_thread(lambda: editor.read(posted))
         if "do" in posted:
             return await editor.page(request)
         sent = Sent()
         submission: dict[str, Any] = {
-            "answers": await slowly(lambda: sent.level(version.form, tidied(editor.draft))),
+            "answers": await run_in_thread(lambda: sent.level(version.form, tidied(editor.draft))),
             "key": editor.key.strip(),
             "completed": editor.completed,
             "submitted_at": editor.submitted_at,

@@ -11,7 +11,7 @@ from litestar.types import ControllerRouterHandler
 from msgspec.structs import replace
 
 from formrelay.base.errors import NotFound
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import Revision
 from formrelay.payloads.options import read_payload_options
 from formrelay.reports.changes import changes
@@ -21,7 +21,7 @@ from formrelay.reports.summary import short_label
 from formrelay.store.engine.pages import Paging
 from formrelay.store.queries.deliveries import DeliveryFilter
 from formrelay.web.console.guards import owner_of
-from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, render_slowly
+from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, render_in_thread
 from formrelay.web.downloads import download, pdf_reply
 from formrelay.web.request import RelayRequest
 
@@ -35,8 +35,8 @@ def file_addresses(request: RelayRequest, revision: Revision) -> Callable[[int, 
     )
 
 
-async def _chosen(request: RelayRequest, guid: str) -> Revision:
-    return await request.relay.submissions.get(request.caller, guid, query_number(request, "revision"))
+async def _chosen(request: RelayRequest, submission_id: str) -> Revision:
+    return await request.relay.submissions.get(request.caller, submission_id, query_number(request, "revision"))
 
 
 async def _has_original(request: RelayRequest, revision: Revision) -> bool:
@@ -46,24 +46,26 @@ async def _has_original(request: RelayRequest, revision: Revision) -> bool:
         return False
 
 
-@get("/submissions/{guid:str}")
-async def show_submission(request: RelayRequest, guid: FromPath[str]) -> Html:
+@get("/submissions/{submission_id:str}")
+async def show_submission(request: RelayRequest, submission_id: FromPath[str]) -> Html:
     relay, caller = request.relay, request.caller
-    newest, revision = await relay.submissions.get(caller, guid), await _chosen(request, guid)
+    newest, revision = await relay.submissions.get(caller, submission_id), await _chosen(request, submission_id)
     # One more than is listed, to compare the oldest with.
     earlier = Paging(_REVISIONS_AT_ONCE + 1, revision.number + 1, newest_first=True)
-    history = (await relay.submissions.history(caller, guid, earlier)).items
-    deliveries = await relay.deliveries.page(caller, DeliveryFilter(guid=newest.submission_id), paging_of(request))
+    history = (await relay.submissions.history(caller, submission_id, earlier)).items
+    deliveries = await relay.deliveries.page(
+        caller, DeliveryFilter(submission_id=newest.submission_id), paging_of(request)
+    )
     destinations = await relay.destinations.page(caller, Paging(1000), str(newest.form_id))
-    return await render_slowly(
+    return await render_in_thread(
         request,
         "submissions/show.html",
         form=(await relay.forms.get(caller, str(newest.form_id))).stored,
         revision=revision,
         newest=newest.number,
-        label=await slowly(lambda: short_label(revision)),
-        report=await slowly(lambda: outline(revision)),
-        edits=await slowly(lambda: [(after, changes(before, after)) for after, before in pairwise(history)]),
+        label=await run_in_thread(lambda: short_label(revision)),
+        report=await run_in_thread(lambda: outline(revision)),
+        edits=await run_in_thread(lambda: [(after, changes(before, after)) for after, before in pairwise(history)]),
         oldest=history[-1],
         deliveries=deliveries,
         urls={each.id: each.settings.url for each in destinations.items},
@@ -73,38 +75,38 @@ async def show_submission(request: RelayRequest, guid: FromPath[str]) -> Html:
     )
 
 
-@get("/submissions/{guid:str}/report")
-async def show_report(request: RelayRequest, guid: FromPath[str]) -> Html:
-    revision = await _chosen(request, guid)
-    page = await request.relay.linked.as_page(revision, request.relay.submissions.links(revision))
+@get("/submissions/{submission_id:str}/report")
+async def show_report(request: RelayRequest, submission_id: FromPath[str]) -> Html:
+    revision = await _chosen(request, submission_id)
+    page = await request.relay.linked_content.as_page(revision, request.relay.submissions.links(revision))
     return Response(page, media_type="text/html", headers={"Content-Security-Policy": REPORT_CSP})
 
 
-@get("/submissions/{guid:str}/report.pdf")
-async def show_pdf(request: RelayRequest, guid: FromPath[str]) -> Response[bytes]:
-    revision = await _chosen(request, guid)
-    return pdf_reply(await request.relay.linked.as_pdf(revision), revision.respondent_id, revision.number)
+@get("/submissions/{submission_id:str}/report.pdf")
+async def show_pdf(request: RelayRequest, submission_id: FromPath[str]) -> Response[bytes]:
+    revision = await _chosen(request, submission_id)
+    return pdf_reply(await request.relay.linked_content.as_pdf(revision), revision.respondent_id, revision.number)
 
 
-@get("/submissions/{guid:str}/payload")
-async def show_payload(request: RelayRequest, guid: FromPath[str]) -> Response[bytes]:
+@get("/submissions/{submission_id:str}/payload")
+async def show_payload(request: RelayRequest, submission_id: FromPath[str]) -> Response[bytes]:
     """XML goes as plain text, so that the browser shows it and makes nothing of it."""
     options = read_payload_options({name: request.query_params.get(name) or None for name in ("format", "data")})
-    payload = await request.relay.submissions.payload(await _chosen(request, guid), options)
+    payload = await request.relay.submissions.payload(await _chosen(request, submission_id), options)
     return Response(payload, media_type="application/json" if "json" in options.content_type else "text/plain")
 
 
-@get("/submissions/{guid:str}/original")
-async def download_original(request: RelayRequest, guid: FromPath[str]) -> Stream:
-    revision = await _chosen(request, guid)
+@get("/submissions/{submission_id:str}/original")
+async def download_original(request: RelayRequest, submission_id: FromPath[str]) -> Stream:
+    revision = await _chosen(request, submission_id)
     content_type, content = await request.relay.submissions.original(revision)
     name = f"submission-{revision.respondent_id}.{content_type.partition('/')[2]}"
     return await download(content, name, content_type, None)
 
 
-@post("/submissions/{guid:str}/delete")
-async def delete_submission(request: RelayRequest, guid: FromPath[str]) -> Html:
-    newest = await request.relay.submissions.get(request.caller, guid)
+@post("/submissions/{submission_id:str}/delete")
+async def delete_submission(request: RelayRequest, submission_id: FromPath[str]) -> Html:
+    newest = await request.relay.submissions.get(request.caller, submission_id)
     if question := ask_first(
         request,
         f"Delete submission {newest.respondent_id}?",
@@ -114,7 +116,7 @@ async def delete_submission(request: RelayRequest, guid: FromPath[str]) -> Html:
         back=f"/submissions/{newest.submission_id}",
     ):
         return question
-    await request.relay.editing.delete(request.caller, guid, owner_of(request).email)
+    await request.relay.editing.delete(request.caller, submission_id, owner_of(request).email)
     return redirect(request, f"/forms/{newest.form_id}/submissions", f"Submission {newest.respondent_id} is deleted.")
 
 

@@ -2,7 +2,7 @@
 
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base.errors import FormrelayError
-from formrelay.base.threads import slowly
+from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import Answers, Revision
 from formrelay.reports.summary import short_label
 from formrelay.web.console.pages import Html, render
@@ -35,7 +35,7 @@ class Editor:
         self.submitted_at = read_box(posted, "submitted_at", "datetime")
 
     async def page(self, request: RelayRequest, refusal: FormrelayError | None = None) -> Html:
-        return await slowly(lambda: self._page(request, refusal))
+        return await run_in_thread(lambda: self._page(request, refusal))
 
     def _page(self, request: RelayRequest, refusal: FormrelayError | None) -> Html:
         form, base = self.version.form, self.base
