@@ -169,8 +169,8 @@ def test_the_same_file_gives_an_equal_form_file():
     ("data", "message"),
     [
         (b"", "empty"),
-        (b"%PDF-1.7", "no form"),
-        (b"<data id='a'><b/></data>", "no XForm.*filled-in instance"),
+        (b"%PDF-1.7", "not a form"),
+        (b"<data id='a'><b/></data>", "not an XForm.*filled-in instance"),
         (b"<a>\n<b></a>", "not well-formed.*line 2"),
         (b"<!DOCTYPE html>" + xform("<a/>"), "DOCTYPE"),
         (xform("<a/>", body='<input ref="/data/b"/>'), '<input> on line 4 asks for "b"'),

@@ -1,4 +1,4 @@
-"""Reads a form file of any kind. The kind is told by the content, since names and extensions are often wrong."""
+"""Recognises and reads a form file of any tool, by its content, since names and extensions are often wrong."""
 
 import re
 from collections.abc import Sequence
@@ -14,18 +14,17 @@ from formrelay.base.limits import Limits
 from formrelay.formats import question_keys, surveyjs
 from formrelay.formats.kobo.asset import asset_sheets, is_asset, read_asset
 from formrelay.formats.surveyjs.keys import with_unique_keys
-from formrelay.formats.workbook_files import XLS_SIGNATURE, ZIP_SIGNATURE
+from formrelay.formats.tables.workbook import XLS_SIGNATURE, ZIP_SIGNATURE
 from formrelay.formats.xforms.itemsets import ITEMSETS_FILE
 from formrelay.formats.xforms.xform import for_phones, read_xform
 from formrelay.formats.xforms.xlsform import convert, read_sheets
 from formrelay.formats.xml_input import parse_xml
-from formrelay.forms.definition import read_form
+from formrelay.forms.definition import check_part_counts, read_form
 from formrelay.forms.model import Form
-from formrelay.forms.part_counts import check_part_counts
 from formrelay.forms.rules import check_form
 from formrelay.forms.uploads import Upload
 
-__all__ = ["ITEMSETS_FILE", "FormFile", "first_mark", "keep_keys", "read_form_file", "refuse_wrapped_document"]
+__all__ = ["ITEMSETS_FILE", "FormFile", "first_character", "keep_keys", "read_form_file", "refuse_wrapped_document"]
 
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and white space
 _WRAPPED = re.compile(rb'(?:(?://|/\*|#|```)[^\n]*+\s++)+(?:\[\s*)?(?:\{\s*"|<[?a-z])')
@@ -37,13 +36,13 @@ class FormFile(Struct, frozen=True):
     itemsets: bytes | None = None  # from an `external_choices` sheet; a phone needs it as the media file ITEMSETS_FILE
 
 
-def first_mark(data: bytes) -> bytes:
-    """What tells XML from JSON, in any of their encodings."""
+def first_character(data: bytes) -> bytes:
+    """The first visible character of a file, which distinguishes XML from JSON in any of their encodings."""
     return data.lstrip(_BEFORE_TEXT)[:1]
 
 
 def refuse_wrapped_document(start: bytes) -> None:
-    """JSON or XML with a comment or a code fence above it would be taken for some other kind of file."""
+    """Refuse JSON or XML below a comment or a code fence, which would be read as another kind of file."""
     if _WRAPPED.match(start.lstrip(_BEFORE_TEXT)[:4096]):
         raise BadContent("The file starts with a comment or a code fence, which JSON and XML do not allow. Remove it.")
 
@@ -63,7 +62,7 @@ def read_form_file(
     reader = _Reader(key, key or PureWindowsPath(filename or "").stem, language or None, media, limits)
     if data.startswith((ZIP_SIGNATURE, XLS_SIGNATURE)):
         return reader.xlsform(data)
-    match first_mark(data):
+    match first_character(data):
         case b"<":
             return reader.xform(data)
         case b"{" | b"[":
@@ -73,7 +72,7 @@ def read_form_file(
             raise BadContent("The form file is empty.")
     refuse_wrapped_document(data)
     raise BadContent(
-        "This file is no form. Send an XLSForm (.xlsx or .xls), an XForm, "
+        "This file is not a form. Send an XLSForm (.xlsx or .xls), an XForm, "
         "or the JSON of a formrelay form, a Kobo asset or a SurveyJS survey."
     )
 
@@ -108,7 +107,7 @@ class _Reader(Struct, frozen=True):
         return FormFile(self._checked(read_form(document)))
 
     def _asset_for_phones(self, asset: dict[str, Any], form: Form) -> bytes | None:
-        """None where pyxform refuses the asset. Its records can be taken in all the same."""
+        """A Kobo asset as an XForm, or None if pyxform refuses it. Its records are still accepted."""
         try:
             converted = convert(asset_sheets(asset, form), form.key, self.limits)
             return for_phones(parse_xml(converted.xform, self.limits), form.key)

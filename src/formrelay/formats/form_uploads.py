@@ -8,19 +8,18 @@ from typing import Any
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent, FormrelayError, quoted
 from formrelay.base.limits import Limits
-from formrelay.formats.form_file import first_mark
+from formrelay.formats.form_file import first_character
 from formrelay.formats.instance import is_blank_form
 from formrelay.formats.kobo import is_asset
 from formrelay.formats.surveyjs import is_survey
-from formrelay.formats.tables.workbook import Workbook
-from formrelay.formats.workbook_files import XLS_SIGNATURE, ZIP_SIGNATURE
+from formrelay.formats.tables.workbook import XLS_SIGNATURE, ZIP_SIGNATURE, Workbook
 from formrelay.formats.xforms.xlsform import read_sheets
 from formrelay.formats.xml_input import parse_xml
 from formrelay.forms.uploads import Upload
 
 
 def form_and_media(uploads: Sequence[Upload], limits: Limits) -> tuple[Upload, list[Upload]]:
-    """The form may be any of the files. Where none looks like one, reading the first will say what is wrong."""
+    """Split uploads into the form and its media. If none looks like a form, the first is read as one."""
     distinct: dict[str, Upload] = {}
     for upload in uploads:
         name = PureWindowsPath(upload.name).name
@@ -56,7 +55,7 @@ def _is_form(file: Upload, limits: Limits) -> bool:
         return False
     data = file.read()
     with suppress(FormrelayError):
-        match first_mark(data):
+        match first_character(data):
             case b"<":
                 return is_blank_form(parse_xml(data, limits))
             case b"{":

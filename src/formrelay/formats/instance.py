@@ -98,7 +98,7 @@ def _nodes(parent: Element, path: str, place: str, places: Places) -> list[Node]
     nodes = []
     seen: Counter[str] = Counter()
     for element in parent:
-        # A repeat's template is no entry, unless a tool has filled it in without taking the mark off.
+        # A repeat's template is not an entry, unless a tool has filled it in without taking the mark off.
         if _TEMPLATE in element.attrib and not "".join(element.itertext()).strip():
             continue
         name = local_name(element)

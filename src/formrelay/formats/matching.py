@@ -12,13 +12,12 @@ from msgspec import Struct
 
 from formrelay.base import exact_json
 from formrelay.base.limits import Limits
-from formrelay.formats.bookkeeping import is_bookkeeping
-from formrelay.formats.question_keys import name_in, shared_names
+from formrelay.formats.question_keys import is_metadata, name_in, shared_names
 from formrelay.forms.answers import Answers, File, in_form_order
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Form, Question
 
-_PLACES_TO_ANSWERS = 8  # how much longer than a record its places may honestly be
-_MOST_NAMESAKES = 100  # that are weighed for one value, so that the cost follows the record and not the form
+_PLACES_TO_ANSWERS = 8  # how much longer than a record its places may be
+_MAX_CANDIDATES = 100  # questions compared for one value, so that the cost follows the record and not the form
 
 
 class Node(Struct, gc=False):
@@ -31,7 +30,7 @@ class Node(Struct, gc=False):
 
 
 class Places:
-    """Counts the places of a record's nodes. Each repeats the names above it, so a small record can make gigabytes."""
+    """Limits the total size of a record's places. Each repeats the names above it, so they could take gigabytes."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -61,7 +60,7 @@ def sent_digest(nodes: Sequence[Node]) -> str:
 
 def values_in(nodes: Sequence[Node]) -> Iterator[Node]:
     for node in nodes:
-        if node.text.strip() and not is_bookkeeping(node.path):
+        if node.text.strip() and not is_metadata(node.path):
             yield node
         if node.children:
             yield from values_in(node.children)
@@ -72,7 +71,7 @@ def _path(question: Question) -> str:
 
 
 def _takes_text(question: Question) -> bool:
-    """Whether one text can answer it. A grid or a lookup needs more than these tools can say."""
+    """Whether one text can answer a question. ODK and Kobo records cannot express a grid or a lookup."""
     if question.type in BOX_TYPES or question.type == "RATE_SCALE":
         return not question.options
     return question.type not in ("MATRIX", "LOOKUP", "MULTIPLE_LOOKUP", "REPEAT")
@@ -112,7 +111,7 @@ class _Level:
                 moved.append(node)
         undeclared = []
         for node in moved:
-            if question := self._questions.namesake(node.path, taken=matched):
+            if question := self._questions.by_same_name(node.path, taken=matched):
                 matched[question.key] = node
                 answers[question.key] = _stored(question, node, find_file)
             else:
@@ -125,7 +124,7 @@ class _Level:
     def _gather(self, nodes: Sequence[Node], values: list[Node], answers: Answers, find_file: FindFile) -> None:
         """Read the entries of repeats into `answers`, and list the values of all groups in `values`."""
         for node in nodes:
-            if is_bookkeeping(node.path):
+            if is_metadata(node.path):
                 continue
             if node.text.strip() or not node.children:
                 values.append(node)
@@ -143,7 +142,7 @@ class _Level:
             return None
         if any(each.children and name_in(each.path) in self._repeats.by_name for each in node.children):
             return None  # a group around a repeat
-        if repeat := self._repeats.namesake(node.path, taken={}):
+        if repeat := self._repeats.by_same_name(node.path, taken={}):
             return repeat
         names = [name_in(each.path) for each in node.children]
         if any(name in self._questions.by_name for name in names):
@@ -168,14 +167,14 @@ class _Lookup:
         for path, question in self.by_path.items():
             self.by_name.setdefault(name_in(path), []).append(question)
 
-    def namesake(self, path: str, taken: dict[str, Node]) -> Question | None:
-        namesakes = self.by_name.get(name_in(path), ())
-        if len(namesakes) > _MOST_NAMESAKES:
+    def by_same_name(self, path: str, taken: dict[str, Node]) -> Question | None:
+        candidates = self.by_name.get(name_in(path), ())
+        if len(candidates) > _MAX_CANDIDATES:
             return None
-        likeness = Counter(
-            {_path(each): shared_names(path, _path(each)) for each in namesakes if each.key not in taken}
+        similarity = Counter(
+            {_path(each): shared_names(path, _path(each)) for each in candidates if each.key not in taken}
         )
-        best = likeness.most_common(2)
+        best = similarity.most_common(2)
         if not best or (len(best) == 2 and best[0][1] == best[1][1]):
             return None
         return self.by_path[best[0][0]]

@@ -1,5 +1,6 @@
-"""The keys of questions from tools that know a question by its path, `group/name`."""
+"""Paths such as `group/name`, by which ODK and Kobo identify a question, and the keys that are made from them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from formrelay.forms.model import Form, Question, walk
 
-_MOST_PAIRS = 250_000  # namesakes that are compared each with each; more than this are paired in order
+_MAX_PAIRS = 250_000  # of questions with the same name that are compared; more are paired in order
 
 
 def name_in(path: str) -> str:
@@ -37,19 +38,19 @@ def keep_keys(form: Form, previous: Form | None) -> Form:
         return form
     old, new = _by_path(previous.reading_order), _by_path(form.reading_order)
     kept = {path: old[path].key for path in new if path in old}
-    left, arrived = _namesakes(old, new), _namesakes(new, old)
+    left, added = _missing_by_name(old, new), _missing_by_name(new, old)
     old_groups, new_groups = _groups(old), _groups(new)
 
-    def likeness(pair: tuple[str, str]) -> tuple[bool, int, int]:
+    def similarity(pair: tuple[str, str]) -> tuple[bool, int, int]:
         before, after = pair
         neighbours = old_groups[before.rpartition("/")[0]] & new_groups[after.rpartition("/")[0]]
         return old[before].text == new[after].text, len(neighbours), shared_names(before, after)
 
-    for name, paths in arrived.items():
-        if len(left[name]) * len(paths) > _MOST_PAIRS:
+    for name, paths in added.items():
+        if len(left[name]) * len(paths) > _MAX_PAIRS:
             pairs = list(zip(left[name], paths, strict=False))
         else:
-            pairs = sorted(((before, after) for before in left[name] for after in paths), key=likeness, reverse=True)
+            pairs = sorted(((before, after) for before in left[name] for after in paths), key=similarity, reverse=True)
         for before, after in pairs:
             if before in old and after not in kept:
                 kept[after] = old.pop(before).key
@@ -64,7 +65,7 @@ def _by_path(questions: Iterable[Question]) -> dict[str, Question]:
     return {question.path or "": question for question in questions}
 
 
-def _namesakes(questions: dict[str, Question], without: dict[str, Question]) -> dict[tuple[str, bool], list[str]]:
+def _missing_by_name(questions: dict[str, Question], without: dict[str, Question]) -> dict[tuple[str, bool], list[str]]:
     paths = defaultdict(list)
     for path, question in questions.items():
         if path not in without:
@@ -78,3 +79,11 @@ def _groups(paths: Iterable[str]) -> dict[str, set[str]]:
         group, _, name = path.rpartition("/")
         names[group].add(name)
     return names
+
+
+_METADATA_PATHS = re.compile(r"(meta|formhub)/.*|.*/meta/(entity(/.*)?|instanceID)|__version__|_version_(_[0-9]+)?")
+
+
+def is_metadata(path: str) -> bool:
+    """Whether a path holds what ODK or Kobo writes into a record for its own use, and not an answer."""
+    return _METADATA_PATHS.fullmatch(path) is not None

@@ -27,7 +27,7 @@ class Record(Struct, frozen=True):
 
 
 def record_fingerprint(record: Record) -> str:
-    """Equal for records with the same answers, whichever of their files came.
+    """A digest that is equal for records with the same answers, whichever of their files came.
 
     For XML instances and Kobo records it is also the same whichever version of the form they were read with.
     """

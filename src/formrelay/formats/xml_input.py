@@ -8,7 +8,7 @@ from lxml import etree
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
 
-Element = etree._Element
+Element = etree.Element
 
 
 def parse_xml(data: bytes, limits: Limits) -> Element:
@@ -37,7 +37,7 @@ def local_name(element: Element) -> str:
 
 
 def children(element: Element, name: str) -> Iterator[Element]:
-    """By local name, because tools disagree about namespaces."""
+    """The children with this local name. Namespaces are ignored, because tools disagree about them."""
     return element.iterchildren("{*}" + name)
 
 
@@ -46,12 +46,12 @@ def child(element: Element, name: str) -> Element | None:
 
 
 def attribute(element: Element, name: str) -> str:
-    """By local name. Empty if it is not there."""
+    """The value of the attribute with this local name. Empty if there is none."""
     return next((value.strip() for key, value in element.items() if key.rpartition("}")[2] == name), "")
 
 
 def form_id(root: Element) -> str | None:
-    """Of an instance, blank or filled in. Forms from before `id` was the rule go by their namespace."""
+    """The form id of an instance, blank or filled in. An old form without `id` is known by its namespace."""
     namespace = etree.QName(root).namespace
     shared = ("http://www.w3.org/2002/xforms", "http://opendatakit.org/submissions")
     return root.get("id", "").strip() or (None if namespace in shared else namespace)

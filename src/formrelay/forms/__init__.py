@@ -1,5 +1,8 @@
-"""Forms and their answers. Nothing here touches a disk, a network or a clock.
+"""Forms and their answers: the model, its JSON, the checks on answers, conditions and labels.
 
-Start with `fields.flatten`, which turns answers of every question type into one kind of field. Conditions, labels,
-payloads and reports work on those, and so need to know little about the types.
+Nothing here touches a disk, a network or a clock. Other tools' files belong in `formats`, and output belongs in
+`payloads` and `reports`.
+
+Start with `fields.flatten`, which turns answers of every question type into one kind of field. Code that only needs
+values reads those fields. Code that needs an answer's structure, such as an export, reads `answers`.
 """

@@ -13,7 +13,7 @@
 | `REPEAT` | a list of `Answers`; an empty entry keeps its place |
 
 Field data need not fit its form. Any key above may be one that the form lacks, a box may hold any text, a pick-one
-may hold a list of choices, and a key that is no question at its level holds the text of an undeclared answer.
+may hold a list of choices, and a key that is not a question at its level holds the text of an undeclared answer.
 """
 
 from collections.abc import Collection, Iterator
@@ -28,6 +28,8 @@ Choice = str | dict[str, str]
 
 
 class File(TypedDict):
+    """A file as an answer stores it: its name and type, and where its content is."""
+
     name: str
     type: str | None
     size: int | None

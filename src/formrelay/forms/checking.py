@@ -62,7 +62,7 @@ class AnswerChecker:
                         self._copies.setdefault((key, copy[handle]), deque()).append(copy)
 
     def check(self, given: Any, *, completed: bool, was_completed: bool = False) -> Answers:
-        """All the answers, after those in `given` have replaced the stored ones."""
+        """Return all the answers, after those in `given` have replaced the stored ones."""
         given = expect_object(given, "answers")
         kept = {key: value for key, value in self._before.items() if given.get(key, value) == value}
         changed = {key: value for key, value in given.items() if key not in kept}
@@ -236,7 +236,7 @@ class AnswerChecker:
     def _object(self, question: Question, value: Any, place: str) -> LookedUp:
         wanted = expect_text(value, place)
         if copies := self._copies.get((question.key, wanted)):
-            copy: LookedUp = _take_turn(copies, copies[0])
+            copy: LookedUp = _move_to_end(copies, copies[0])
             return copy
         found = self._find_object(question, wanted)
         if found is None:
@@ -246,7 +246,7 @@ class AnswerChecker:
         return self._counted(LookedUp(id=found["id"], name=found["name"], values=values))
 
     def _counted(self, copy: _Copy) -> _Copy:
-        """A few bytes can name a large copy over and over, so the limit cannot wait until all are made."""
+        """Count a copy towards the size limit at once, since a few bytes can name a large copy many times."""
         self._copied_bytes += len(encode(copy))
         self._limits.check("answers_bytes", self._copied_bytes, "The size of the answers")
         return copy
@@ -277,11 +277,11 @@ class AnswerChecker:
             )
         linked = (file for file in named if file.get("url") == url or ("id" in file and file["id"] in url))
         sized = (file for file in named if str(file["size"]) == size)
-        return _take_turn(named, next(chain(linked, sized, named)))
+        return _move_to_end(named, next(chain(linked, sized, named)))
 
 
-def _take_turn(copies: deque[_Copy], copy: _Copy) -> _Copy:
-    """Send a copy to the back, so that an edit that names several alike gets each in its old place."""
+def _move_to_end(copies: deque[_Copy], copy: _Copy) -> _Copy:
+    """Move a copy to the end, so that an edit that names several equal copies gets each in its old place."""
     copies.remove(copy)
     copies.append(copy)
     return copy

@@ -1,6 +1,10 @@
 """A form in formrelay's own JSON: reading it, and writing it back."""
 
+import codecs
 from typing import Any, get_args
+
+import msgspec
+from msgspec import Raw, Struct
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.exact_json import (
@@ -12,6 +16,7 @@ from formrelay.base.exact_json import (
     number_or_text,
     optional_text,
 )
+from formrelay.base.limits import Limits
 from formrelay.forms.model import BoxInput, CellInput, Column, Form, Option, Question, QuestionType
 from formrelay.forms.values import EXPECTED, as_decimal, read_weight
 
@@ -38,7 +43,7 @@ _OPTION_PARTS = {
 
 
 def read_form(document: Any) -> Form:
-    """The numbers that the API adds to a form are passed over, so that what it shows can be published again."""
+    """Read a form's JSON. The ids that the API adds are ignored, so that its output can be published again."""
     members = expect_object(document, "The form", ("key", "name", "questions", "label", "id", "version", "source"))
     return Form(
         key=_required(members, "key", "The form"),
@@ -157,3 +162,39 @@ def _write_part(part: Option | Column) -> dict[str, Any]:
         "options": isinstance(part, Column) and [_write_part(option) for option in part.options],
     }
     return {name: value for name, value in document.items() if value}
+
+
+class _Option(Struct, gc=False):
+    pass
+
+
+class _Column(Struct, gc=False):
+    options: tuple[_Option, ...] | None = None
+
+
+class _Question(Struct, gc=False):
+    key: Raw  # other tools' questions have none
+    options: tuple[_Option, ...] | None = None
+    columns: tuple[_Column, ...] | None = None
+    questions: "tuple[_Question, ...] | None" = None
+
+
+class _Form(Struct):
+    questions: tuple[_Question, ...]
+
+
+def check_part_counts(data: bytes, limits: Limits) -> None:
+    """Refuse a form with too many parts before it is read, since reading takes many times the memory.
+
+    Other faults in the file, and other tools' files, are left to the reader.
+    """
+    try:
+        questions = list(msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_Form).questions)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return
+    options = 0
+    for question in questions:
+        questions += question.questions or ()
+        options += len(question.options or ()) + sum(1 + len(column.options or ()) for column in question.columns or ())
+    limits.check("questions", len(questions), "The number of questions")
+    limits.check("options", options, "The number of options")

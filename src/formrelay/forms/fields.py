@@ -12,6 +12,8 @@ _Part = TypeVar("_Part", Option, Column)
 
 
 class Field(Struct, gc=False):
+    """One value of an answer, such as a selected choice, a text box or a cell of a matrix."""
+
     type: str  # the AnswerType
     option: Option | None = None  # None for an implicit answer
     value: str | None = None  # None exactly when there is no response. A file's is its name
@@ -144,7 +146,7 @@ def _boxes(question: Question, value: Any, full: bool) -> Iterator[Field]:
 
 
 def undeclared_column(key: str, cell: Any) -> Column:
-    """A matrix column that field data has and the form lacks. What its cell holds tells its kind."""
+    """A matrix column that a record has and the form lacks. The value of its cell decides its kind."""
     kinds: dict[type, CellInput] = {bool: "checkbox", dict: "dropdown", list: "listbox"}
     return Column(key, key, input=kinds.get(type(cell), "text"))
 

@@ -16,7 +16,7 @@ class InlineFile(LongText):
 
     @abstractmethod
     def keep(self, name: str, content_type: str, content: Iterable[bytes]) -> Upload:
-        """Put the decoded content beside it, for as long as the request lasts."""
+        """Store the decoded content in a temporary file, for as long as the request lasts."""
 
 
 def inline_upload(value: dict[str, Any], place: str) -> Upload:
@@ -36,14 +36,14 @@ def inline_upload(value: dict[str, Any], place: str) -> Upload:
 
 
 def decode_base64(pieces: Iterable[str]) -> Iterator[bytes]:
-    """White space is ignored. Raises `ValueError`."""
+    """Decode base64 piece by piece, ignoring white space. Raises `ValueError` for anything else."""
     held = b""
     for piece in pieces:
         held += "".join(piece.split()).encode("ascii")
         # The last group waits, since only the very last may be padded.
         whole = max(0, (len(held) - 1) // 4 * 4)
         if b"=" in held[:whole]:
-            raise ValueError("it goes on after its padding")
+            raise ValueError("it continues after its padding")
         yield base64.b64decode(held[:whole], validate=True)
         held = held[whole:]
     yield base64.b64decode(held, validate=True)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.forms.answers import Revision
-from formrelay.forms.conditions.coverage import Coverage
+from formrelay.forms.conditions.field_finder import FieldFinder
 from formrelay.forms.conditions.names import Names, has_part
 from formrelay.forms.conditions.syntax import NAME
 from formrelay.forms.model import Form, Reference
@@ -20,7 +20,7 @@ _BRACES = re.compile(rf"\{{\{{|\}}\}}|\{{\s*(?P<name>{NAME})\s*\}}|\{{")
 
 
 def bind_label(form: Form, previous: Form | None) -> Form:
-    """Tie the pattern to parts. One that is unchanged, as written or as shown, keeps those that still exist."""
+    """Resolve the names in a form's label. An unchanged label keeps its earlier parts, where they still exist."""
     if previous is None or form.label not in (previous.label, show_label(previous)):
         return replace(form, label_parts=tuple(_parts(form, repeat(None))))
     bound = replace(form, label_parts=tuple(_parts(form, _references(previous))))
@@ -65,7 +65,7 @@ def _references(form: Form) -> Iterator[Reference]:
 
 
 def show_label(form: Form) -> str:
-    """The pattern, respelt only where it would mean something else in this version."""
+    """The label's pattern as written, changed only where a name would mean something else in this version."""
     names, references = Names(form), _references(form)
 
     def respell(match: re.Match[str]) -> str:
@@ -78,9 +78,9 @@ def show_label(form: Form) -> str:
 def render_label(revision: Revision) -> str:
     if not revision.form.label_parts:
         return ""
-    coverage, label = Coverage(revision), ""
+    finder, label = FieldFinder(revision), ""
     for part in revision.form.label_parts:
-        label += part if isinstance(part, str) else ", ".join(field.value or "" for field in coverage.fields(part))
+        label += part if isinstance(part, str) else ", ".join(field.value or "" for field in finder.fields(part))
         if len(label) >= LABEL_LENGTH:
             break
     return label[:LABEL_LENGTH]

@@ -27,7 +27,7 @@ QuestionType = Literal[
 ]
 BoxInput = Literal["text", "number", "date", "time", "datetime", "geo"]
 CellInput = Literal[BoxInput, "checkbox", "dropdown", "listbox"]
-Source = Literal["json", "xform", "kobo", "surveyjs"]
+FormFormat = Literal["json", "xform", "kobo", "surveyjs"]
 
 PICK_ONE_TYPES = frozenset({"PICK_ONE", "DROPDOWN"})
 PICK_MANY_TYPES = frozenset({"CHECKBOX", "LISTBOX"})
@@ -39,7 +39,7 @@ class Option(Struct, frozen=True, omit_defaults=True, gc=False):
 
     key: str
     text: str
-    weight: str | None = None  # a decimal, spelt as a JSON number
+    weight: str | None = None  # a decimal, spelled as a JSON number
     other: bool = False
     input: BoxInput = "text"
     id: int = 0
@@ -95,14 +95,16 @@ class Reference(Struct, frozen=True, omit_defaults=True):
 
 
 class Form(Struct, frozen=True, omit_defaults=True, dict=True):
+    """One version of a form. It is stored as JSON, so renaming a field here or in its parts needs a migration."""
+
     key: str
     name: str
     questions: tuple[Question, ...]
     label: str = ""  # the pattern, as it was written
     label_parts: tuple[str | Reference, ...] = ()  # the pattern, tied to the parts that it named
-    source: Source = "json"
+    source: FormFormat = "json"
     source_version: str | None = None  # what the tool that the form came from calls this version
-    display_only: tuple[str, ...] = ()  # that tool's paths of notes, which are no answers
+    display_only: tuple[str, ...] = ()  # that tool's paths of notes, which are not answers
     username_paths: tuple[str, ...] = ()  # where a phone writes who is using it
     device_id_paths: tuple[str, ...] = ()  # and which phone it is
 
@@ -117,7 +119,7 @@ class Form(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached_property
     def question_positions(self) -> dict[str, int]:
-        """Of the top-level questions."""
+        """The position of each top-level question, by key."""
         return _positions(self.questions)
 
     @cached_property
@@ -139,7 +141,7 @@ def walk(questions: Iterable[Question]) -> Iterator[Question]:
 
 
 def question_at(level: Form | Question, key: str) -> Question:
-    """An undeclared answer is a text box."""
+    """The question with this key in a form or repeat. A key that it lacks gives a text box."""
     position = level.question_positions.get(key)
     return Question(key, "SINGLE_LINE", key) if position is None else level.questions[position]
 

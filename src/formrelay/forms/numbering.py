@@ -1,4 +1,4 @@
-"""Numbers that never move: `QuestionID`, `AnswerID` and `ColumnID`."""
+"""Gives a form's parts the numbers that stay the same in every version: `QuestionID`, `AnswerID` and `ColumnID`."""
 
 from msgspec import Struct, field
 from msgspec.structs import replace

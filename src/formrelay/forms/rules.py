@@ -1,4 +1,4 @@
-"""What must hold of every form, whichever tool it came from."""
+"""Checks the rules that every form must follow, whichever tool it came from."""
 
 from collections.abc import Iterable
 
@@ -19,7 +19,7 @@ def check_form(form: Form, limits: Limits) -> None:
         raise BadContent("The form's key is blank.")
     if form.key.isascii() and form.key.isdigit():
         raise BadContent(
-            f"The form's key {quoted(form.key)} is all digits, so it could be taken for a SurveyID. Give another key."
+            f"The form's key {quoted(form.key)} is all digits, so it could be read as a SurveyID. Give another key."
         )
     if not form.questions:
         raise BadContent('The form has no "questions".')

@@ -9,7 +9,10 @@ from formrelay.forms.model import Form, Question
 
 
 def select(revision: Revision, only: Collection[str] | None) -> Revision:
-    """A repeat that is named brings all its questions. One around a named question keeps only its entries."""
+    """Keep only the named questions of a revision.
+
+    A named repeat keeps all its questions. A repeat around a named question keeps its entries, with only that one.
+    """
     if only is None:
         return revision
     keys = frozenset(only)

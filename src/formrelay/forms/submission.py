@@ -1,4 +1,4 @@
-"""The envelopes in which answers come in formrelay's own JSON: a submission, and an edit."""
+"""Reads a submission or an edit in formrelay's own JSON. The answers in it are checked later, by `checking`."""
 
 from typing import Any
 

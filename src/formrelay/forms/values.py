@@ -1,4 +1,4 @@
-"""What the text in a box means. The text itself is always kept as it was written."""
+"""Reads numbers, dates, times and places from the text of an answer. The text is always stored as it was written."""
 
 import re
 from datetime import date, datetime, time
@@ -57,6 +57,7 @@ def read_weight(text: str, place: str) -> str:
     weight = as_decimal(text)
     if weight is None or weight.copy_abs() >= _WEIGHT_LIMIT or weight != (rounded := weight.quantize(_WEIGHT_STEP)):
         raise BadContent(
-            f"{place}: {quoted(text)} is no weight. Use a decimal with at most 11 digits before the point and 5 after."
+            f"{place}: {quoted(text)} is not a valid weight. "
+            "Use a decimal with at most 11 digits before the point and 5 after."
         )
     return format(weight if int(weight.as_tuple().exponent) >= -5 else rounded, "f")

@@ -1,4 +1,4 @@
-"""What differs between two revisions, question by question, laid out as `outline` does."""
+"""Lists what differs between two revisions, question by question, in the same blocks as a report."""
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -13,10 +13,12 @@ from formrelay.forms.answers import Answers, Revision, in_form_order
 from formrelay.forms.model import Form, Question, has_rows
 from formrelay.reports.outline import Block, outline
 
-_MOST_ALIGNED = 500  # entries. Aligning them takes quadratic time
+_MAX_ALIGNED = 500  # entries. Aligning them takes quadratic time
 
 
 class Change(Struct, frozen=True):
+    """One answer before and after an edit."""
+
     key: str | None  # of the top-level question; None for whether the submission is complete
     title: str
     before: Block
@@ -43,7 +45,7 @@ class _Comparer:
     def level(
         self, old: Form | Question, new: Form | Question, before: Answers, after: Answers, top: str | None, above: str
     ) -> Iterator[Change]:
-        """`old` and `new` differ where a field tool made its edit on another version of the form."""
+        """Compare a form or one entry. `old` and `new` differ if the edit was made on another form version."""
         for key in in_form_order(before | after, new.question_positions):
             was, now = before.get(key), after.get(key)
             if was == now:
@@ -81,7 +83,7 @@ def _differing(rows: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
 
 def _aligned(before: list[Answers], after: list[Answers]) -> Iterator[tuple[int | None, int | None]]:
     """Indexes of entries that differ, paired so that removing the first does not look like changing them all."""
-    if max(len(before), len(after)) > _MOST_ALIGNED:
+    if max(len(before), len(after)) > _MAX_ALIGNED:
         yield from zip_longest(range(len(before)), range(len(after)))
         return
     old, new = ([msgspec.json.encode(entry, order="sorted") for entry in entries] for entries in (before, after))

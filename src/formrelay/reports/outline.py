@@ -1,4 +1,4 @@
-"""One revision as a person reads it. The page, the PDF and the console all lay out this one outline.
+"""The content of the report on one revision. The HTML page, the PDF and the console each give it a layout.
 
 Every string in it is plain text, and much of it was typed by strangers: whoever shows it must escape it.
 """
@@ -18,9 +18,9 @@ _PHOTO_TYPES = frozenset({"image/jpeg", "image/png", "image/gif", "image/webp"})
 _PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".gif", ".webp")
 
 # What nobody answered is shown only so far, so that an outline grows with the answers and not with the form.
-_MOST_UNANSWERED = 2000
-_MOST_EMPTY_PARTS = 12
-_MOST_CELLS_PER_ANSWER = 200
+_MAX_UNANSWERED = 2000
+_MAX_EMPTY_PARTS = 12
+_MAX_CELLS_PER_ANSWER = 200
 
 _Part = TypeVar("_Part", Option, Column)
 _Place = tuple[tuple[str, int | None], ...]
@@ -90,7 +90,7 @@ def _moment(moment: int) -> str:
 
 class _Outliner:
     def __init__(self, revision: Revision) -> None:
-        self._unanswered_left = _MOST_UNANSWERED
+        self._unanswered_left = _MAX_UNANSWERED
         self._fields = {
             (tuple((repeat.key, entry) for repeat, entry in item.entries), item.question.key): list(item.fields)
             for item in flatten(revision.form, revision.answers)
@@ -129,10 +129,10 @@ def _answered(question: Question, fields: list[Field]) -> Block:
             return Block(key, text, "pairs" if question.options else "text", [looked_up["name"]], _pairs(fields))
         case kind if question.options and (kind in BOX_TYPES or kind == "RATE_SCALE"):
             return Block(key, text, "pairs", pairs=_pairs(fields))
-    return Block(key, text, "text" if len(fields) == 1 else "list", [_said(field) for field in fields])
+    return Block(key, text, "text" if len(fields) == 1 else "list", [_answer_text(field) for field in fields])
 
 
-def _said(field: Field) -> str:
+def _answer_text(field: Field) -> str:
     if field.typed and (option := field.cell_option or field.option):
         return f"{option.text}: {field.typed}"
     ticked = field.type == "CHECKBOX" and field.column and field.value == field.column.text
@@ -140,18 +140,18 @@ def _said(field: Field) -> str:
 
 
 def _pairs(fields: list[Field]) -> list[Pair]:
-    return [Pair(field.option.text, _said(field)) for field in fields if field.option]
+    return [Pair(field.option.text, _answer_text(field)) for field in fields if field.option]
 
 
 def _matrix(question: Question, fields: list[Field]) -> Block:
     rows, columns = _few(question.options), _few(question.columns)
-    said: dict[tuple[str, str], list[str]] = {}
+    cell_texts: dict[tuple[str, str], list[str]] = {}
     for field in fields:
         if field.option and field.column:
             rows[field.option.key], columns[field.column.key] = field.option.text, field.column.text
-            said.setdefault((field.option.key, field.column.key), []).append(_said(field))
-    cells = {place: ", ".join(texts) for place, texts in said.items()}
-    if len(rows) * len(columns) > _MOST_CELLS_PER_ANSWER * len(cells):
+            cell_texts.setdefault((field.option.key, field.column.key), []).append(_answer_text(field))
+    cells = {place: ", ".join(texts) for place, texts in cell_texts.items()}
+    if len(rows) * len(columns) > _MAX_CELLS_PER_ANSWER * len(cells):
         pairs = [Pair(f"{rows[row]}, {columns[column]}", cell) for (row, column), cell in cells.items()]
         return Block(question.key, question.text, "pairs", pairs=pairs)
     order = in_form_order(columns, question.column_positions)
@@ -160,7 +160,7 @@ def _matrix(question: Question, fields: list[Field]) -> Block:
 
 
 def _few(parts: Sequence[_Part]) -> dict[str, str]:
-    return {part.key: part.text for part in parts} if len(parts) <= _MOST_EMPTY_PARTS else {}
+    return {part.key: part.text for part in parts} if len(parts) <= _MAX_EMPTY_PARTS else {}
 
 
 def attachment(file: File) -> Attachment:

@@ -29,6 +29,6 @@ _templates = Environment(
 
 
 def report_page(revision: Revision, file_url: Callable[[str], str]) -> str:
-    """Serve it under `REPORT_CSP`. `file_url` gives the address, on the same origin, of a stored file's id."""
+    """The report as HTML, to be served with `REPORT_CSP`. `file_url` maps a file id to a same-origin URL."""
     template = _templates.get_template("report.html")
     return template.render(report=outline(revision), file_url=file_url, style=Markup(_STYLE))

@@ -26,13 +26,13 @@ _UNDRAWN = re.compile(r'^error: PDF/A-2b error: the text `"(.+)"` could not be d
 _RUST_ESCAPE = re.compile(r"\\u\{([0-9a-f]+)\}")
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _LINE_ENDS = re.compile("\r\n?|[\u2028\u2029]")
-_MOST_NAMED = 12
+_MAX_NAMED = 12
 _PHOTO_MM = 80
 _MM_PER_PIXEL = 0.26
 
 
 def report_pdf(revision: Revision, read_file: Callable[[str], bytes], font_dirs: Sequence[Path] = ()) -> bytes:
-    """Blocks, so keep it off the event loop. `read_file` gives the content of a stored file's id."""
+    """The report as a PDF. This blocks, so keep it off the event loop. `read_file` reads a file by its id."""
     report = outline(revision)
     changed = as_datetime(revision.modified_at or revision.submitted_at)
     fonts = _fonts(tuple(font_dirs))
@@ -94,7 +94,7 @@ def _code(character: str) -> str:
 def _notice(missing: set[str]) -> str:
     if not missing:
         return ""
-    names = [f"{_code(each)} {unicodedata.name(each, '')}".strip() for each in sorted(missing)[:_MOST_NAMED]]
+    names = [f"{_code(each)} {unicodedata.name(each, '')}".strip() for each in sorted(missing)[:_MAX_NAMED]]
     more = f" and {len(missing) - len(names):,} more" if len(missing) > len(names) else ""
     return (
         f"No font on the server has these characters, so each is printed as its code: {', '.join(names)}{more}. "

@@ -1,4 +1,4 @@
-"""A respondent's picture, made fit for a PDF."""
+"""Prepares a respondent's photo for a PDF."""
 
 from io import BytesIO
 
@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP")
 _LONGEST_SIDE = 1200  # over 300 dots an inch as printed
-_MOST_PIXELS = 40_000_000  # as decoded, which bounds the memory that one small file can ask for
+_MAX_PIXELS = 40_000_000  # as decoded, which bounds the memory that one small file can ask for
 
 
 def printable(content: bytes) -> tuple[bytes, tuple[int, int]] | None:
@@ -14,7 +14,7 @@ def printable(content: bytes) -> tuple[bytes, tuple[int, int]] | None:
     try:
         with Image.open(BytesIO(content), formats=_FORMATS) as opened:
             opened.draft("RGB", (_LONGEST_SIDE, _LONGEST_SIDE))
-            if opened.width * opened.height > _MOST_PIXELS:
+            if opened.width * opened.height > _MAX_PIXELS:
                 return None
             picture = ImageOps.exif_transpose(opened)
         if picture.mode == "I;16":  # converting would clip all but the darkest greys to white

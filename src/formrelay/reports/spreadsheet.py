@@ -1,4 +1,4 @@
-"""Submissions as rows of a CSV file, under the headings that `sources.tables` reads."""
+"""Exports submissions as a CSV file, under the headings that an import reads."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ BYTE_ORDER_MARK = "\ufeff".encode()
 """Without it Excel takes the file for the computer's own code page."""
 
 _ENVELOPE = (*ISSUED_COLUMNS, "key", "submitted_at", "by", "completed")
-_MOST_UNANSWERED_COLUMNS = 2000
+_MAX_UNANSWERED_COLUMNS = 2000
 
 _Path = tuple[str | int, ...]  # keys, and the numbers of entries
 SparseRow = tuple[list[str], dict[int, str]]
@@ -25,11 +25,11 @@ SparseRow = tuple[list[str], dict[int, str]]
 
 
 class Sheet:
-    """Only the rows tell which columns there are. So `row` takes them all first, and then `lines` writes them."""
+    """Writes a CSV export. The columns depend on the rows, so call `row` for all, then `header`, then `lines`."""
 
     def __init__(self, newest: Form) -> None:
         self._form = newest
-        declared = islice(_declared(newest, ()), _MOST_UNANSWERED_COLUMNS)
+        declared = islice(_declared(newest, ()), _MAX_UNANSWERED_COLUMNS)
         self._numbers = {path: number for number, path in enumerate(declared)}
         self._order: list[int] = []
 
@@ -65,7 +65,7 @@ def _csv(rows: Iterable[Iterable[str | None]]) -> bytes:
 
 
 def _as_text(cell: str) -> str:
-    """What a spreadsheet would run as a formula gets an apostrophe. A negative number is no formula."""
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula. A negative number is safe."""
     if FORMULA.match(cell) and not (cell[0] == "-" and as_decimal(cell) is not None):
         cell = "'" + cell
     return cell.replace("\0", "\ufffd")
@@ -124,7 +124,7 @@ def _heading(path: _Path) -> str:
 
 
 def _place(form: Form, path: _Path) -> list[tuple[int, str]]:
-    """Sorts columns as the newest version is read. What it lacks comes after what it has, at each level."""
+    """The sort key of a column: the order of the newest version, then what that version lacks, at each level."""
     place: list[tuple[int, str]] = []
     level: Form | Question | None = form
     inner: list[dict[str, int]] = []
@@ -142,7 +142,7 @@ def _place(form: Form, path: _Path) -> list[tuple[int, str]]:
 
 
 def _distinct(headings: list[str]) -> Iterator[str]:
-    """A key with a dot in it can spell what another question's part does."""
+    """Number repeated headings. A key with a dot in it can equal the heading of another question's part."""
     seen: dict[str, int] = {}
     for heading in headings:
         seen[heading] = seen.get(heading, 0) + 1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from formrelay.forms.answers import Revision
-from formrelay.forms.conditions.coverage import Coverage
+from formrelay.forms.conditions.field_finder import FieldFinder
 from formrelay.forms.label import render_label
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Form, Question, Reference
 
@@ -28,7 +28,7 @@ class Summary(Struct, frozen=True):
 
 
 def telling_questions(form: Form) -> list[Question]:
-    """The first few whose answer fits a cell, leaving out what the label shows."""
+    """The questions that a list shows: the first few whose answer fits a cell and is not in the label."""
     skipped = _RECORDED | {part.question for part in form.label_parts if isinstance(part, Reference)}
     return [each for each in form.questions if each.key not in skipped and _fits_a_cell(each)][:_COLUMNS]
 
@@ -40,8 +40,8 @@ def _fits_a_cell(question: Question) -> bool:
 
 
 def summarise(revision: Revision, questions: Sequence[Question]) -> Summary:
-    coverage = Coverage(revision)
-    cells = (", ".join(field.value or "" for field in coverage.fields(Reference(each.key))) for each in questions)
+    finder = FieldFinder(revision)
+    cells = (", ".join(field.value or "" for field in finder.fields(Reference(each.key))) for each in questions)
     return Summary(
         revision.respondent_id,
         revision.submission_id,
@@ -56,7 +56,7 @@ def summarise(revision: Revision, questions: Sequence[Question]) -> Summary:
 
 
 def short_label(revision: Revision) -> str:
-    """Empty where its answers are missing, and only the pattern's punctuation is left."""
+    """A revision's label, shortened for a list. It is empty if only the pattern's punctuation is left."""
     label = render_label(revision)
     return _cut(label) if any(map(str.isalnum, label)) else ""
 

@@ -1,4 +1,4 @@
-"""Searching by words. Each must be somewhere in a submission: in any letter case, and as any part of a longer word."""
+"""Searches submissions. Each word must be somewhere in one: in any letter case, and as any part of a longer word."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -11,11 +11,11 @@ from formrelay.forms.fields import flatten
 from formrelay.forms.model import Column, Form, Option
 
 _LONGEST = 300
-_MOST_KEYS = 50  # beyond this, looking for each costs more than reading the answers
+_MAX_KEYS = 50  # beyond this, looking for each costs more than reading the answers
 
 
 def _fold(text: str) -> str:
-    """Turkish has a dotted and a dotless i in each case, and phones curl apostrophes."""
+    """Normalise a text for searching, including Turkish dotted and dotless i, and the curly apostrophes of phones."""
     if text.isascii():
         return text.lower()
     return text.casefold().replace("i\u0307", "i").replace("ı", "i").replace("’", "'")
@@ -35,7 +35,7 @@ class Words:
             for word in dict.fromkeys(text.split())
         ]
         self._in_json = [{_as_in_json(spelling) for spelling in word} for word in self._words]
-        self._signs: dict[int, list[set[str]]] = {}
+        self._markers: dict[int, list[set[str]]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._words)
@@ -51,19 +51,19 @@ class Words:
 
     def may_be_in_answers(self, form: Form, version: int, stored: str) -> bool:
         """A quick test of undecoded answers, which is never false where `are_in_revision` is true."""
-        if version not in self._signs:
-            self._signs[version] = self._signs_in(form)
-        return _has_one_of_each(stored, self._signs[version])
+        if version not in self._markers:
+            self._markers[version] = self._markers_in(form)
+        return _has_one_of_each(stored, self._markers[version])
 
-    def _signs_in(self, form: Form) -> list[set[str]]:
-        """A choice is stored by its key, so a word that is in its text shows as that key."""
+    def _markers_in(self, form: Form) -> list[set[str]]:
+        """For each word, the texts that show it in stored JSON: itself, or the key of a choice that has it."""
         folded = _folded_choices(form)
-        signs = []
+        markers = []
         for word, in_json in zip(self._words, self._in_json, strict=True):
             keys = {key for spelling in word for key, text in folded if spelling in text}
-            if len(keys) <= _MOST_KEYS:
-                signs.append(in_json | {f'"{_as_in_json(key)}"' for key in keys})
-        return signs
+            if len(keys) <= _MAX_KEYS:
+                markers.append(in_json | {f'"{_as_in_json(key)}"' for key in keys})
+        return markers
 
 
 def _folded_choices(form: Form) -> list[tuple[str, str]]:

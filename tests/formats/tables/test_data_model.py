@@ -120,7 +120,7 @@ def test_a_workbook_cell_reads_as_it_is_shown_and_loses_no_digit(cell, shown):
         (CLEAN, {"name_pattern": "{twon}"}, '--name: .* Did you mean "town"'),
         (CLEAN.encode("cp1252"), {}, "Line 2 is not utf-8 .* --encoding"),
         ("id,name\nA,a\n".encode("utf-16-le"), {}, "--encoding"),
-        (CLEAN, {"encoding": "base64"}, "no known encoding"),
+        (CLEAN, {"encoding": "base64"}, "not a known encoding"),
         ("id,Name,name\nA,a,b\n", {}, "two columns have the heading"),
         ("item,title\nE1,Pump, large\nE2,Fan, small\n", {}, 'Row 2, column 3: "large" has no heading in row 1'),
         ('id,name\nA,"a\nB,b\n', {}, "Row 2: a cell starts with a quote"),
@@ -158,5 +158,5 @@ def test_objects_are_read_only_as_they_are_asked_for():
 
 
 def test_openpyxl_is_not_loaded_until_a_workbook_comes():
-    code = "import sys, formrelay.sources.tables.submissions; print('openpyxl' in sys.modules)"
+    code = "import sys, formrelay.formats.tables.submissions; print('openpyxl' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -1,4 +1,4 @@
-"""KoboToolbox: its assets, which are forms, and its records."""
+"""Reads KoboToolbox's assets, which are forms, and its records. Calls to Kobo's API do not belong here."""
 
 from formrelay.formats.kobo.asset import VALIDATION_STATUS, is_asset, read_asset
 from formrelay.formats.kobo.records import (

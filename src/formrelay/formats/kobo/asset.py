@@ -11,13 +11,11 @@ from typing import Any
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.exact_json import optional_text
 from formrelay.base.limits import Limits
-from formrelay.formats.bookkeeping import is_bookkeeping
 from formrelay.formats.kobo.sheets import heading, languages_of, rows_of, settings_of
-from formrelay.formats.question_keys import with_keys
-from formrelay.formats.xforms.choice_files import ChoiceFiles, Row
-from formrelay.formats.xforms.choices import distinct_options, select_question
-from formrelay.formats.xforms.kobo_groups import row_type, spell_out
-from formrelay.formats.xforms.languages import choose_language
+from formrelay.formats.question_keys import is_metadata, with_keys
+from formrelay.formats.xforms.choices import ChoiceFiles, Row, distinct_options, select_question
+from formrelay.formats.xforms.kobo_groups import expand_groups, row_type
+from formrelay.formats.xforms.texts import choose_language
 from formrelay.formats.xforms.xform import box_question, encrypted
 from formrelay.formats.xforms.xlsform import Sheets
 from formrelay.forms.model import Form, Option, Question
@@ -47,7 +45,7 @@ def read_asset(
     preferred = [each for each in (wanted, settings.get("default_language")) if each]
     choices = rows_of(content, "choices")
     reader = _Reader([*preferred, *languages, None], choices, ChoiceFiles(media, limits), limits)
-    questions = tuple(reader.questions(iter(spell_out(rows_of(content, "survey"), choices)), ""))
+    questions = tuple(reader.questions(iter(expand_groups(rows_of(content, "survey"), choices)), ""))
     if not questions:
         raise BadContent("The Kobo asset has no questions in content.survey.")
     status = Question(VALIDATION_STATUS, "SINGLE_LINE", "Validation status", path=VALIDATION_STATUS)
@@ -97,14 +95,14 @@ class _Reader:
         return next(filter(None, texts), row.get(fallback, ""))
 
     def questions(self, rows: Iterator[Row], prefix: str) -> Iterator[Question]:
-        """Up to the end of the group that `prefix` is the path of."""
+        """Read questions from `rows`, up to the end of the group whose path is `prefix`."""
         self._limits.check("nesting", prefix.count("/"), "The nesting of groups")
         for row in rows:
             kind, *words = row_type(row).split() or [""]
             if kind.startswith("end_"):
                 if prefix:
                     return
-                raise BadContent(f"content.survey has an {kind} that nothing before it begins.")
+                raise BadContent(f"content.survey has an {kind} with no matching begin row.")
             if kind in _NO_ANSWER or row.get("disabled") in ("true", "yes"):
                 continue
             if "name" not in row and kind != "note":
@@ -119,7 +117,7 @@ class _Reader:
                     yield Question(path, "REPEAT", self._text(row), questions=inner, path=path)
             elif kind == "note" and "calculation" not in row:
                 self.display_only.append(path)
-            elif not is_bookkeeping(path):
+            elif not is_metadata(path):
                 yield self._question(row, path, kind, words)
                 if "or_other" in words:
                     yield Question(path, "SINGLE_LINE", "Specify other.", path=f"{path}_other")

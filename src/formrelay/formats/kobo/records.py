@@ -28,13 +28,15 @@ _SYSTEM_KEYS = frozenset(
 
 
 class Page(Struct, frozen=True):
+    """One page of records from Kobo's API."""
+
     records: list[Any]
     count: int | None  # of the records on all pages
     next: str | None
 
 
 class Identity(Struct, frozen=True):
-    """Which record it is, and in which state."""
+    """The ids of a Kobo record, and its validation status."""
 
     key: str | None
     instance_id: str | None
@@ -75,14 +77,14 @@ def kobo_version(document: Any) -> str | None:
 
 
 def read_kobo_record(document: Any, form: Form, limits: Limits | None = None) -> Record:
-    """The fingerprint leaves out the validation status, so it tells a change of status alone from other changes."""
+    """Read a Kobo record. Its fingerprint omits the validation status, so a change of only that shows."""
     members = expect_object(document, "The Kobo record")
     identity = kobo_identity(members)
     if identity.key is None:
         hint = (
             "This is a page of records: send each of its results." if is_page(members) else "Send it with all fields."
         )
-        raise BadContent(f'The Kobo record has no "_id", which tells it from others. {hint}')
+        raise BadContent(f'The Kobo record has no "_id", which identifies it. {hint}')
     given = {name: value for name, value in members.items() if name not in _SYSTEM_KEYS}
     nodes = _nodes(given, "", "", Places(limits or Limits()))
     digest = sent_digest(nodes)
@@ -107,7 +109,7 @@ def _text(value: Any) -> str | None:
 
 
 def _nodes(members: dict[str, Any], path: str, place: str, places: Places) -> list[Node]:
-    """The keys inside an entry are full paths, which start with the repeat's `path`."""
+    """The values of a record or entry as nodes. Keys in an entry are full paths, which start with `path`."""
     nodes = []
     for name, value in members.items():
         own = name.removeprefix(path)

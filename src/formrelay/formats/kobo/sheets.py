@@ -1,10 +1,10 @@
-"""An asset's content is an XLSForm in Kobo's own spelling. This spells it as sheets again."""
+"""Converts the content of a Kobo asset back into the sheets of an XLSForm."""
 
 import re
 from typing import Any
 
 from formrelay.base.exact_json import expect_list, expect_object
-from formrelay.formats.xforms.choice_files import Row
+from formrelay.formats.xforms.choices import Row
 
 _NAMES = ("$autoname", "$autovalue")  # what Kobo deploys a question or a choice as; `name` may be missing
 _IN_TYPE = ("select_from_list_name", "file", "_or_other")
@@ -16,7 +16,7 @@ _OLD_TYPES = {
 
 
 def languages_of(content: dict[str, Any]) -> list[str | None]:
-    """The default one comes first. None stands for texts in no named language."""
+    """An asset's languages, the default first. None stands for texts in no named language."""
     listed = expect_list(content.get("translations") or [None], "content.translations")
     languages = [str(language) if language else None for language in listed]
     if languages == [None]:  # older assets keep a column for each language

@@ -1,4 +1,4 @@
-"""SurveyJS: a survey's JSON as a form, and a result as a record."""
+"""Reads a SurveyJS survey as a form, and a result as a record. Routes that receive results belong in `web`."""
 
 from formrelay.formats.surveyjs.result import read_result
 from formrelay.formats.surveyjs.survey import is_survey, read_survey

@@ -22,7 +22,7 @@ _BUILT_IN = (
 
 
 def distinct(parts: Iterable[_Part]) -> tuple[_Part, ...]:
-    """SurveyJS lets a value stand twice, and a result cannot tell the two apart."""
+    """Keep the first part of each key. SurveyJS allows a value twice, but a result cannot say which was meant."""
     by_key: dict[str, _Part] = {}
     for part in parts:
         by_key.setdefault(part.key, part)
@@ -30,7 +30,7 @@ def distinct(parts: Iterable[_Part]) -> tuple[_Part, ...]:
 
 
 def items(element: Element, name: str) -> tuple[Option, ...]:
-    """A list whose items are a value, `"value|text"`, or an object with either or both."""
+    """Read a list of options. An item is a value, `"value|text"`, or an object with either or both."""
     options = []
     for item in element.listed(name):
         if isinstance(item, str) and "|" in item:
@@ -52,7 +52,7 @@ def boolean_options(element: Element) -> tuple[Option, ...]:
 
 
 def scale(options: Iterable[Option]) -> tuple[Column, ...]:
-    """A step of a scale whose value is a number weighs that much."""
+    """Options as the columns of a scale. A value that is a number is also the column's weight."""
     return tuple(Column(option.key, option.text, _weight(option.key)) for option in options)
 
 
@@ -64,14 +64,14 @@ def _weight(key: str) -> str | None:
 
 
 class Choices:
-    """Of one survey. It counts the options that it makes, since a few bytes can ask for millions."""
+    """Makes the options of one survey, and counts them, since a few bytes can ask for millions."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._made = 0
 
     def of(self, element: Element, by_name: dict[str, Element]) -> tuple[Option, ...]:
-        """Empty where only the browser knows them, as with `choicesByUrl`. `by_name` holds the questions in reach."""
+        """An element's options; none if only the browser knows them. `by_name` has the questions it may copy."""
         source, seen = element, set()
         while (name := source.string("choicesFromQuestion")) and name not in seen:
             seen.add(name)

@@ -40,7 +40,7 @@ class Element:
         return optional_text(self.members.get(name), f"{self.place}: {name}")
 
     def flag(self, *names: str) -> bool:
-        """Many properties have an older name too."""
+        """Whether any of these properties is true. Many properties have an older name too."""
         return any(as_text(self.members.get(name)).lower() == "true" for name in names)
 
     def number(self, name: str) -> Decimal | None:

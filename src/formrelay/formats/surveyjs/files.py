@@ -20,7 +20,7 @@ _MEMBERS = ("name", "type", "content")
 
 
 def read_file(item: Any, default_name: str) -> tuple[File, Upload | None, Any]:
-    """The answer, the content to store, and whatever else the item held."""
+    """Read one file of a result. Returns the answer, the content to store, and the item's other members."""
     members = item if isinstance(item, dict) else {"content": item}
     name, content_type = _text(members.get("name")), _text(members.get("type"))
     rest = {key: value for key, value in members.items() if key not in _MEMBERS}

@@ -1,4 +1,4 @@
-"""A name need only be unique in its own repeat, but a key in the whole form, and in every version of it."""
+"""Keys for a survey's questions. A name is unique only in its repeat; a key must be in the form and its versions."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ _Place = tuple[str, ...]  # the names of the repeats around a question, and its 
 
 
 def with_unique_keys(questions: tuple[Question, ...], previous: tuple[Question, ...] = ()) -> tuple[Question, ...]:
-    """A question that was in `previous` keeps its key. Of the others, those outside repeats choose first."""
+    """Give each question a unique key: the one it had in `previous`, or a new one, top level first."""
     places = [place for place, _ in _places(questions, ())]
     earlier = {place: question.key for place, question in _places(previous, ())}
     keys = {place: earlier[place] for place in places if place in earlier}

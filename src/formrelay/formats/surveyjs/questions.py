@@ -67,7 +67,7 @@ class QuestionReader:
         return tuple(questions.values())
 
     def _shared(self, group: list[Element], by_name: dict[str, Element]) -> Question:
-        """Elements with one `valueName` fill in one answer between them."""
+        """One question for all the elements that share a `valueName`, and so share an answer."""
         if repeat := next((element for element in group if element.type in _REPEATS), None):
             inner = self.level([each for element in group for each in _entry_inputs(element)], by_name)
             return Question(repeat.value_name, "REPEAT" if inner else "SINGLE_LINE", repeat.title, questions=inner)

@@ -1,4 +1,4 @@
-"""A result as a record. Whatever its shape, every value that is not empty ends up in some answer."""
+"""Reads a SurveyJS result as a record. Whatever its shape, every value that is not empty is kept in some answer."""
 
 from collections.abc import Callable
 from typing import Any
@@ -118,7 +118,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _as_object(value: Any, name: str) -> dict[str, Any]:
-    """One value where several were expected becomes an undeclared part."""
+    """A value as an object. One value where several were expected becomes an undeclared part."""
     return value if isinstance(value, dict) else {name: value}
 
 
@@ -190,6 +190,6 @@ def _choice(holder: Question | Column, item: Any, typed_in_place: bool) -> Choic
 
 
 def _not_looked_up(value: Any) -> LookedUp:
-    """No data model is in reach here, so the id stands for the whole object."""
+    """A lookup answer made from the id alone, since no data model is available here."""
     text = as_text(value)
     return LookedUp(id=text, name=text, values={"id": text})

@@ -1,4 +1,4 @@
-"""A survey's JSON as a form."""
+"""Recognises a SurveyJS survey's JSON, and reads it as a form."""
 
 from typing import Any
 
@@ -50,7 +50,7 @@ def read_survey(document: Any, *, key: str | None, language: str | None, limits:
 
 
 def _languages(asked: str | None, locale: Any) -> tuple[str, ...]:
-    """`default` holds the English text, so it goes before the survey's own locale where English is asked for."""
+    """The languages to try, in order. `default` holds English, so it comes early if English is asked for."""
     languages: list[str] = []
     for language in (asked, locale):
         if isinstance(language, str):

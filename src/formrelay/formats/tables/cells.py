@@ -28,7 +28,7 @@ class CellReader:
 
     def read(self, target: Target, cell: str) -> Any:
         if _SPREADSHEET_ERROR.fullmatch(cell):
-            raise BadContent(f"{quoted(cell)} is a spreadsheet's error. Mend the formula, or empty the cell.")
+            raise BadContent(f"{quoted(cell)} is a spreadsheet's error. Fix the formula, or empty the cell.")
         question = target.question
         if question is None:
             return self._box({"submitted_at": "datetime", "completed": "checkbox"}.get(str(target.path[0]), ""), cell)
@@ -46,7 +46,7 @@ class CellReader:
             case "MULTIPLE_LOOKUP":
                 return _pieces(cell) if re.search(r"[;\n]", cell) else cell.split()
             case "FILE_UPLOAD":
-                raise BadContent(f"a table cannot bring the file {quoted(cell)}. Empty the cell, or send JSON.")
+                raise BadContent(f"a spreadsheet cannot include the file {quoted(cell)}. Empty the cell, or send JSON.")
         return self._box((target.option or question).input, cell)
 
     def _box(self, kind: str, cell: str) -> str | bool:

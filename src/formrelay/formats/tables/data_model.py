@@ -1,4 +1,4 @@
-"""A table as a data model: objects with an id, a name and a value for each column."""
+"""Reads a spreadsheet as a data model: objects with an id, a name and a value for each column."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.base.limits import Limits
-from formrelay.formats.tables.header import SURE
 from formrelay.formats.tables.names import HEADING_SPELLINGS, folded, unspaced
-from formrelay.formats.tables.table import Table, open_table
+from formrelay.formats.tables.table import SURE, Table, open_table
 from formrelay.forms.answers import LookedUp
 
 _LONGEST_ID_OR_NAME = 65_535

@@ -1,4 +1,4 @@
-"""Dates and times as people write them in tables, spelt in ISO 8601. One moment always gets one spelling."""
+"""Dates and times as people write them in tables, spelled in ISO 8601. One moment always gets one spelling."""
 
 import re
 from contextlib import suppress
@@ -56,7 +56,7 @@ class DateReader:
             )
         if not days:
             order = f" with --date-order {self._orders[0]}" * (len(self._orders) == 1)
-            raise BadContent(f"{quoted(cell)} is no day of the calendar{order}. Write it like 2026-03-02.")
+            raise BadContent(f"{quoted(cell)} is not a valid date{order}. Write it like 2026-03-02.")
         return days.pop(), None if clock is None else _time(clock, cell, expected)
 
 

@@ -45,10 +45,10 @@ class Delimited:
             line = len((self._data[: error.start] + b".").splitlines())
             raise BadContent(f"Line {line} is not {self._encoding} text. {_NAME_ENCODING}") from None
         except (LookupError, ValueError):
-            raise BadContent(f"--encoding: {quoted(self._encoding)} is no known encoding. Try cp1252.") from None
+            raise BadContent(f"--encoding: {quoted(self._encoding)} is not a known encoding. Try cp1252.") from None
 
     def rows(self, separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-        """Numbered as a spreadsheet would: a row with a line break inside quotes counts once."""
+        """The rows, numbered as a spreadsheet would: a row with a line break inside quotes counts once."""
         lines = io.TextIOWrapper(io.BytesIO(self._data), self._encoding)
         number = 0
         try:

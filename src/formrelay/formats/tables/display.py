@@ -56,7 +56,7 @@ def _number(value: float, number_format: str) -> Formatted:
 
 
 def _masked(digits: str, mask: str) -> str:
-    """Ids and phone numbers: 14 in the format `"S-"000` shows as S-014."""
+    """Apply a number format for ids and phone numbers: 14 in the format `"S-"000` shows as S-014."""
     parts = _MASK_PART.findall(mask)
     first = next(index for index, (_, _, digit, _) in enumerate(parts) if digit)
     shown = ""

@@ -1,4 +1,4 @@
-"""What the console's export adds to a table of submissions, and how it is taken off again."""
+"""What a CSV export adds to submissions, and how an import removes it again."""
 
 import re
 
@@ -13,14 +13,14 @@ FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
 
 
 def as_before_export(table: Table) -> Table:
-    """Any other table stays as it is: there, a column called `revision` holds somebody's answers."""
+    """Remove what an export added. Any other table is unchanged: its `revision` column holds answers."""
     width = len(ISSUED_COLUMNS)
     first = [unspaced(heading).removeprefix("submission.") for heading in table.headings[:width]]
     if first != list(map(unspaced, ISSUED_COLUMNS)):
         return table
-    rows = ((number, list(map(_unguarded, cells[width:]))) for number, cells in table.rows)
-    return Table(table.header_row, tuple(map(_unguarded, table.headings[width:])), rows)
+    rows = ((number, list(map(_unescaped, cells[width:]))) for number, cells in table.rows)
+    return Table(table.header_row, tuple(map(_unescaped, table.headings[width:])), rows)
 
 
-def _unguarded(cell: str) -> str:
+def _unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell

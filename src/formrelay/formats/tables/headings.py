@@ -80,7 +80,7 @@ class Headings:
 
 
 def _splits(heading: str) -> Iterator[tuple[str, str]]:
-    """A key may hold dots of its own."""
+    """Every way to split a heading at a dot, since a key may have dots of its own."""
     for dot in re.finditer(r"\.", heading if len(heading) <= _LONGEST_PATH else ""):
         yield heading[: dot.start()], heading[dot.end() :]
 

@@ -1,4 +1,4 @@
-"""Finds what a person meant by a name: the exact spelling first, and then ever looser ones."""
+"""Finds the part of a form that a heading or cell names: by the exact spelling first, and then by looser ones."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ def unspaced(name: str) -> str:
 
 
 def _by_value(name: str) -> Hashable:
-    """A spreadsheet turns the choice `01` into `1`."""
+    """A name as a number if it is one, because a spreadsheet turns the choice `01` into `1`."""
     number = as_decimal(name)
     return name if number is None else number
 

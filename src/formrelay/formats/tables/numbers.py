@@ -1,4 +1,4 @@
-"""Numbers as people write them in tables, spelt as formrelay takes them."""
+"""Numbers as people write them in tables, spelled as formrelay takes them."""
 
 import re
 
@@ -15,11 +15,11 @@ _WITH_MARK = {
     )
     for mark, gaps in ((".", ", '"), (",", ". '"))
 }
-_SETTLE = "Say which with --decimal-mark point or --decimal-mark comma."
+_ASK_FOR_MARK = "Say which with --decimal-mark point or --decimal-mark comma."
 
 
 class NumberReader:
-    """Of one table. With no mark given, `1.234` is in doubt until another number there, like `2.5`, settles it."""
+    """Reads one table's numbers. With no decimal mark given, `1.234` is ambiguous until one like `2.5` comes."""
 
     def __init__(self, decimal_mark: str | None) -> None:
         if decimal_mark is not None and decimal_mark not in _MARKS:
@@ -31,10 +31,10 @@ class NumberReader:
 
     @property
     def doubt(self) -> str | None:
-        """What the cells so far leave open."""
+        """A message on the number that is still ambiguous after the cells read so far, if there is one."""
         if self._doubtful is None or self._has_sure_point:
             return None
-        return f"the point in {quoted(self._doubtful)} could mark decimals or thousands. {_SETTLE}"
+        return f"the point in {quoted(self._doubtful)} could mark decimals or thousands. {_ASK_FOR_MARK}"
 
     def read(self, cell: str) -> str:
         if isinstance(cell, Formatted) and as_decimal(cell.plain) is not None:
@@ -47,20 +47,22 @@ class NumberReader:
         if self._mark:
             number = with_point if self._mark == "." else with_comma
             if number is None:
-                raise BadContent(f'{quoted(cell)} is no number with --decimal-mark "{self._mark}". Change either.')
+                raise BadContent(
+                    f'{quoted(cell)} is not a number with --decimal-mark "{self._mark}". Change the number or the flag.'
+                )
             return number
         if with_point is None:
             self._with_comma = cell
         elif with_comma not in (None, with_point):
             if "," in text:
-                raise BadContent(f"{quoted(cell)} could be {with_point} or {with_comma}. {_SETTLE}")
+                raise BadContent(f"{quoted(cell)} could be {with_point} or {with_comma}. {_ASK_FOR_MARK}")
             self._doubtful = self._doubtful or cell
         elif "." in text:
             self._has_sure_point = True
         if self._with_comma and self._doubtful:
             raise BadContent(
                 f"the table has {quoted(self._with_comma)}, so the point in {quoted(self._doubtful)} could mark "
-                f"decimals or thousands. {_SETTLE}"
+                f"decimals or thousands. {_ASK_FOR_MARK}"
             )
         return either
 

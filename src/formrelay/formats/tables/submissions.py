@@ -1,4 +1,4 @@
-"""A table as submissions in formrelay's own JSON, one for each row."""
+"""Reads a spreadsheet as submissions in formrelay's own JSON, one for each row."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -9,9 +9,8 @@ from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
 from formrelay.formats.tables.cells import CellReader
 from formrelay.formats.tables.export import as_before_export
-from formrelay.formats.tables.header import SURE
 from formrelay.formats.tables.headings import Headings, Target
-from formrelay.formats.tables.table import Table, is_table, open_table
+from formrelay.formats.tables.table import SURE, Table, is_table, open_table
 from formrelay.forms.answers import LookedUp
 from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.model import Form, Question
@@ -60,7 +59,7 @@ def read_table(
 
 
 def _targets(table: Table, headings: Headings, form: Form) -> list[Target | None]:
-    """None for a column that is not the form's, which does no harm while it is empty."""
+    """Where each column's cells go. None for a column that the form lacks, which is allowed while it is empty."""
     targets = []
     by_path: dict[tuple[str | int, ...], str] = {}
     for heading in table.headings:
@@ -101,7 +100,7 @@ def _any_object(question: Question, wanted: str) -> LookedUp:
 
 
 def _check(number: int, document: dict[str, Any], form: Form, limits: Limits) -> None:
-    """What no single cell shows, such as a total, by the rules that the service will apply."""
+    """Check a whole row by the server's rules, for faults that no single cell shows, such as a wrong total."""
     limits.check("answers_bytes", len(exact_json.encode(document["answers"])), f"Row {number}")
     try:
         submission = read_submission(document)

@@ -1,17 +1,83 @@
-"""The one table in a CSV or xlsx file: its headings, and the rows below them."""
+"""Finds the one table in a CSV or xlsx file: its header below any titles and notes, and the rows below that."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from statistics import median_high
 from typing import NamedTuple
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
 from formrelay.formats.tables.delimited import Delimited, marked_encoding
-from formrelay.formats.tables.header import Header, Recognise, Row, find_header
 from formrelay.formats.tables.names import unspaced
 from formrelay.formats.tables.workbook import Workbook, is_workbook
+
+Row = tuple[int, list[str]]
+"""A row's number in its file, and its cells."""
+
+Recognise = Callable[[str], int]
+"""How strongly a cell suggests that its row is the header. `SURE` in one row settles it."""
+
+SURE = 2
+_YEAR = re.compile(r"\b(19|20)[0-9]{2}\b")
+
+
+class Header(NamedTuple):
+    number: int
+    cells: list[str]
+    score: int
+    regularity: float  # the share of rows below that have as many cells
+
+    @property
+    def width(self) -> int:
+        return _width(self.cells)
+
+
+def find_header(rows: Sequence[Row], recognise: Recognise) -> Header:
+    """Find the header among the first rows of a table. `rows` must have no empty ones."""
+    scores = [sum(recognise(cell) for cell in set(cells) if cell) for _, cells in rows]
+    if max(scores) >= SURE:
+        index = scores.index(max(scores))
+    else:
+        index = next(at for at in range(len(rows)) if scores[at] or not _is_title(rows[at:]))
+    number, cells = rows[index]
+    alike = sum(len(below) == len(cells) for _, below in rows[index:]) if _width(cells) > 1 else 0
+    return Header(number, cells, scores[index], alike / len(rows[index:]))
+
+
+def _width(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _is_title(rows: Sequence[Row]) -> bool:
+    """Whether the first of `rows` is a title. If unsure it is not, so that data is never taken as the header."""
+    if len(rows) == 1:
+        return False
+    (number, cells), (next_number, next_cells) = rows[:2]
+    width, usual_width = _width(cells), median_high(_width(below) for _, below in rows[1:])
+    first = next(filter(None, cells))
+    if width <= 2 and first.endswith(":"):
+        return True
+    if width == 1:
+        return usual_width > 1 or (next_number > number + 1 and " " in first)
+    gap = next((at for at in range(1, len(rows)) if rows[at][0] > rows[at - 1][0] + 1), None)
+    if gap is not None:
+        widest, below = max(_width(above) for _, above in rows[:gap]), rows[gap][1]
+        if widest < _width(below):
+            return _is_words(below)
+        if widest == _width(below) and _YEAR.search(" ".join(cells)) and not re.search(r"\d", "".join(below)):
+            return True
+    lacks_one_heading = len(cells) == len(next_cells) == width + 1
+    is_narrow = width < usual_width <= _width(next_cells) and not lacks_one_heading
+    return is_narrow and len(rows) > 2 and _is_words(next_cells)
+
+
+def _is_words(cells: list[str]) -> bool:
+    """Whether a row could be a header: objects mostly have a number somewhere, or a digit in their id."""
+    filled = list(filter(None, cells))
+    return not any(map(str.isdigit, filled[0])) and not any(cell[0].isdigit() for cell in filled)
+
 
 _ROWS_SEARCHED = 50
 _CODE_FENCE = re.compile(r"```\w*")
@@ -71,7 +137,7 @@ def _in_workbook(workbook: Workbook, recognise: Recognise) -> tuple[Header, Iter
         if sheet != best and (ranks[sheet] == ranks[best] or len(shared) > max(1, len(headings) / 2)):
             raise BadContent(
                 f"The sheets {quoted(best)} and {quoted(sheet)} could both be the table. "
-                "Hide or delete the sheets that are not meant, or save each as a file of its own."
+                "Hide or delete the other sheets, or save each as a file of its own."
             )
     return headers[best], workbook.rows(best)
 

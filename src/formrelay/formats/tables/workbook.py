@@ -1,7 +1,8 @@
-"""The rows of an xlsx file's sheets."""
+"""Recognises a workbook, limits its unpacked size, and reads the rows of its sheets."""
 
 import io
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -10,7 +11,22 @@ from typing import Any
 from formrelay.base.errors import BadContent, FormrelayError
 from formrelay.base.limits import Limits
 from formrelay.formats.tables.display import displayed
-from formrelay.formats.workbook_files import XLS_SIGNATURE, ZIP_SIGNATURE, check_unpacked_size
+
+XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+ZIP_SIGNATURE = b"PK\x03\x04"
+
+
+def check_unpacked_size(data: bytes, limits: Limits) -> None:
+    """Refuse an archive that is damaged or unpacks to too much. Any other file passes."""
+    if not data.startswith(ZIP_SIGNATURE):
+        return
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            # The declared sizes can be trusted, because zipfile reads no further than they say.
+            size = sum(member.file_size for member in archive.infolist())
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise BadContent(f"The workbook is damaged or incomplete ({error}). Save it again as .xlsx.") from None
+    limits.check("unpacked_bytes", size, "The workbook, unpacked,")
 
 
 def is_workbook(data: bytes) -> bool:
@@ -24,7 +40,9 @@ def _reading() -> Iterator[None]:
     except FormrelayError:
         raise
     except Exception as error:  # openpyxl lets out whatever its zip and XML readers raise
-        raise BadContent(f"The file is damaged, or is no xlsx workbook ({error}). Save it as xlsx or CSV.") from None
+        raise BadContent(
+            f"The file is damaged, or is not an xlsx workbook ({error}). Save it as xlsx or CSV."
+        ) from None
 
 
 class Workbook:

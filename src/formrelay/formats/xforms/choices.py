@@ -1,8 +1,16 @@
-"""Lists of choices, and the questions that offer them."""
+"""Choices of a select, from lists or from media (CSV, XML or GeoJSON), and the question that offers them."""
 
-from collections.abc import Iterable
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import PureWindowsPath
 
+from formrelay.base import exact_json
+from formrelay.base.errors import BadContent, quoted
+from formrelay.base.limits import Limits
+from formrelay.formats.xml_input import Element, attribute, local_name, parse_xml
 from formrelay.forms.model import Option, Question, QuestionType
+from formrelay.forms.uploads import Upload
 
 _TYPES: dict[str, tuple[QuestionType, QuestionType]] = {  # plain, and with the appearance `minimal`
     "select1": ("PICK_ONE", "DROPDOWN"),
@@ -13,7 +21,7 @@ SELECT_CONTROLS = frozenset(_TYPES)
 
 
 def distinct_options(listed: Iterable[Option]) -> tuple[Option, ...]:
-    """A cascading list may repeat a name. That is one option, with what all its rows agree on."""
+    """One option for each key. A cascading list may repeat a key; what its rows agree on is kept."""
     options: dict[str, Option] = {}
     for option in listed:
         if option.key and (first := options.setdefault(option.key, option)) != option:
@@ -23,7 +31,76 @@ def distinct_options(listed: Iterable[Option]) -> tuple[Option, ...]:
 
 
 def select_question(path: str, text: str, control: str, appearance: str, options: tuple[Option, ...]) -> Question:
-    """A select whose choices cannot be known here, such as those of a file that did not come, is a text box."""
+    """A select as a question. It is a text box if its choices are unknown, as when their file is missing."""
     if not options:
         return Question(path, "SINGLE_LINE", text, path=path)
     return Question(path, _TYPES[control]["minimal" in appearance.lower().split()], text, options, path=path)
+
+
+Row = dict[str, str]
+
+
+class ChoiceFiles:
+    def __init__(self, media: Sequence[Upload], limits: Limits) -> None:
+        self._media = {PureWindowsPath(upload.name).name: upload for upload in media}
+        self._limits = limits
+        self._rows: dict[str, list[Row]] = {}
+
+    def rows(self, name: str, value_column: str = "") -> list[Row]:
+        """The rows of the media file with this name, or none if it was not uploaded."""
+        if name not in self._rows:
+            self._rows[name] = self._read(name) if name in self._media else []
+        rows = self._rows[name]
+        if rows and value_column and not any(value_column in row for row in rows):
+            raise BadContent(
+                f"{name}: the form takes its choices from the column {quoted(value_column)}, but the file has "
+                f"{', '.join(map(quoted, list(rows[0])[:10]))}. Name the columns in its first row, with commas between."
+            )
+        return rows
+
+    def _read(self, name: str) -> list[Row]:
+        upload = self._media[name]
+        self._limits.check("file_bytes", upload.size, f"The file {quoted(name)}")
+        try:
+            match PureWindowsPath(name).suffix.lower():
+                case ".xml":
+                    return [row_of(item) for item in parse_xml(upload.read(), self._limits).iterfind("*")]
+                case ".geojson":
+                    return self._features(upload.read())
+            return _csv_rows(upload.read())
+        except BadContent as error:
+            raise BadContent(f"{name}: {error}") from None
+
+    def _features(self, data: bytes) -> list[Row]:
+        collection = exact_json.expect_object(exact_json.decode(data, self._limits), "The GeoJSON")
+        rows = []
+        for index, item in enumerate(exact_json.expect_list(collection.get("features"), "features")):
+            feature = exact_json.expect_object(item, f"features[{index}]")
+            members = exact_json.expect_object(feature.get("properties") or {}, f"features[{index}].properties")
+            pairs = (*members.items(), ("id", feature.get("id")))
+            rows.append({name: str(value) for name, value in pairs if isinstance(value, str)})
+        return rows
+
+
+def row_of(item: Element) -> Row:
+    row = {"@" + name.rpartition("}")[2]: value for name, value in item.items()} | {".": (item.text or "").strip()}
+    for cell in item:
+        name = local_name(cell)
+        row.setdefault(name, (cell.text or "").strip())
+        if language := attribute(cell, "lang"):
+            row[f"{name}::{language}"] = (cell.text or "").strip()
+    return row
+
+
+def _csv_rows(data: bytes) -> list[Row]:
+    try:
+        text = data.decode("utf-8-sig")
+        # Collect takes commas and semicolons, and the phone is served the same file.
+        header = text.partition("\n")[0]
+        lines = csv.reader(io.StringIO(text, newline=""), delimiter=max(",;", key=header.count))
+        names = [name.strip() for name in next(lines, [])]
+        return [dict(zip(names, map(str.strip, line), strict=False)) for line in lines if any(line)]
+    except UnicodeDecodeError:
+        raise BadContent("This is not UTF-8, which phones need. Save it as CSV UTF-8.") from None
+    except csv.Error as error:
+        raise BadContent(f"This is not CSV: {error}.") from None

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.formats.question_keys import name_in
-from formrelay.formats.xforms.choice_files import ChoiceFiles, Row, row_of
-from formrelay.formats.xforms.choices import distinct_options
+from formrelay.formats.xforms.choices import ChoiceFiles, Row, distinct_options, row_of
 from formrelay.formats.xforms.texts import Texts
 from formrelay.formats.xml_input import Element, child, children, local_name
 from formrelay.forms.model import Option
@@ -83,7 +82,7 @@ class Itemsets:
         return self._lists[list_name,]
 
     def _searched(self, file: str, items: tuple[Option, ...]) -> tuple[Option, ...]:
-        """With the appearance `search()`, an item names the file's columns, unless it is a number."""
+        """The options of a `search()` select. An item names the file's columns, unless it is a number."""
         rows = self._files.rows(file)
         options = []
         for item in items if rows else ():

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from formrelay.base.errors import BadContent
-from formrelay.formats.xforms.choice_files import Row
+from formrelay.formats.xforms.choices import Row
 
 _LIST_COLUMNS = {"score": "kobo--score-choices", "rank": "kobo--rank-items", "kobomatrix": "kobo--matrix_list"}
 _END_GROUP = {"type": "end_group"}
@@ -20,7 +20,7 @@ def row_type(row: Row) -> str:
     return re.sub(r"^(begin|end)\s+", r"\1_", row.get("type", "").strip())
 
 
-def spell_out(survey: Sequence[Row], choices: Sequence[Row]) -> list[Row]:
+def expand_groups(survey: Sequence[Row], choices: Sequence[Row]) -> list[Row]:
     spelt: list[Row] = []
     rows = enumerate(survey, 2)
     for number, row in rows:
@@ -48,7 +48,7 @@ def _group(name: str, start: Row, appearance: str) -> Row:
 
 
 def _only(row: Row, column: str) -> Row:
-    """A column in all its languages."""
+    """The cells of one column of a row, in all its languages."""
     return {name: text for name, text in row.items() if name.partition("::")[0] == column}
 
 

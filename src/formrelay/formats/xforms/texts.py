@@ -1,9 +1,10 @@
-"""An XForm's labels, in one language."""
+"""Chooses one of a form's languages, which are named like `French (fr)`, and reads an XForm's labels in it."""
 
 import re
+from collections.abc import Sequence
 
+from formrelay.base.errors import BadContent, quoted
 from formrelay.formats.question_keys import name_in
-from formrelay.formats.xforms.languages import choose_language
 from formrelay.formats.xml_input import Element, child, children, local_name
 
 _ITEXT = re.compile(r"""\s*jr:itext\(\s*['"](.*)['"]\s*\)\s*""")
@@ -30,7 +31,7 @@ class Texts:
         return self._texts.get(name, "")
 
     def label(self, element: Element) -> str:
-        """Of a control, a group or an item. Empty if it has none."""
+        """The label of a control, a group or an item. Empty if it has none."""
         label = child(element, "label")
         if label is None:
             return ""
@@ -39,17 +40,36 @@ class Texts:
 
 
 def _plain_value(text: Element) -> str:
-    """Not a picture or a sound."""
+    """The words of a translated text, without its picture or sound."""
     forms = {value.get("form"): _words(value) for value in children(text, "value")}
     words = forms.get(None) or forms.get("long") or forms.get("short") or ""
     return "" if words == _UNTRANSLATED else words
 
 
 def _words(element: Element) -> str:
-    """An answer that is shown inside a text is spelt as in an XLSForm: `${name}`."""
+    """The text of an element. An answer that is shown inside it is written as in an XLSForm: `${name}`."""
     pieces = [element.text or ""]
     for inner in element:
         if local_name(inner) == "output":
             pieces.append("${" + name_in((inner.get("value") or inner.get("ref") or "").strip()) + "}")
         pieces += [*inner.itertext(), inner.tail or ""]
     return "".join(pieces).strip()
+
+
+def choose_language(wanted: str, languages: Sequence[str]) -> str:
+    """The language that has `wanted` as its full name, its name alone or its code."""
+    if wanted in languages:
+        return wanted
+    folded = wanted.strip().casefold()
+    found = [language for language in languages if folded in _spellings(language)]
+    if len(found) == 1:
+        return found[0]
+    if not languages:
+        raise BadContent(f"The form has no language {quoted(wanted)}: it names none. Leave the language out.")
+    problem = "more than one language called" if found else "no language"
+    raise BadContent(f"The form has {problem} {quoted(wanted)}. Use one of {', '.join(map(quoted, languages))}.")
+
+
+def _spellings(language: str) -> set[str]:
+    name, _, code = language.casefold().partition("(")
+    return {language.casefold().strip(), name.strip(), code.rstrip(") ").strip()}

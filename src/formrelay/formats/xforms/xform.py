@@ -7,10 +7,8 @@ from lxml import etree
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
-from formrelay.formats.bookkeeping import is_bookkeeping
-from formrelay.formats.question_keys import name_in, with_keys
-from formrelay.formats.xforms.choice_files import ChoiceFiles
-from formrelay.formats.xforms.choices import SELECT_CONTROLS, select_question
+from formrelay.formats.question_keys import is_metadata, name_in, with_keys
+from formrelay.formats.xforms.choices import SELECT_CONTROLS, ChoiceFiles, select_question
 from formrelay.formats.xforms.itemsets import Itemsets
 from formrelay.formats.xforms.texts import Texts
 from formrelay.formats.xml_input import Element, attribute, child, children, form_id, local_name
@@ -49,7 +47,7 @@ def read_xform(
     limits: Limits,
     notes: Collection[str] | None = None,
 ) -> Form:
-    """`notes` are the paths of the notes, where these are known. An XForm itself only hints at them."""
+    """Read an XForm. `notes` are the paths of its notes, if known; an XForm itself only hints at them."""
     model, data = _model_and_data(root)
     for submission in children(model, "submission"):
         if attribute(submission, "base64RsaPublicKey"):
@@ -87,7 +85,7 @@ def _model_and_data(root: Element) -> tuple[Element, Element]:
     model = root.find("{*}head/{*}model")
     if model is None:
         hint = " It looks like a filled-in instance: submit it to its form." if root.get("id") else ""
-        raise BadContent(f"This XML is no XForm: <{local_name(root)}> has no <h:head> with a <model>.{hint}")
+        raise BadContent(f"This XML is not an XForm: <{local_name(root)}> has no <h:head> with a <model>.{hint}")
     instance = child(model, "instance")
     if instance is None or not len(instance):
         raise BadContent(f"<model> on line {model.sourceline} needs a first <instance> that holds the form's fields.")
@@ -141,18 +139,18 @@ class _Reader:
             if path not in paths:
                 raise BadContent(
                     f"<{local_name(control)}> on line {control.sourceline} asks for {quoted(path)}, "
-                    "which is not in the form's <instance>. Add it there, or mend the ref."
+                    "which is not in the form's <instance>. Add it there, or fix the ref."
                 )
 
     def questions(self, copies: list[Element], prefix: str) -> Iterator[Question]:
-        """Of a group or repeat, which an instance may hold several times: as a template and as entries."""
+        """The questions of a group or repeat. An instance may hold several copies: a template and entries."""
         by_name: dict[str, list[Element]] = {}
         for copy in copies:
             for element in copy:
                 by_name.setdefault(local_name(element), []).append(element)
         for name, elements in by_name.items():
             path = prefix + name
-            if is_bookkeeping(path):
+            if is_metadata(path):
                 continue
             if any(map(len, elements)) or path in self._repeat_texts:
                 inner = tuple(self.questions(elements, path + "/"))

@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
-from formrelay.formats.workbook_files import ZIP_SIGNATURE, check_unpacked_size
-from formrelay.formats.xforms.choice_files import Row
-from formrelay.formats.xforms.kobo_groups import spell_out
+from formrelay.formats.tables.workbook import ZIP_SIGNATURE, check_unpacked_size
+from formrelay.formats.xforms.choices import Row
+from formrelay.formats.xforms.kobo_groups import expand_groups
 from formrelay.formats.xforms.xform import encrypted
 from formrelay.forms.values import read_weight
 
@@ -37,11 +37,11 @@ def read_sheets(data: bytes, limits: Limits) -> Sheets:
             sheets: Sheets = (xlsx_to_dict if data.startswith(ZIP_SIGNATURE) else xls_to_dict)(data)
     except Exception as error:  # the readers under pyxform raise whatever a damaged file makes them meet
         if str(error).startswith("Duplicate column header"):
-            raise BadContent(f"The XLSForm is broken. Row 1 of a sheet has this fault: {error}. Keep one.") from None
+            raise BadContent(f"The XLSForm is not valid. Row 1 of a sheet has this fault: {error}. Keep one.") from None
         raise BadContent(f"The file cannot be read as an Excel workbook: {error}. Save the form as .xlsx.") from None
     if "survey" not in sheets:
         found = ", ".join(f'"{name}"' for name in sheets["sheet_names"][:20])
-        raise BadContent(f'The workbook is no XLSForm: it has no sheet called "survey", only {found}.')
+        raise BadContent(f'The workbook is not an XLSForm: it has no sheet called "survey", only {found}.')
     if not any(heading.lower() in ("type", "command") for row in sheets["survey_header"] for heading in row):
         raise BadContent(
             'Sheet "survey", row 1, has no heading "type". An XLSForm has its headings (type, name, label) in the '
@@ -51,19 +51,26 @@ def read_sheets(data: bytes, limits: Limits) -> Sheets:
 
 
 def convert(sheets: Sheets, fallback_key: str, limits: Limits) -> Converted:
-    from pyxform.xls2xform import convert as pyxform_convert
+    """Run pyxform step by step, because only its survey object knows which questions are notes."""
+    from pyxform import create_survey_element_from_dict
+    from pyxform.utils import has_external_choices
+    from pyxform.xls2json import workbook_to_json
+    from pyxform.xls2json_backends import get_xlsform
 
     sheets = _prepared(sheets, limits)
     itemsets = _as_csv(sheets["external_choices"]) if sheets.get("external_choices") else None
     try:
-        result = pyxform_convert(sheets | {"fallback_form_name": fallback_key}, validate=False)
+        definition = workbook_to_json(get_xlsform(sheets), fallback_form_name=fallback_key, warnings=[])
+        uses_itemsets = has_external_choices(definition)
+        survey = create_survey_element_from_dict(definition)
+        xform = survey.to_xml(validate=False, pretty_print=False, warnings=[])
     except RecursionError:
         raise BadContent(f'Sheet "survey": the groups nest over the limit of {limits.nesting}.') from None
     except Exception as error:  # pyxform meets some broken forms with a KeyError or the like
-        raise BadContent(f"The XLSForm is broken. {_with_place(str(error), sheets)}") from None
-    notes = (each for each in result._survey.iter_descendants() if getattr(each, "type", None) == "note")
+        raise BadContent(f"The XLSForm is not valid. {_with_place(str(error), sheets)}") from None
+    notes = (each for each in survey.iter_descendants() if getattr(each, "type", None) == "note")
     paths = frozenset(note.get_xpath().split("/", 2)[2] for note in notes)
-    return Converted(result.xform.encode(), paths, itemsets if result.itemsets is not None else None)
+    return Converted(xform.encode(), paths, itemsets if uses_itemsets else None)
 
 
 def _prepared(sheets: Sheets, limits: Limits) -> Sheets:
@@ -77,7 +84,7 @@ def _prepared(sheets: Sheets, limits: Limits) -> Sheets:
     for number, row in enumerate(choices, 2):
         if weight := _cell(row, "weight"):
             read_weight(weight, f'Sheet "choices", row {number}, column "weight"')
-    changed = {"survey": spell_out(survey, choices)}
+    changed = {"survey": expand_groups(survey, choices)}
     # Cascading lists repeat names, and many forms are older than the setting that pyxform now wants for that.
     if any(_cell(row, "choice_filter") for row in survey):
         changed["settings"] = [(settings[0] if settings else {}) | {"allow_choice_duplicates": "yes"}]
@@ -98,7 +105,7 @@ def _columns(rows: Sequence[Row]) -> list[str]:
 
 
 def _with_place(message: str, sheets: Sheets) -> str:
-    """Some of pyxform's messages name a row but no sheet, and some only quote what is in the row."""
+    """Add the sheet and row to a message from pyxform that lacks them."""
     if "sheet" in message.lower():
         return message
     if re.search(r"\[row : [0-9]+\]", message):

@@ -1,6 +1,6 @@
-"""Whether some value on the left and some value on the right satisfy a comparison.
+"""Decides whether some value on the left and some value on the right satisfy a comparison.
 
-Values are pooled by kind, and pools are compared by their extremes or their overlap. So two questions of a long
+Values are grouped by kind, and the groups are compared by their extremes or their overlap. So two questions of a long
 repeat cost the sum of their entries, not the product.
 """
 
@@ -26,52 +26,52 @@ _KINDS = {"NUMBER": "number", "RANK": "number", "DATE": "date", "TIME": "time", 
 
 
 @dataclass
-class Pool:
+class ValueGroup:
     """Values of one kind: "number", "text", "choice", "quoted" or one of TEMPORAL. All are numbers, or none."""
 
     kind: str
     texts: set[str] = field(default_factory=set)
     numbers: set[Decimal] = field(default_factory=set)
     choices: set[str] = field(default_factory=set)  # the keys of selected choices that the form declares
-    own_words: set[str] = field(default_factory=set)  # the texts that are no key or text of such a choice
+    free_texts: set[str] = field(default_factory=set)  # the texts that are not the key or text of such a choice
 
     @cached_property
     def folded(self) -> set[str]:
         return set(map(fold, self.texts))
 
     @cached_property
-    def folded_own_words(self) -> set[str]:
-        return set(map(fold, self.own_words))
+    def folded_free_texts(self) -> set[str]:
+        return set(map(fold, self.free_texts))
 
 
-def pools_of(fields: Iterable[Field], question: Question | None, reference: Reference) -> list[Pool]:
-    pools: dict[tuple[str, bool], Pool] = {}
+def group_values(fields: Iterable[Field], question: Question | None, reference: Reference) -> list[ValueGroup]:
+    groups: dict[tuple[str, bool], ValueGroup] = {}
 
-    def pool_for(kind: str, number: Decimal | None) -> Pool:
+    def group_for(kind: str, number: Decimal | None) -> ValueGroup:
         place = kind, number is None
-        pool = pools.get(place) or pools.setdefault(place, Pool(kind))
+        group = groups.get(place) or groups.setdefault(place, ValueGroup(kind))
         if number is not None:
-            pool.numbers.add(number)
-        return pool
+            group.numbers.add(number)
+        return group
 
     for each in fields:
         if question and (selected := _selected(each, question)):
             choice, declared = selected
             number = as_decimal(choice.key)
-            pool = pool_for("choice", as_decimal(choice.weight or "") if number is None else number)
+            group = group_for("choice", as_decimal(choice.weight or "") if number is None else number)
             texts = [each.typed] if each.typed else []
-            pool.texts.update(texts, (choice.key, choice.text))
-            pool.own_words.update(texts, () if declared else (choice.key,))
-            pool.choices.update((choice.key,) if declared else ())
+            group.texts.update(texts, (choice.key, choice.text))
+            group.free_texts.update(texts, () if declared else (choice.key,))
+            group.choices.update((choice.key,) if declared else ())
             continue
         texts = [each.value or ""]
         if each.looked_up and reference.option is None:
             texts += each.looked_up["id"], each.looked_up["name"]
         for text in texts:
-            pool = pool_for(_KINDS.get(each.type, "text"), as_decimal(text))
-            pool.texts.add(text)
-            pool.own_words.add(text)
-    return list(pools.values())
+            group = group_for(_KINDS.get(each.type, "text"), as_decimal(text))
+            group.texts.add(text)
+            group.free_texts.add(text)
+    return list(groups.values())
 
 
 def _selected(answered: Field, question: Question) -> tuple[Option | Column, bool] | None:
@@ -86,11 +86,11 @@ def _selected(answered: Field, question: Question) -> tuple[Option | Column, boo
     return None
 
 
-def compare(lefts: list[Pool], operator: str, rights: list[Pool]) -> bool:
-    return any(_compare_pools(left, operator, right) for left, right in product(lefts, rights))
+def compare(lefts: list[ValueGroup], operator: str, rights: list[ValueGroup]) -> bool:
+    return any(_compare_groups(left, operator, right) for left, right in product(lefts, rights))
 
 
-def _compare_pools(left: Pool, operator: str, right: Pool) -> bool:
+def _compare_groups(left: ValueGroup, operator: str, right: ValueGroup) -> bool:
     kinds = left.kind, right.kind
     if temporal := next((kind for kind in kinds if kind in TEMPORAL), None):
         return "number" not in kinds and _compare_moments(_moments(left, temporal), operator, _moments(right, temporal))
@@ -108,15 +108,15 @@ def _holds(left: Set[Any], operator: str, right: Set[Any]) -> bool:
 
 
 def read_moment(text: str, kind: str) -> date | time | None:
-    """A plain date stays a date even for a datetime box, since it stands for the whole day."""
+    """Parse a date or time. A plain date stays a date even for a datetime box, since it means the whole day."""
     return (as_temporal(text, "date") if kind == "datetime" else None) or as_temporal(text, kind)
 
 
-def _moments(pool: Pool, kind: str) -> dict[tuple[type, bool], set[Any]]:
-    """Grouped by type and by having an offset, because Python orders only like with like."""
+def _moments(group: ValueGroup, kind: str) -> dict[tuple[type, bool], set[Any]]:
+    """Dates and times, grouped by type and by having an offset, because Python cannot order mixed ones."""
     groups: dict[tuple[type, bool], set[Any]] = {}
-    for text in pool.texts:
-        if (moment := read_moment(text, pool.kind if pool.kind in TEMPORAL else kind)) is not None:
+    for text in group.texts:
+        if (moment := read_moment(text, group.kind if group.kind in TEMPORAL else kind)) is not None:
             groups.setdefault((type(moment), getattr(moment, "tzinfo", None) is not None), set()).add(moment)
     return groups
 

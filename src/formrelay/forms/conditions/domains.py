@@ -1,4 +1,4 @@
-"""What the fields that a reference covers can hold, going by the form alone."""
+"""The values that a reference can have, according to the form alone."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -9,9 +9,11 @@ from formrelay.forms.model import BOX_TYPES, Column, Form, Option, Question, Ref
 
 
 class Domain(NamedTuple):
+    """The kinds of value, and the choices, that one reference can have."""
+
     kinds: set[str]  # the `input` of each box, "choice", and "text" for whatever else holds text. A repeat has none
     choices: Sequence[Option | Column] = ()
-    spans_columns: bool = False  # then a key is no sure name for a choice: each column of a matrix has its own keys
+    spans_columns: bool = False  # then a key may not identify a choice: each matrix column has its own keys
 
     @property
     def is_closed(self) -> bool:
@@ -19,7 +21,7 @@ class Domain(NamedTuple):
 
 
 class Domains:
-    """Each is worked out once, since a condition may name a question of very many options very many times."""
+    """A cache of a form's domains, since a condition may name a question with many options many times."""
 
     def __init__(self, form: Form) -> None:
         self._form = form

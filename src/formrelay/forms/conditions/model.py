@@ -12,6 +12,8 @@ Connective = Literal["AND", "OR", "NOT"]
 
 
 class Mention(Struct, frozen=True, tag="part"):
+    """A reference, and where its name is in the condition's text."""
+
     reference: Reference
     start: int
     end: int

@@ -1,4 +1,4 @@
-"""From a name such as `Q3.unsafe` to the part of a form that it means, and back."""
+"""Resolves a name such as `Q3.unsafe` to the part of a form that it means, and finds a name for a part."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ from formrelay.forms.model import Column, Form, Option, Question, Reference
 
 _Part = TypeVar("_Part", Question, Option, Column)
 _POSITION = re.compile(r"([QACqac])(0*)([0-9]{1,9})")
-_MOST_MEANINGS = 20
+_MAX_MEANINGS = 20
 
 
 def has_part(form: Form, reference: Reference) -> bool:
@@ -31,7 +31,7 @@ def name_by_keys(reference: Reference) -> str:
 
 
 class Names:
-    """The names in one version of a form."""
+    """Resolves and writes the names of parts in one version of a form."""
 
     def __init__(self, form: Form) -> None:
         self._form = form
@@ -42,8 +42,8 @@ class Names:
         if not meanings:
             raise BadContent(self._why_unknown(name))
         if len(meanings) > 1:
-            sure = " or ".join(f"{self.spell(each)} for {_describe(each)}" for each in meanings[:_MOST_MEANINGS])
-            more = f" There are {len(meanings) - _MOST_MEANINGS:,} more." if len(meanings) > _MOST_MEANINGS else ""
+            sure = " or ".join(f"{self.spell(each)} for {_describe(each)}" for each in meanings[:_MAX_MEANINGS])
+            more = f" There are {len(meanings) - _MAX_MEANINGS:,} more." if len(meanings) > _MAX_MEANINGS else ""
             raise BadContent(f"{quoted(name)} could mean {len(meanings):,} things. Write {sure}.{more}")
         return meanings[0]
 
@@ -123,7 +123,7 @@ def _position(segment: Segment, letter: str) -> int | None:
 def _find(segment: Segment, letter: str, parts: Sequence[_Part], positions: dict[str, int]) -> list[_Part]:
     found = [parts[positions[segment.word]]] if segment.word in positions else []
     position = _position(segment, letter)
-    # A key such as Q01 is just that key. Zeros make a position only where no key is spelt so.
+    # A key such as Q01 is just that key. Zeros make a position only where no key is spelled so.
     if position and position <= len(parts) and not (found and segment.word[1] == "0"):
         found.append(parts[position - 1])
     return found

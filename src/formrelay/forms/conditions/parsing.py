@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from lark import Token
 
 # A few characters, such as \pL{200}, can compile to a vast program, which every submission would have to run.
-_MOST_PATTERN_SIZE = 500_000
+_MAX_PATTERN_SIZE = 500_000
 _NEGATED = ("<>", "!=")
 
 
@@ -96,7 +96,7 @@ class _Binder:
 
     def _number(self, name: str, reference: Reference, digits: str) -> Number:
         if kinds := self._temporal_kinds(reference):
-            raise _no_moment(name, kinds[0], f"the number {digits[:80]}")
+            raise _not_a_moment(name, kinds[0], f"the number {digits[:80]}")
         if as_decimal(digits) is None:
             raise BadContent(f"the exponent of {quoted(digits)} is too large.")
         return Number(digits)
@@ -105,14 +105,14 @@ class _Binder:
         text = unquote(token)
         if operator in ("LIKE", "RLIKE"):
             self._pattern_size += regular_size(text) if operator == "RLIKE" else 0
-            if self._pattern_size > _MOST_PATTERN_SIZE:
+            if self._pattern_size > _MAX_PATTERN_SIZE:
                 raise BadContent("the patterns are too large to run. Use fewer, or smaller counts in {braces}.")
             return Text(text, *span(token))
         if reference == COMPLETED and text.strip() not in ("0", "1"):
             raise BadContent(f"Completed is 1 or 0, and never {quoted(text)}.")
         kinds = self._temporal_kinds(reference)
         if kinds and all(read_moment(text, kind) is None for kind in kinds):
-            raise _no_moment(name, kinds[0], quoted(text))
+            raise _not_a_moment(name, kinds[0], quoted(text))
         if operator != "==":
             return Text(text, *span(token))
         domain, keys = self._domains.of(reference), self._domains.choices_named(reference, text)
@@ -123,6 +123,6 @@ class _Binder:
         return Text(text, *span(token), choice=min(keys) if sure else None)
 
 
-def _no_moment(name: str, kind: str, got: str) -> BadContent:
+def _not_a_moment(name: str, kind: str, got: str) -> BadContent:
     expected = next(example for box_input, example in EXPECTED.items() if box_input == kind)
     return BadContent(f"{quoted(name)} holds a {kind}. Expected {expected}, in quotes, but got {got}.")

@@ -1,4 +1,4 @@
-"""How a condition is written. Nothing here knows a form."""
+"""The grammar of conditions, and the messages for syntax errors. Nothing here knows a form."""
 
 import re
 from functools import cache
@@ -63,7 +63,7 @@ Written = list["Token"]
 
 
 class _Steps:
-    """Called by the parser at each reduction, so no tree is built and none has to be walked."""
+    """Collects a condition's steps while it is parsed, so that no tree is built and none has to be walked."""
 
     def check(self, tokens: list["Token"]) -> list[Written | Connective]:
         return [tokens]
@@ -101,7 +101,7 @@ def span(token: "Token") -> tuple[int, int]:
 
 
 def read_steps(text: str, limits: Limits) -> list[Written | Connective]:
-    """The checks and connectives, in postfix order."""
+    """Parse a condition into its checks and connectives, in postfix order."""
     limits.check("condition_length", len(text), "The condition's length")
     if broken := re.search(r"[\ud800-\udfff]", text):
         raise refusal(broken.start(), "this is not valid Unicode. Write the condition in UTF-8.")
@@ -153,7 +153,7 @@ def _unexpected(text: str, position: int, seen: list["Token"]) -> BadContent:
 
 
 def unquote(written: str) -> str:
-    """Inside straight quotes or backticks, the closing mark is written twice. A backslash is always itself."""
+    """Remove the quotes from a text. A doubled straight quote or backtick is one; a backslash is plain text."""
     mark, inner = written[0], written[1:-1]
     return inner.replace(mark * 2, mark) if mark in "\"'`" else inner
 
@@ -163,7 +163,7 @@ def quote(text: str, mark: str) -> str:
 
 
 class Segment(NamedTuple):
-    """What stands between the dots of a name."""
+    """One of the words between the dots of a name."""
 
     word: str
     backticked: bool

@@ -14,11 +14,11 @@ _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _RUN_OF_MARKS = re.compile(r"([^\w\x00-\x7f]{64})")
 # RE2 joins neighbouring ranges such as .{0,1000} into one, and compiles that in quadratic time.
 _RANGE = re.compile(r"\{[0-9]+,([0-9]{1,4})\}")
-_MOST_IN_RANGES = 5000
+_MAX_IN_RANGES = 5000
 
 
 def fold(text: str) -> str:
-    """The same for texts that differ only in case, outer spaces, Unicode composition or the curl of quotes."""
+    """Normalise a text so that case, outer spaces, Unicode composition and curly quotes make no difference."""
     return text.strip().lower() if text.isascii() else _tidy(_tidy(text).casefold())
 
 
@@ -37,7 +37,7 @@ def fits_pattern(operator: str, pattern: str, text: str) -> bool:
 
 
 def _fits_pieces(pieces: list[re.Pattern[str]], text: str) -> bool:
-    """Each piece has a fixed length, so its first place is always its best and nothing is tried twice."""
+    """Match a LIKE pattern without backtracking: each piece has a fixed length, so its first match is best."""
     position = 0
     for index, piece in enumerate(pieces):
         found = piece.search(text, position) if index else piece.match(text)
@@ -49,7 +49,7 @@ def _fits_pieces(pieces: list[re.Pattern[str]], text: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _like_pieces(pattern: str, *, folded: bool) -> list[re.Pattern[str]]:
-    """What stands between the percent signs."""
+    """The pieces of a LIKE pattern between its percent signs, as regular expressions."""
     pieces = re.split("%+", fold(pattern) if folded else _tidy(pattern))
     sources = [re.sub("_+", lambda run: f".{{{len(run[0])}}}", re.escape(piece)) for piece in pieces]
     sources[-1] = sources[-1] + r"\Z" if sources[-1] or len(sources) == 1 else ""
@@ -58,8 +58,8 @@ def _like_pieces(pattern: str, *, folded: bool) -> list[re.Pattern[str]]:
 
 def regular_size(pattern: str) -> int:
     """The number of instructions that a regular expression compiles to. A bad one is refused."""
-    if sum(map(int, _RANGE.findall(pattern))) > _MOST_IN_RANGES:
-        raise BadContent(f"the pattern is too large: its {{ranges}} add up to over {_MOST_IN_RANGES:,}. Use * or +.")
+    if sum(map(int, _RANGE.findall(pattern))) > _MAX_IN_RANGES:
+        raise BadContent(f"the pattern is too large: its {{ranges}} add up to over {_MAX_IN_RANGES:,}. Use * or +.")
     try:
         return int(_regular(pattern).programsize)
     except re2.error as error:

@@ -1,4 +1,4 @@
-"""A saved condition beside another version of its form."""
+"""Shows a saved condition in another version of its form, and finds the parts that this version lacks."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from formrelay.forms.model import Form
 
 
 def show_condition(condition: Condition, form: Form) -> str:
-    """The user's own text, respelt only where it would mean something else in this version."""
+    """The condition as its user wrote it, changed only where a name would mean something else in `form`."""
     text, pieces, done = condition.text, [], 0
     for start, end, spelling in _spellings(condition, form):
         if spelling != text[start:end]:

@@ -10,8 +10,8 @@ from formrelay.forms.fields import Field, flatten
 from formrelay.forms.model import Form, Reference
 
 
-class Coverage:
-    """Flattens a question when it is first asked for. A part that the revision's form lacks is unanswered."""
+class FieldFinder:
+    """Finds the answered fields of a reference. A part that the revision's form lacks is unanswered."""
 
     def __init__(self, revision: Revision) -> None:
         self._revision = revision
