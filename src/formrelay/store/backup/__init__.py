@@ -61,9 +61,9 @@ async def back_up(settings: StorageSettings, path: Path) -> Summary:
                     files=len(file_ids) - len(missing),
                     missing_files=len(missing),
                 )
-                backup.finish(
-                    key_path(settings).read_bytes(), Manifest(format_version(), created_at, counters, summary)
-                )
+                columns = {table.name: table.c.keys() for table in TABLES}
+                manifest = Manifest(format_version(), created_at, counters, summary, columns)
+                backup.finish(key_path(settings).read_bytes(), manifest)
         except Exception as error:
             if reason := backend.outage(error):
                 raise Unavailable(f"No backup was made: {reason}. Try again later.") from error

@@ -1,6 +1,6 @@
 """The file that holds a backup. It is a ZIP archive, the same for both databases.
 
-manifest.json      the format version, each table's last number, and how much there is
+manifest.json      the format version, each table's columns and last number, and how much there is
 key                the installation's key
 tables/NAME.jsonl  a line for each row: its values in the order of the columns, with bytes as base64
 files/ID           the uploaded files
@@ -19,18 +19,23 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo, is_z
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Table
+from sqlalchemy import MetaData, Table
 
 from formrelay.base.errors import SetupError
 from formrelay.base.keys import sync_folder
 from formrelay.store.files.file_store import CHUNK_BYTES
-from formrelay.store.migrations import format_version
+from formrelay.store.migrations import format_version, is_known, schema_at
 from formrelay.store.schema import metadata, nodes
 
-TABLES = [table for table in metadata.sorted_tables if table is not nodes]  # each after those that it refers to
 
+def _backed_up(schema: MetaData) -> list[Table]:
+    """The tables that a backup holds, each after those that it refers to."""
+    return [table for table in schema.sorted_tables if table.name != nodes.name]
+
+
+TABLES = _backed_up(metadata)
 _SIGNATURE = b"formrelay backup"  # the archive's comment
-_BATCH_BYTES = 1024 * 1024
+BATCH_BYTES = 1024 * 1024
 _DAMAGE = (BadZipFile, zlib.error, struct.error, EOFError, KeyError, ValueError, RuntimeError, OSError)
 
 
@@ -51,6 +56,7 @@ class Manifest(_Versioned, frozen=True):
     created_at: str
     counters: dict[str, int]
     summary: Summary
+    columns: dict[str, list[str]] = {}  # format 1 names none: its order is that of the first migration
 
 
 class BackupWriter:
@@ -109,11 +115,13 @@ class BackupReader:
         self._archive = archive
         manifest = archive.read("manifest.json")
         version = msgspec.json.decode(manifest, type=_Versioned).format
-        if version != format_version():
+        if not is_known(version):
             raise SetupError(
                 f"{path} has format version {version}, which this formrelay does not know. Install a newer one."
             )
         self.manifest = msgspec.json.decode(manifest, type=Manifest)
+        self.tables = TABLES if version == format_version() else _backed_up(schema_at(version))
+        self.counters = self.manifest.counters
         self.key = archive.read("key")
         self.file_ids = [name.removeprefix("files/") for name in archive.namelist() if name.startswith("files/")]
         if len(self.file_ids) != self.manifest.summary.files or not all(map(str.isalnum, self.file_ids)):
@@ -122,20 +130,21 @@ class BackupReader:
             with self.file(file_id) as file:
                 while file.read(CHUNK_BYTES):
                     pass
-        for table in TABLES:
+        for table in self.tables:
             for _ in self.rows(table):
                 pass
 
     def file(self, file_id: str) -> IO[bytes]:
         return self._archive.open(f"files/{file_id}")
 
-    def rows(self, table: Table) -> Iterator[Sequence[tuple[Any, ...]]]:
-        """Some at a time."""
-        kinds = tuple(column.type.python_type | None for column in table.c)
+    def rows(self, table: Table) -> Iterator[Sequence[dict[str, Any]]]:
+        """The rows of one of `tables`, in batches."""
+        names = self.manifest.columns.get(table.name, table.c.keys())
+        kinds = tuple(table.c[name].type.python_type | None for name in names)
         decode = msgspec.json.Decoder(tuple.__class_getitem__(kinds), strict=False).decode  # SQLite's true is 1
         with self._archive.open(f"tables/{table.name}.jsonl") as lines:
-            while batch := lines.readlines(_BATCH_BYTES):
-                yield [decode(line) for line in batch]
+            while batch := lines.readlines(BATCH_BYTES):
+                yield [dict(zip(names, decode(line), strict=True)) for line in batch]
 
 
 @contextmanager

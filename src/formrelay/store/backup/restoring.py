@@ -15,6 +15,7 @@ from formrelay.base.settings import StorageSettings
 from formrelay.forms.uploads import Upload
 from formrelay.store import schema
 from formrelay.store.backup.archive import TABLES, BackupReader, Summary, reading
+from formrelay.store.backup.upgrading import Rows, current_rows
 from formrelay.store.engine.backend import LEASE_SECONDS, NO_OWNER, Backend
 from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import Statement, Transaction, inserting
@@ -40,8 +41,9 @@ async def restore(settings: StorageSettings, path: Path) -> Summary:
             await _exclude_servers(database)
             try:
                 await _check_key(database, key_path(settings), backup.key)
-                await markers.adopt(database, file_store, alone=True)
-                await _fill(database, file_store, backup, key_path(settings), scratch)
+                with current_rows(backup, scratch) as rows:
+                    await markers.adopt(database, file_store, alone=True)
+                    await _fill(database, file_store, backup, rows, key_path(settings), scratch)
             except OSError as error:
                 raise unusable(error) from None
         return backup.manifest.summary
@@ -87,7 +89,7 @@ def _put_key(path: Path, key: bytes) -> None:
     sync_folder(path.parent)
 
 
-async def _fill(database: Database, file_store: FileStore, backup: BackupReader, key: Path, scratch: Path) -> None:
+async def _fill(database: Database, file_store: FileStore, backup: BackupReader, rows: Rows, key: Path, scratch: Path) -> None:
     try:
         for file_id in backup.file_ids:
             with backup.file(file_id) as source, tempfile.NamedTemporaryFile(dir=scratch) as copy:
@@ -95,7 +97,7 @@ async def _fill(database: Database, file_store: FileStore, backup: BackupReader,
                 copy.flush()
                 await file_store.put([Upload(file_id, None, copy.tell(), "", Path(copy.name), file_id)])
         _put_key(key, backup.key)
-        await database.write(NO_OWNER, partial(_put_rows, database.backend, backup), slow=True)
+        await database.write(NO_OWNER, partial(_put_rows, database.backend, rows), slow=True)
     except BaseException:
         # Asked as a change, so that it waits for the rows: they may be going in although this was interrupted.
         with suppress(Unavailable):
@@ -105,19 +107,19 @@ async def _fill(database: Database, file_store: FileStore, backup: BackupReader,
         raise
 
 
-def _put_rows(backend: Backend, backup: BackupReader, tx: Transaction) -> None:
+def _put_rows(backend: Backend, source: Rows, tx: Transaction) -> None:
     _check_empty(tx)
     _check_alone(tx)  # on PostgreSQL, one may have started while the files were copied
     for table in TABLES:
         names = table.c.keys()
         insert = Statement(inserting(table, *names))
-        for rows in backup.rows(table):
+        for rows in source.rows(table):
             if table is schema.installation:
-                for name, value in rows:
-                    if name not in markers.FACTS:  # those are of the store that the files were in
-                        installation.put(tx, name, value)
+                for row in rows:
+                    if row["name"] not in markers.FACTS:  # those are of the store that the files were in
+                        installation.put(tx, row["name"], row["value"])
             else:
-                tx.run_many(insert, [dict(zip(names, row, strict=True)) for row in rows])
-        if table.name in backup.manifest.counters:
-            last = backup.manifest.counters[table.name] + COUNTER_GAP
+                tx.run_many(insert, rows)
+        if table.kwargs.get("sqlite_autoincrement"):
+            last = source.counters.get(table.name, 0) + COUNTER_GAP
             backend.set_counter(tx.connection, table.name, names[0], last)

@@ -1,4 +1,8 @@
-"""Brings a database to the schema of `store.tables`. Each file in `versions` is one format version."""
+"""Brings a database to the schema of `store.schema`. Each file in `versions` is one format version.
+
+The migrations are the only upgrade code: an old backup passes through them too, in a scratch SQLite database. So a
+migration works on rows alone, and reads neither the file store nor the key. tests/upgrade checks every migration.
+"""
 
 from contextlib import closing
 from functools import cache
@@ -8,6 +12,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
+from sqlalchemy import Connection, MetaData, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from formrelay.base.errors import SetupError
@@ -25,8 +30,26 @@ def format_version() -> str:
     return str(ScriptDirectory.from_config(alembic_config()).get_current_head())
 
 
-def migrate(backend: Backend, if_new: SetupError | None = None) -> None:
+def is_known(version: str) -> bool:
+    return any(each.revision == version for each in ScriptDirectory.from_config(alembic_config()).walk_revisions())
+
+
+def upgrade(connection: Connection, version: str = "head") -> None:
     config = alembic_config()
+    config.attributes["connection"] = connection
+    command.upgrade(config, version)
+
+
+def schema_at(version: str) -> MetaData:
+    """The tables of an earlier format version, as its migrations make them."""
+    schema = MetaData()
+    with create_engine("sqlite://", poolclass=NullPool).begin() as connection:
+        upgrade(connection, version)
+        schema.reflect(connection, only=lambda name, _: name != "alembic_version")
+    return schema
+
+
+def migrate(backend: Backend, if_new: SetupError | None = None) -> None:
     try:
         if not backend.holds_schema():
             if if_new:
@@ -34,8 +57,7 @@ def migrate(backend: Backend, if_new: SetupError | None = None) -> None:
         elif _is_current(backend):
             return  # with no lock taken, so a command does not wait for a busy server
         with backend.migrating() as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            upgrade(connection)
     except CommandError:
         raise SetupError("This database was written by a newer formrelay. Install that version.") from None
     except Exception as error:
