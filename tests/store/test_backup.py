@@ -98,7 +98,7 @@ async def test_a_file_that_is_erased_after_the_rows_were_copied_is_in_the_backup
     assert await back_up(storage, path) == Summary(1, 1, 1, 0, files=1, missing_files=0)
 
 
-async def test_numbers_go_on_a_million_past_the_last_that_was_issued(api, storage, new_storage, path):
+async def test_numbers_continue_a_million_past_the_last_that_was_issued(api, storage, new_storage, path):
     await api.publish(key="removed")
     await api.delete("/api/forms/removed")
     await api.submit()

@@ -6,7 +6,7 @@ from formrelay.forms.uploads import Upload
 from tests.support.stored import file_ids, photo, photo_of
 
 
-async def test_the_sweep_removes_old_files_that_nothing_names_and_no_others(server, api, storage):
+async def test_maintenance_removes_old_files_that_nothing_names_and_no_others(server, api, storage):
     store = server.service.store
     submission = await api.submit(photo=photo(b"picture"))
     named = await file_ids(store.files)

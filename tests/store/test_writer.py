@@ -58,7 +58,7 @@ async def test_a_short_lock_is_waited_out_without_blocking_reads(store, storage)
 
 @pytest.mark.only_on("sqlite")
 async def test_a_locked_database_gives_503_and_recovers_by_itself(server, api, receiver, storage, monkeypatch):
-    monkeypatch.setattr(writer, "_LOCK_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(writer, "_LOCK_TIMEOUT_SECONDS", 0.05)
     await api.add_destination(receiver.url)
     await server.settled()
     with closing(sqlite3.connect(storage.data_dir / "formrelay.db", isolation_level=None)) as other:

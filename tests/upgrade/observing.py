@@ -58,7 +58,7 @@ async def open_links(server, paths):
 
 
 def links_in(*documents):
-    return sorted(set(re.findall(rf"{PUBLIC_URL}(/(?!odk/)[\w/.%~=?-]+)", json.dumps(documents))))
+    return sorted(set(re.findall(rf"{PUBLIC_URL}(/links/[\w/.%~=?-]+)", json.dumps(documents))))
 
 
 def described(request):
@@ -66,7 +66,7 @@ def described(request):
     return {
         "method": request.method,
         "query": request.raw_query,
-        "at": request.at,
+        "at": request.at if request.path == "/retrying" else None,  # the one whose schedule was stored
         "headers": {name: request.headers.get(name) for name in kept},
         "body": request.body.decode(),
     }
@@ -81,7 +81,7 @@ async def continue_delivering(server, tokens, receiver, ftp):
         if queue["state"] in ("paused", "held"):
             await api.post(f"/api/queues/{queue['id']}/resume")
         await api.post(f"/api/queues/{queue['id']}/replay")
-    for step in (5 * MINUTE - 1, 1):
+    for step in (5 * MINUTE - 1, 1, 1000, 1000):  # the last steps are for the destination that has a rate
         await server.advance(step)
     arrived = {}
     for request in receiver.requests:

@@ -101,7 +101,10 @@ async def test_what_a_release_stored_opens_whole(new_storage, tmp_path, release,
                 sent = await observing.continue_delivering(server, tokens, receiver, ftp)
                 assert sent == observed["sent"]
                 first, retry = observed["first attempt"], sent["http"]["/retrying"][0]
-                assert (retry["headers"]["webhook-id"], retry["body"]) == (first["headers"]["webhook-id"], first["body"])
+                assert (retry["headers"]["webhook-id"], retry["body"]) == (
+                    first["headers"]["webhook-id"],
+                    first["body"],
+                )
                 await check_new_work(server, observed, receiver)
 
 

@@ -4,9 +4,11 @@
     python tests/upgrade/write_fixture.py ../release COMMIT
 
 For each database, `releases/COMMIT/DATABASE/` gets `database.sql`, `folder.json` (the key and the uploaded files),
-`backup.json` (the entries of a backup) and `observed.json` (what the release showed and then sent). All data and secrets
-are made up. Add a fixture for each release that changes what is stored, and never rewrite an earlier one.
+`backup.json` (the entries of a backup) and `observed.json` (what the release showed and then sent). All data and
+secrets are made up. Add a fixture for each release that changes what is stored, and never rewrite an earlier one.
 """
+
+# ruff: noqa: E402 (the release must be on the path before it is imported)
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""Who is asking, and finding the things that they may reach. Every look-up for a caller goes through here."""
+"""The caller of an operation, and the look-ups that find only what that caller may reach."""
 
 import re
 
@@ -28,12 +28,12 @@ class Caller(Struct, frozen=True):
             raise Forbidden(f"This token is tied to form {self.form_id}, and reaches nothing else.")
 
     def check_untied(self) -> None:
-        """For what an owner's forms share: queues, alerts, data models and tokens."""
+        """Refuse a token that is tied to one form, for what all forms share: queues, alerts, data models and tokens."""
         self.check_form(None)
 
 
 def find_form(tx: Transaction, caller: Caller, name: str) -> StoredForm:
-    """`name` is a SurveyID or a key."""
+    """Find one of the caller's forms by `name`, which is a SurveyID or a key."""
     by_number = _NUMBER.fullmatch(name)
     form = forms.get(tx, caller.owner_id, int(name)) if by_number else forms.by_key(tx, caller.owner_id, name)
     if form is None:

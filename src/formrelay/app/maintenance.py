@@ -1,4 +1,4 @@
-"""What the service does by the clock, besides delivering."""
+"""Periodic jobs other than delivery: overdue submissions, failure alerts, erasing, expiry and orphaned files."""
 
 import time
 from contextlib import suppress
@@ -32,18 +32,18 @@ class Maintenance:
         self._background.every(MINUTE, self.alert_of_failures)
         self._background.every(10 * SECOND, self.finish_erasing)
         self._background.every(HOUR, self.remove_expired)
-        self._background.every(HOUR, self.sweep_orphans)
+        self._background.every(HOUR, self.remove_orphans)
 
     async def enqueue_overdue_submissions(self) -> None:
         now = self._clock.now()
 
-        def announce(respondent_id: int, tx: Transaction) -> None:
+        def enqueue_if_due(respondent_id: int, tx: Transaction) -> None:
             submission = submissions.get(tx, respondent_id)
             if submission and submission.enqueue_at is not None and submission.enqueue_at <= now:
                 enqueue.for_awaited_submission(tx, submission, now)
 
         for owner_id, respondent_id in await self._database.read(partial(submissions.overdue, now=now)):
-            await self._database.write(owner_id, partial(announce, respondent_id))
+            await self._database.write(owner_id, partial(enqueue_if_due, respondent_id))
 
     async def alert_of_failures(self) -> None:
         now = self._clock.now()
@@ -69,8 +69,8 @@ class Maintenance:
         for owner_id, load_id in await self._database.read(partial(models.left_over_loads, before=now - DAY)):
             await self._models.drop_load(owner_id, load_id)
 
-    async def sweep_orphans(self) -> None:
-        """Removes the files that a crash left between being written and being named, or erased and being removed."""
+    async def remove_orphans(self) -> None:
+        """Remove the files that no row names. A crash can leave one that was just written or erased."""
         before = time.time() - _ORPHAN_AGE_SECONDS  # files are stamped by the real clock
         async for file_ids in self._store.files.older_than(before):
             orphans = await self._database.read(partial(files.orphans_among, file_ids=file_ids), slow=True)

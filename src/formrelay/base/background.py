@@ -29,7 +29,7 @@ class Background:
         return chore
 
     async def settled(self) -> None:
-        """Return when nothing is under way."""
+        """Return when no background work is running."""
         while self._tasks:
             await asyncio.wait(self._tasks)
 
@@ -53,7 +53,7 @@ class PeriodicTask:
         self._wanted = False
 
     def run_now(self) -> None:
-        """Run now, or once more after the run that is under way."""
+        """Run the periodic job now or, if it is running, once more after that."""
         self._wanted = True
         if not self._running and not self._background.stopping:
             self._running = True

@@ -54,7 +54,7 @@ def iso_seconds(moment: int) -> str:
 
 
 def iso_shaped(text: str, kind: str) -> str:
-    """A date, time or datetime, ready for `fromisoformat`. Raises `ValueError`."""
+    """Prepare the text of a date, time or datetime for `fromisoformat`. Raises `ValueError`."""
     if not re.fullmatch(_ISO_SHAPES[kind], text := text.strip().upper()):
         raise ValueError(f"no ISO 8601 {kind}")
     return text

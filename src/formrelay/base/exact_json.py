@@ -45,7 +45,7 @@ _SHORT_NUMBERS = {str(number): Number(number) for number in range(-99, 1000)}
 
 
 def _number(text: str) -> Number:
-    """Shared where they are short, or a list of digits would take fifty times its size in memory."""
+    """Make a `Number`. Short ones are shared, or a list of digits would take fifty times its size in memory."""
     return _SHORT_NUMBERS.get(text) or Number(text)
 
 
@@ -156,7 +156,7 @@ def expect_list(value: Any, place: str) -> list[Any]:
 
 
 def expect_text(value: Any, place: str) -> str:
-    """Text, or a number as it was written."""
+    """A value as text, where a number counts as it was written. Any other value is refused."""
     if isinstance(value, LongText):
         return value.read()
     if not isinstance(value, str):
@@ -165,7 +165,7 @@ def expect_text(value: Any, place: str) -> str:
 
 
 def optional_text(value: Any, place: str) -> str | None:
-    """Text, or None for null and blank text."""
+    """A value as text, or None for null and blank text."""
     text = "" if value is None else expect_text(value, place)
     return text if text.strip() else None
 

@@ -43,7 +43,7 @@ class Keys:
         return _mac(self._links, content.encode()).hex()[:32]
 
     def fingerprint(self, content: bytes) -> bytes:
-        """Keyed, because a fingerprint outlives a deletion, and a plain hash of few answers can be guessed."""
+        """A keyed hash of answers. It outlives a deletion, and a plain hash of a few answers could be guessed."""
         return _mac(self._contents, content)
 
 
@@ -61,7 +61,7 @@ def create_key_file(path: Path) -> None:
 
 
 def sync_folder(path: Path) -> None:
-    """A new name is only on disk once its folder is."""
+    """Sync a folder to disk. A new file name survives a power cut only after this."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -70,7 +70,7 @@ def sync_folder(path: Path) -> None:
 
 
 def digest(text: str) -> bytes:
-    """Stands in for a random token in the database, or for text that is too long to index."""
+    """The SHA-256 that the database holds in place of a random token, or of text that is too long to index."""
     return hashlib.sha256(text.encode()).digest()
 
 

@@ -14,7 +14,7 @@ _DETAILS = re.compile(r"(\s*[\n(<'\"]|(?<=Warning):).*", re.DOTALL)
 
 
 def _message(record: logging.LogRecord) -> str:
-    """A library's words, but not the values among them: asyncio's quote a call's arguments and an exception's text."""
+    """A log record's text, without a library's values: asyncio's quote a call's arguments and an exception's text."""
     if record.name.partition(".")[0] == "formrelay":
         return record.getMessage()
     return f"{record.name}: {_DETAILS.sub('', str(record.msg))}"
@@ -35,7 +35,7 @@ class _Formatter(logging.Formatter):
         return f"{line}\n{trace}" if trace else line
 
     def formatException(self, ei: Any) -> str:
-        """Where it happened and its type, but not its message, which may quote an answer or a secret."""
+        """An exception's place and type, but not its message, which may quote an answer or a secret."""
         kind, _, trace = ei
         return "".join(traceback.format_tb(trace)) + str(kind.__qualname__)
 

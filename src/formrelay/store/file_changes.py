@@ -1,4 +1,4 @@
-"""A change that comes with files."""
+"""Database changes that also add or remove files, in an order that a crash cannot turn into a loss."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 async def write_with_files(
     store: Store, owner_id: int, uploads: Collection[Upload], change: Callable[[Transaction], _T], *, slow: bool = False
 ) -> _T:
-    """The files are on disk before the change that names them. Those that it does not take are removed again."""
+    """Store files, and then make the change that names them. Files that the change does not use are removed again."""
     if not uploads:
         return await store.database.write(owner_id, change, slow=slow)
     await store.files.put(uploads)
@@ -26,7 +26,7 @@ async def write_with_files(
             owner_id, lambda tx: (change(tx), files.orphans_among(tx, file_ids)), slow=slow
         )
     except FormrelayError as error:
-        # A server that went away may have committed all the same. Then the sweep of orphans decides.
+        # A server that went away may have committed all the same. Then the removal of orphans decides.
         if store.database.backend.embedded or not isinstance(error, Unavailable):
             await _remove_unused(store, file_ids)
         raise
@@ -35,7 +35,7 @@ async def write_with_files(
 
 
 async def _remove_unused(store: Store, file_ids: list[str]) -> None:
-    with suppress(Unavailable):  # then they are swept as orphans
+    with suppress(Unavailable):  # then they are removed later, as orphans
         await store.files.remove(file_ids)
 
 
@@ -52,7 +52,7 @@ async def erase(
 
 
 async def remove_files(store: KeylessStore, file_ids: Collection[str]) -> None:
-    """For files whose rows are gone. While a backup may still need them, or their store is away, they wait."""
+    """Remove files whose rows are gone. They wait while a backup may need them, or their store cannot be reached."""
     if not file_ids:
         return
     store.unremoved.update(file_ids)

@@ -21,7 +21,7 @@ from formrelay.store.queries import installation
 
 @dataclass(frozen=True)
 class KeylessStore:
-    """Enough for work that touches no secret. On PostgreSQL it needs no data folder."""
+    """The database and files without the key, for work that needs no secret. On PostgreSQL it needs no data folder."""
 
     database: Database
     files: FileStore
@@ -36,20 +36,20 @@ class Store(KeylessStore):
 
 @asynccontextmanager
 async def open_store(settings: StorageSettings, *, serving: bool = False) -> AsyncIterator[Store]:
-    """Creates what is missing and migrates what is old. `serving` is for the process that delivers."""
+    """Open a store, creating what is missing and migrating what is old. `serving` is for the process that delivers."""
     backend, files = open_backend(settings), open_files(settings)
     scratch = prepare_folder(settings.data_dir)
     async with open_database(backend) as database:
         keys = await matching_keys(database, key_path(settings))
         if serving:
             await backend.leases.join()
-            await markers.adopt(database, files, alone=backend.embedded)
+            await markers.mark_and_check(database, files, alone=backend.embedded)
         yield Store(database, files, keys, scratch)
 
 
 @asynccontextmanager
 async def open_keyless(settings: StorageSettings, *, or_else: SetupError | None = None) -> AsyncIterator[KeylessStore]:
-    """It leaves the choice of key to the first server, which may have another data folder."""
+    """Open a store without its key. The first server chooses the key, and may have another data folder."""
     backend, files = open_backend(settings), open_files(settings)
     if backend.embedded and not or_else:
         prepare_folder(settings.data_dir)
@@ -59,7 +59,7 @@ async def open_keyless(settings: StorageSettings, *, or_else: SetupError | None 
 
 @asynccontextmanager
 async def open_database(backend: Backend, *, or_else: SetupError | None = None) -> AsyncIterator[Database]:
-    """With `or_else`, a database that was never set up stays as it is, and that error is raised."""
+    """Open and migrate a database. With `or_else`, one that was never set up is left alone and raises that."""
     database = Database(backend)
     try:
         try:
@@ -101,12 +101,12 @@ def key_path(settings: StorageSettings) -> Path:
 
 def unusable(error: OSError) -> SetupError:
     return SetupError(
-        f"Cannot use {error.filename}: {error.strerror}. Mend its permissions, or choose another --data-dir."
+        f"Cannot use {error.filename}: {error.strerror}. Fix its permissions, or choose another --data-dir."
     )
 
 
 def prepare_folder(folder: Path) -> Path:
-    """Returns its scratch folder."""
+    """Create the data folder, make it private, and return its scratch folder."""
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         if (mode := stat.S_IMODE(folder.stat().st_mode)) & 0o077:

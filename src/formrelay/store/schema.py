@@ -1,4 +1,4 @@
-"""The schema. Times are milliseconds since 1970. Text that may be too long to index is found by its digest."""
+"""The tables. Times are milliseconds since 1970. Text that may be too long to index is found by its digest."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ metadata = MetaData(
     }
 )
 
-# SQLite counts rows only in a column whose type is spelt INTEGER.
+# SQLite counts rows only in a column whose type is spelled INTEGER.
 _Number = BigInteger().with_variant(Integer(), "sqlite")
 _Type = TypeEngine[Any] | type[TypeEngine[Any]]
 
@@ -125,7 +125,7 @@ models = _numbered(
 )
 
 # A large model is written in many transactions under a load of its own, and takes effect by one change of
-# models.load_id. A load that no model names is under way, or is left over and will be swept.
+# models.load_id. A load that no model names is under way, or is left over and will be removed.
 model_loads = _numbered("model_loads", _part_of("owner_id", "owners.id"), _required("started_at", BigInteger))
 
 model_objects = Table(
@@ -246,7 +246,7 @@ deliveries = _numbered(
     _required("state", Text),
     _required("created_at", BigInteger),
     Column("finished_at", BigInteger),
-    _required("tries", Integer, "0"),  # this and the next three are its schedule, which a replay starts afresh
+    _required("tries", Integer, "0"),  # this and the next three are its schedule, which a replay starts again
     _required("server_errors", Integer, "0"),
     Column("next_attempt_at", BigInteger),
     _required("held", Boolean, "false"),

@@ -55,7 +55,7 @@ class Owners:
         return await self._database.read(owners.everyone)
 
     async def link(self, email: str) -> str:
-        """A link at which the owner sets a password, once. It ends any earlier link."""
+        """Make a link at which the owner sets a password, once. Any earlier link stops working."""
         owner = await self._find(email)
         return await self._database.write(owner.id, lambda tx: self._new_link(tx, owner))
 

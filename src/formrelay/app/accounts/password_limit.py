@@ -1,4 +1,4 @@
-"""Slows down the guessing of passwords. Each process counts for itself."""
+"""Limits the rate of wrong passwords. Each process keeps its own counts."""
 
 from collections import OrderedDict
 
@@ -20,7 +20,10 @@ class PasswordLimit:
         self._wrong: OrderedDict[Source, tuple[int, int]] = OrderedDict()  # how many, and when last; oldest first
 
     def admit(self, sources: list[Source]) -> None:
-        """Counts the guess as wrong before it is checked, so that many at once gain nothing."""
+        """Refuse a password attempt that comes too soon. Any other counts as wrong until `was_right` is called.
+
+        So many attempts at once gain nothing.
+        """
         now = self._clock.now()
         while self._wrong and (len(self._wrong) > _MOST_SOURCES or next(iter(self._wrong.values()))[1] < now - DAY):
             self._wrong.popitem(last=False)

@@ -43,7 +43,7 @@ class Sessions:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._database = store.database
         self._clock = clock
-        self._guesses = PasswordLimit(clock)
+        self._password_limit = PasswordLimit(clock)
 
     async def owner(self, session: str) -> Owner | None:
         return await self._database.read(lambda tx: sign_ins.owner_of(tx, "session", session, self._clock.now()))
@@ -70,7 +70,7 @@ class Sessions:
         await self._database.write(owner.id, lambda tx: sign_ins.remove(tx, session))
 
     async def invited(self, link: str) -> Owner:
-        """Whose link this is. Looking does not use it up: mail scanners open links too."""
+        """The owner whom a password link is for. Asking does not use the link up: mail scanners open links too."""
         return await self._database.read(lambda tx: self._invited(tx, link))
 
     async def set_password(self, link: str, password: str) -> SignedIn:
@@ -92,10 +92,10 @@ class Sessions:
         return await self._database.write(owner.id, change)
 
     async def _is_right(self, hashed: str | None, password: str, sources: list[Source]) -> bool:
-        self._guesses.admit(sources)
+        self._password_limit.admit(sources)
         right = await asyncio.get_running_loop().run_in_executor(_hashing, _verify, hashed, password)
         if right:
-            self._guesses.was_right(sources)
+            self._password_limit.was_right(sources)
         return right
 
     def _invited(self, tx: Transaction, link: str) -> Owner:
@@ -120,7 +120,7 @@ class Sessions:
 
 
 def _mark(hashed: str, nonce: str) -> str:
-    """Keyed by the salted hash, so that it holds for one owner, and only until the password changes."""
+    """The mark of a known browser. It is keyed by the salted hash, so it holds for one owner and one password."""
     return f"{nonce}.{hmac.digest(hashed.encode(), nonce.encode(), 'sha256').hex()}"
 
 

@@ -30,7 +30,7 @@ class Tokens:
         return Caller(token.owner_id, token.scope, token.form_id, token.id)
 
     async def add(self, caller: Caller, document: Any) -> tuple[Token, str]:
-        """The token's secret is returned this once."""
+        """Make a token. Its secret is returned only this once."""
         caller.check_untied()
         members = expect_object(document, "The token", ("name", "scope", "form"))
         # A blank scope or form is a mistake, such as an unset variable, and must not give the widest rights.

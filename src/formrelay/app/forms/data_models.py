@@ -38,7 +38,7 @@ class Models:
         name_pattern: str | None = None,
         encoding: str | None = None,
     ) -> DataModel:
-        """The old rows stay in use until all the new ones are stored."""
+        """Load a data model. Its old rows stay in use until all the new ones are stored."""
         caller.check_untied()
         if not key.strip():
             raise BadContent("The data model's key is blank.")

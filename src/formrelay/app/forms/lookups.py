@@ -1,4 +1,4 @@
-"""Where forms and data models meet."""
+"""Connects a form's lookup questions to the data models that they read."""
 
 import unicodedata
 from collections.abc import Collection
@@ -48,6 +48,6 @@ def find_object(tx: Transaction, question: Question, wanted: str) -> LookedUp | 
 
 
 def under_option_keys(question: Question, found: LookedUp) -> LookedUp:
-    """A heading may differ from the option that names it in letter case and spaces."""
+    """Match a data model's headings to a lookup's option keys, which may differ in letter case and spaces."""
     columns = {option.key: match_column(option.key, found["values"]) for option in question.options}
     return {**found, "values": {key: found["values"][column] for key, column in columns.items() if column}}

@@ -45,7 +45,7 @@ class Forms:
     async def publish(
         self, caller: Caller, uploads: Sequence[Upload], key: str | None = None, language: str | None = None
     ) -> tuple[FormVersion, bool]:
-        """One upload is the form, and the others are its media. True if the key was new."""
+        """Publish a form version. One upload is the form, and the others are its media. Also says if its key is new."""
         file, media = await run_in_thread(lambda: self._read(uploads, key, language))
 
         def publish(tx: Transaction) -> tuple[FormVersion, bool]:

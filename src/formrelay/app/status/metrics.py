@@ -57,7 +57,7 @@ class Monitoring:
             raise NotFound("Metrics are off. Start formrelay serve with --metrics-token to turn them on.")
 
     async def metrics(self, token: str) -> bytes:
-        """Prometheus text. It is given even while the database is away, which is when it is needed most."""
+        """The metrics as Prometheus text. They are given even while the database is down, when they are needed most."""
         if not (self._token and hmac.compare_digest(digest(token), digest(self._token.strip()))):
             raise Unauthenticated("Metrics are for the operator. Send the token that was given as --metrics-token.")
         waiting, is_up = None, False

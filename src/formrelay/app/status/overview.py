@@ -1,4 +1,4 @@
-"""What an owner watches: how things stand, and deliveries with what surrounds them."""
+"""What the console shows an owner: the state of all queues, and deliveries with their forms and destinations."""
 
 from msgspec import Struct
 
@@ -37,7 +37,7 @@ class Overview:
         self._clock = clock
 
     async def standing(self, caller: Caller, periods: int, length: int) -> Standing:
-        """The last of the `periods`, each of `length` milliseconds, is the one that is under way."""
+        """The state of an owner's queues, with counts for the last `periods` of `length` milliseconds, up to now."""
         caller.check_untied()
         end = (self._clock.now() // length + 1) * length
 
@@ -58,7 +58,7 @@ class Overview:
         return await self._database.read(read, slow=True)
 
     async def forms(self, caller: Caller, paging: Paging) -> Page[CountedForm]:
-        """Submissions are counted to one more than `scans.MOST_COUNTED`."""
+        """The owner's forms with their counts. Submissions are counted only to one more than `scans.MOST_COUNTED`."""
 
         def read(tx: Transaction) -> Page[CountedForm]:
             page = forms.page(tx, caller.owner_id, caller.form_id, paging)
@@ -78,7 +78,7 @@ class Overview:
         return {form.id: form.name for form in page.items}
 
     async def deliveries(self, caller: Caller, wanted: DeliveryFilter, paging: Paging) -> Page[DescribedDelivery]:
-        """The pending deliveries of one queue come in the order in which they will be sent."""
+        """A page of deliveries. The pending ones of one queue come in the order in which they will be sent."""
         caller.check_untied()
 
         def read(tx: Transaction) -> Page[DescribedDelivery]:

@@ -62,12 +62,12 @@ class Batches:
         return await write_with_files(self._store, caller.owner_id, uploads, accept, slow=_is_slow(prepared))
 
     async def check(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Outcome]:
-        """Only whether each can be read against the form and its data models."""
+        """Check only that each record can be read against the form and its data models."""
         prepared = await self._prepare(caller, form_name, items)
         return [Outcome(refusal=None if isinstance(each, Prepared) else each) for each in prepared]
 
     async def dry_run(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Outcome]:
-        """Does all that `submit` does and undoes it, so that the two cannot disagree."""
+        """Do all that `submit` does and undo it, so that a dry run and a real run cannot disagree."""
         if caller.scope != "admin":
             raise Forbidden("A dry run tells what each destination would get, so it needs an admin token.")
         prepared = await self._prepare(caller, form_name, items)
@@ -86,13 +86,13 @@ class Batches:
         return await self._store.database.write(caller.owner_id, rehearse, slow=_is_slow(prepared))
 
     async def kobo_records(self, caller: Caller, form_name: str, paging: Paging) -> Page[KoboRecord]:
-        """What has come from Kobo so far, so that a client need send only the difference."""
+        """List the records that have come from Kobo, so that a client needs to send only the difference."""
         return await self._store.database.read(
             lambda tx: kobo_records.page(tx, find_form(tx, caller, form_name).id, paging), slow=True
         )
 
     async def _prepare(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Prepared | FormrelayError]:
-        """Stops early once the answers add up to the largest submission, since a few bytes can look up megabytes."""
+        """Prepare records until their answers reach the size limit, since a few bytes can look up megabytes."""
         await self._store.database.read(partial(find_form, caller=caller, name=form_name))
         prepared: list[Prepared | FormrelayError] = []
         held = 0

@@ -66,7 +66,7 @@ class Editing:
         return _Draft(base, answers, completed, checker.uploads, large)
 
     def _apply(self, caller: Caller, edit: Edit, draft: _Draft, tx: Transaction) -> Receipt | None:
-        """None if the submission changed after the draft was made, which must then be made again."""
+        """Store a draft. Returns None if the submission changed meanwhile, and the draft must be made again."""
         base, now = draft.base, self._clock.now()
         submission = find_submission(tx, caller, base.submission_id)
         if revisions.get(tx, submission.respondent_id, submission.revision) != base:

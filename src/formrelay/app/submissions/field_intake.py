@@ -44,7 +44,7 @@ class FieldIntake:
         device_id: str | None = None,
         incomplete: bool = False,
     ) -> Receipt:
-        """With no `form_name`, the instance says which form it is of. `incomplete` says that more pieces follow."""
+        """Accept an XML instance. With no `form_name`, it names its own form. `incomplete`: more pieces follow."""
         return await self._submit(caller, await self.instance(caller, form_name, xml, parts, device_id, incomplete))
 
     async def submit_kobo_record(self, caller: Caller, form_name: str, body: bytes) -> Receipt:

@@ -1,4 +1,4 @@
-"""What a field tool's record is to the store: a new submission, an edit, another piece, or something already known."""
+"""Stores a field tool's record as a new submission, an edit or a further piece, or finds that it is already known."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ from formrelay.store.queries import files, kobo_records, revisions, submissions
 from formrelay.store.queries.revisions import Original
 from formrelay.store.queries.submissions import StoredSubmission
 
-PIECE_PATIENCE = 15 * MINUTE
+PIECE_TIMEOUT = 15 * MINUTE
 
 
 class IncomingRecord(Struct, frozen=True):
@@ -60,14 +60,14 @@ def accept_instance(tx: Transaction, incoming: IncomingRecord, *, incomplete: bo
     if needs_enqueue:
         # Without an id, a further piece could not be told from a new submission, so none is awaited.
         awaited = incomplete and record.instance_id is not None
-        submissions.set_enqueue_at(tx, submission.respondent_id, incoming.now + PIECE_PATIENCE if awaited else None)
+        submissions.set_enqueue_at(tx, submission.respondent_id, incoming.now + PIECE_TIMEOUT if awaited else None)
         if not awaited:
             enqueue.for_revision(tx, revisions.get(tx, submission.respondent_id, receipt.revision), incoming.now)
     return receipt
 
 
 def _add_piece(tx: Transaction, incoming: IncomingRecord, submission: StoredSubmission) -> tuple[Receipt, bool]:
-    """Also says whether the newest revision is still to be announced."""
+    """Add a further piece's files to a submission. Also says whether the newest revision is still to be enqueued."""
     if submission.deleted:
         return history.known(submission), False
     record, current = incoming.record, revisions.get(tx, submission.respondent_id, submission.revision)
@@ -135,7 +135,7 @@ def accept_kobo_record(tx: Transaction, incoming: IncomingRecord) -> Receipt:
 
 
 def _kobo_key(incoming: IncomingRecord, instance_id: str | None) -> str:
-    """Kobo lets two records share an instance id."""
+    """The key for a Kobo record's instance id. The id alone is not enough: Kobo lets two records share one."""
     return f"{incoming.record.key}\n{instance_id}"
 
 
@@ -150,7 +150,7 @@ def _remember_kobo_ids(tx: Transaction, incoming: IncomingRecord, submission: St
 
 
 def _change_status(tx: Transaction, incoming: IncomingRecord, submission: StoredSubmission) -> Revision | None:
-    """Only the status is taken, so that an edit which was made here since stands."""
+    """Take only the validation status from a Kobo record, so that an edit which was made here is kept."""
     current = revisions.get(tx, submission.respondent_id, submission.revision)
     status = incoming.record.answers.get(VALIDATION_STATUS)
     if status == current.answers.get(VALIDATION_STATUS):
@@ -187,7 +187,7 @@ def _begin(tx: Transaction, incoming: IncomingRecord) -> tuple[StoredSubmission,
 
 
 def _replace_answers(tx: Transaction, incoming: IncomingRecord, submission: StoredSubmission) -> Revision | None:
-    """None if that changes nothing."""
+    """Replace a submission's answers with a record's. Returns None if that changes nothing."""
     if submission.deleted:
         return None
     enqueue.for_awaited_submission(tx, submission, incoming.now)
@@ -211,7 +211,7 @@ def _replace_answers(tx: Transaction, incoming: IncomingRecord, submission: Stor
 def _keep_unnamed_files(
     tx: Transaction, incoming: IncomingRecord, submission: StoredSubmission, uploads: Sequence[Upload]
 ) -> None:
-    """The phone drops what it has sent, so a file that no answer has room for is kept beside the original."""
+    """Keep the files that no answer names beside the original, since the phone deletes what it has sent."""
     kept = (
         {(file["name"], file["digest"]) for file in files.unnamed(tx, submission.respondent_id)} if uploads else set()
     )

@@ -60,7 +60,7 @@ def begin(
     instance_id: str | None = None,
     original: Original = NO_ORIGINAL,
 ) -> tuple[StoredSubmission, Revision]:
-    """Store a new submission. The caller announces it."""
+    """Store a new submission. The caller enqueues its deliveries."""
     form_id, submitted_at = version.stored.id, now if submitted_at is None else submitted_at
     forms.check_exists(tx, version.stored)
     submission = submissions.add(tx, form_id, key, submitted_at, by, caller.token_id, instance_id)
@@ -94,7 +94,7 @@ def revise(
     original: Original = NO_ORIGINAL,
     **changes: Any,
 ) -> Revision:
-    """Store the next revision, which is `current` with `changes`. The caller announces it."""
+    """Store the next revision, which is `current` with `changes`. The caller enqueues its deliveries."""
     revision = replace(
         current, number=current.number + 1, modified_at=now, modified_by=modified_by, comment=comment, **changes
     )

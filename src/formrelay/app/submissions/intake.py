@@ -37,7 +37,7 @@ class Prepared(Struct, frozen=True):
     size: int = 0  # of its answers, which can be far more than that of what was sent
 
     async def write(self, store: Store, owner_id: int) -> Receipt:
-        """By itself. A batch writes many in one transaction."""
+        """Store one prepared submission in a transaction of its own. A batch writes many in one."""
         return await write_with_files(store, owner_id, self.uploads, self.accept, slow=self.slow)
 
 
@@ -67,7 +67,7 @@ class Intake:
         return await prepared.write(self._store, caller.owner_id)
 
     async def prepare(self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload]) -> Prepared:
-        """Apart from `submit`, since a batch stores many submissions in one transaction."""
+        """Check a submission without storing it, so that a batch can store many in one transaction."""
         slow = len(body) > LARGE_BYTES or len(parts) > _MANY_PARTS
         checked = await self._store.database.read(partial(self._check, caller, form_name, body, parts), slow=slow)
         if isinstance(checked, Receipt):

@@ -33,7 +33,7 @@ _LONGEST_ESCAPE = 12
 
 
 class FileFinder:
-    """Is fed the body, and refuses it as soon as there is too much outside its files."""
+    """Finds the base64 files in a JSON body as it arrives, and refuses a body that has too much outside them."""
 
     def __init__(self, opening: re.Pattern[bytes], limits: Limits) -> None:
         self.spans: list[tuple[int, int]] = []  # of the strings' contents
@@ -76,13 +76,13 @@ class FileFinder:
             self._open, at = None, end + 1
 
     def end(self) -> None:
-        """A string that never ended is no file."""
+        """Finish the search at the end of the body. A string that was never closed is not a file."""
         self._open = None
         self.feed(b"")
 
 
 class JsonBody:
-    """`opening` says where its files begin."""
+    """A received JSON body whose large files stay on disk. The pattern `opening` matches where a file begins."""
 
     def __init__(self, sent: Upload, opening: re.Pattern[bytes], scratch: Scratch, limits: Limits) -> None:
         self.sent = sent

@@ -17,17 +17,17 @@ class RateLimit:
         self._clock = clock
         self._per_minute = per_minute
         self._recent: defaultdict[int | None, deque[int]] = defaultdict(deque)
-        self._turns: defaultdict[int | None, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_LARGE_AT_ONCE))
+        self._slots: defaultdict[int | None, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_LARGE_AT_ONCE))
 
     def turn(self, caller: Caller, size: int) -> AbstractAsyncContextManager[None]:
-        """Hold it while a request that has arrived is worked on.
+        """A slot to hold while a received request is processed.
 
         A token's large ones wait on disk, so that a flood of them takes neither the memory nor all the threads.
         """
-        return self._turns[caller.token_id] if caller.scope == "submit" and size > LARGE_BYTES else nullcontext()
+        return self._slots[caller.token_id] if caller.scope == "submit" and size > LARGE_BYTES else nullcontext()
 
     def admit(self, caller: Caller) -> None:
-        """Call it before the body is read, so that a refusal is cheap."""
+        """Count a submission, or refuse it if the token is over its rate. Call it before the body is read."""
         if caller.scope != "submit":
             return
         recent, now = self._recent[caller.token_id], self._clock.now()

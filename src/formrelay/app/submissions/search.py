@@ -52,17 +52,17 @@ class Suggestions(Struct, frozen=True):
     found: list[tuple[str, str]]  # keys or ids, each with its text
     more: bool = False  # there are more matches than these
     looked_at: int = 0
-    go_on: str | None = None  # where to go on, if time ran out
+    go_on: str | None = None  # where to continue, if time ran out
 
 
-class _Sieve(Struct, frozen=True):
+class _Filter(Struct, frozen=True):
     form_id: int
     version: int  # the newest
     words: Words
     condition: Condition
     submission_id: str
 
-    def passed(self, tx: Transaction, row: Undecoded) -> Revision | None:
+    def match(self, tx: Transaction, row: Undecoded) -> Revision | None:
         by_words = bool(self.words) and row.submission_id != self.submission_id
         if by_words:
             stored = f"{row.respondent_id}\n{row.answers.decode()}\n{msgspec.json.encode((row.key, row.by)).decode()}"
@@ -87,35 +87,37 @@ class Search:
     async def submissions(
         self, caller: Caller, form_name: str, wanted: Wanted, before: int | None, limit: int
     ) -> Found:
-        """Newest first, from below the RespondentID `before`."""
+        """Find matching submissions, newest first, with a RespondentID below `before`."""
 
         def find(tx: Transaction) -> Found:
-            sieve = self._sieve(caller, form_name, wanted, tx)
-            questions = telling_questions(forms.definition(tx, sieve.form_id, sieve.version))
+            criteria = self._filter(caller, form_name, wanted, tx)
+            questions = telling_questions(forms.definition(tx, criteria.form_id, criteria.version))
             rows: list[Summary] = []
-            walk, deadline, looked_at = scans.newest_first(tx, sieve.form_id, before), self._deadline(), 0
+            walk, deadline, looked_at = scans.newest_first(tx, criteria.form_id, before), self._deadline(), 0
             for looked_at, row in enumerate(walk, 1):
-                if revision := sieve.passed(tx, row):
+                if revision := criteria.match(tx, row):
                     rows.append(summarise(revision, questions))
                 if (len(rows) == limit or time.perf_counter() > deadline) and next(walk, None):
-                    return Found(questions, rows, looked_at, summarise(row.decode(tx, sieve.form_id), ()))
+                    return Found(questions, rows, looked_at, summarise(row.decode(tx, criteria.form_id), ()))
             return Found(questions, rows, looked_at, None)
 
         return await self._read(find)
 
     async def export(self, caller: Caller, form_name: str, wanted: Wanted) -> AsyncIterator[bytes]:
-        """CSV. The header needs every row, so the rows wait in a file that has no name and goes when it is closed."""
-        sieve = await self._read(partial(self._sieve, caller, form_name, wanted))
-        sheet = await self._read(lambda tx: Sheet(forms.definition(tx, sieve.form_id, sieve.version)))
+        """Export matching submissions as CSV. The header depends on every row, so the rows wait in a temporary file."""
+        criteria = await self._read(partial(self._filter, caller, form_name, wanted))
+        sheet = await self._read(lambda tx: Sheet(forms.definition(tx, criteria.form_id, criteria.version)))
         try:
-            with tempfile.TemporaryFile(dir=self._store.scratch) as spool:
+            with tempfile.TemporaryFile(dir=self._store.scratch) as rows_file:
                 yield BYTE_ORDER_MARK
                 before = None
-                while before := await self._read(partial(self._spool_some, sieve, sheet, spool, before)):
+                while before := await self._read(partial(self._export_some, criteria, sheet, rows_file, before)):
                     pass
                 yield await run_in_thread(sheet.header)
-                spool.seek(0)
-                while lines := await run_in_thread(lambda: sheet.lines(map(_read_row, spool.readlines(_ROWS_AT_ONCE)))):
+                rows_file.seek(0)
+                while lines := await run_in_thread(
+                    lambda: sheet.lines(map(_read_row, rows_file.readlines(_ROWS_AT_ONCE)))
+                ):
                     yield lines
         except OSError as error:
             raise Unavailable(f"The export cannot be made now: {error.strerror}. Try again later.") from error
@@ -123,7 +125,7 @@ class Search:
     async def suggest(
         self, caller: Caller, form_name: str, version: int, key: str, column: str | None, text: str, after: str
     ) -> Suggestions:
-        """Among the options of a question or of one of its columns, or the objects that it looks up."""
+        """Find text among the options of a question or of one of its columns, or among the objects that it looks up."""
 
         def find(tx: Transaction) -> Suggestions:
             question = forms.definition(tx, find_form(tx, caller, form_name).id, version).by_key.get(key)
@@ -138,23 +140,25 @@ class Search:
     def _deadline(self) -> float:
         return time.perf_counter() + self.seconds_per_call
 
-    def _sieve(self, caller: Caller, form_name: str, wanted: Wanted, tx: Transaction) -> _Sieve:
+    def _filter(self, caller: Caller, form_name: str, wanted: Wanted, tx: Transaction) -> _Filter:
         stored = find_form(tx, caller, form_name)
         condition = parse_condition(wanted.condition, forms.definition(tx, stored.id, stored.version), self._limits)
-        return _Sieve(stored.id, stored.version, Words(wanted.words), condition, wanted.words.strip().lower())
+        return _Filter(stored.id, stored.version, Words(wanted.words), condition, wanted.words.strip().lower())
 
-    def _spool_some(self, sieve: _Sieve, sheet: Sheet, spool: IO[bytes], before: int | None, tx: Transaction) -> int:
-        """Where to go on, or 0 at the end."""
+    def _export_some(
+        self, criteria: _Filter, sheet: Sheet, rows_file: IO[bytes], before: int | None, tx: Transaction
+    ) -> int:
+        """Write some matching rows to the export's temporary file. Returns where to continue, or 0 at the end."""
         deadline = self._deadline()
-        for row in scans.newest_first(tx, sieve.form_id, before):
-            if revision := sieve.passed(tx, row):
-                spool.write(msgspec.json.encode(sheet.row(revision)) + b"\n")
+        for row in scans.newest_first(tx, criteria.form_id, before):
+            if revision := criteria.match(tx, row):
+                rows_file.write(msgspec.json.encode(sheet.row(revision)) + b"\n")
             if time.perf_counter() > deadline:
                 return row.respondent_id
         return 0
 
     def _objects(self, tx: Transaction, question: Question, text: str, after: bytes) -> Suggestions:
-        """An id is found at once by its index, however large the model is. Other text is looked for in every column."""
+        """Find objects of a data model. An id is found by its index; other text is looked for in every column."""
         words, deadline, looked_at = Words(text), self._deadline(), 0
         exact = None if after else find_object(tx, question, text)
         found = {exact["id"]: exact["name"]} if exact else {}
@@ -171,7 +175,7 @@ class Search:
 
 
 def _parts(question: Question, column: str | None) -> tuple[Option, ...] | tuple[Column, ...]:
-    """No column means the options, and a blank one the columns themselves."""
+    """The choices of a question: its options if no column is named, and its columns if the name is blank."""
     if column is None:
         return question.options
     position = question.column_positions.get(column)

@@ -1,4 +1,4 @@
-"""Everything in one file, while the server runs, and back again into either database.
+"""Backs up an installation to one file while its server runs, and restores that file into either database.
 
 The rows are those of one moment. The files that they name are copied afterwards, and are still there, because no
 process removes a file while a backup runs.
@@ -33,7 +33,7 @@ __all__ = ["Summary", "back_up", "restore"]
 
 log = logging.getLogger(__name__)
 
-_ROWS_PER_BREATH = 500
+_ROWS_PER_YIELD = 500
 _DELETED = Statement(select(func.count()).where(schema.submissions.c.deleted))
 
 
@@ -79,7 +79,7 @@ def _nothing_there(settings: StorageSettings) -> SetupError:
 async def _copy_rows(
     backend: Backend, connection: Any, backup: BackupWriter
 ) -> tuple[Counter[str], dict[str, int], list[str]]:
-    """By table, how many rows it has and its last number; and the ids of the files."""
+    """Copy all tables. Returns each table's row count and last number, and the ids of the files."""
     counts, counters = Counter[str](), {}
     backend.begin_read(connection)
     for table in TABLES:
@@ -100,7 +100,7 @@ async def _copy_table(backend: Backend, connection: Any, table: Table, lines: IO
     with closing(backend.stream(connection, sql)) as rows:
         for count, row in enumerate(rows, 1):
             lines.write(msgspec.json.encode(row) + b"\n")
-            if count % _ROWS_PER_BREATH == 0:
+            if count % _ROWS_PER_YIELD == 0:
                 await asyncio.sleep(0)  # so that it can be interrupted
     return count
 
@@ -119,7 +119,7 @@ async def _copy_file(file_store: FileStore, file_id: str, backup: BackupWriter) 
 
 
 async def _check_missing(database: Database, file_ids: list[str]) -> None:
-    """A file that was lost long ago must not make backups impossible. One that was erased just now is another case."""
+    """Fail the backup if a missing file was erased just now. One that was lost long ago is only logged."""
     if await database.read(lambda tx: files.orphans_among(tx, file_ids)):
         raise Unavailable("No backup was made: its connection to the database broke, and files were erased. Try again.")
     for file_id in file_ids:

@@ -82,7 +82,7 @@ class BackupWriter:
 
 @contextmanager
 def writing(path: Path) -> Iterator[BackupWriter]:
-    """The file gets its name only once it is whole and on disk."""
+    """Write a backup at `path`. The file gets that name only when it is complete and on disk."""
     try:
         if path.exists() and not _is_replaceable(path):
             raise SetupError(f"{path} exists and is no formrelay backup, so it is left alone. Name another file.")
@@ -99,7 +99,7 @@ def writing(path: Path) -> Iterator[BackupWriter]:
         finally:
             Path(scratch).unlink(missing_ok=True)
     except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}. Mend that, or name another file.") from None
+        raise SetupError(f"Cannot write {path}: {error.strerror}. Fix that, or name another file.") from None
 
 
 def _is_replaceable(path: Path) -> bool:
@@ -111,7 +111,7 @@ def _is_replaceable(path: Path) -> bool:
 
 class BackupReader:
     def __init__(self, archive: ZipFile, path: Path) -> None:
-        """Reads all of it once, so that a restore begins only if it can end."""
+        """Read the whole backup once, so that damage is found before a restore begins."""
         self._archive = archive
         manifest = archive.read("manifest.json")
         version = msgspec.json.decode(manifest, type=_Versioned).format

@@ -42,7 +42,7 @@ async def restore(settings: StorageSettings, path: Path) -> Summary:
             try:
                 await _check_key(database, key_path(settings), backup.key)
                 with current_rows(backup, scratch) as rows:
-                    await markers.adopt(database, file_store, alone=True)
+                    await markers.mark_and_check(database, file_store, alone=True)
                     await _fill(database, file_store, backup, rows, key_path(settings), scratch)
             except OSError as error:
                 raise unusable(error) from None
@@ -55,7 +55,7 @@ def _check_empty(tx: Transaction) -> None:
 
 
 async def _exclude_servers(database: Database) -> None:
-    """One that was started on the empty store would go on with the wrong key."""
+    """Refuse to restore while a server runs on the empty store, since it would continue with the wrong key."""
     try:
         await database.backend.leases.join()
     except SetupError:
@@ -69,7 +69,7 @@ def _check_alone(tx: Transaction) -> None:
 
 
 async def _check_key(database: Database, path: Path, key: bytes) -> None:
-    """The key that the empty store made for itself protects nothing. Any other may."""
+    """Refuse to replace a key file, unless the empty store made that key itself. Any other may protect secrets."""
     if not path.exists() or path.read_bytes().strip() == key.strip():
         return
     if Keys.load(path).identity != await database.read(lambda tx: installation.get(tx, "key")):
@@ -89,7 +89,9 @@ def _put_key(path: Path, key: bytes) -> None:
     sync_folder(path.parent)
 
 
-async def _fill(database: Database, file_store: FileStore, backup: BackupReader, rows: Rows, key: Path, scratch: Path) -> None:
+async def _fill(
+    database: Database, file_store: FileStore, backup: BackupReader, rows: Rows, key: Path, scratch: Path
+) -> None:
     try:
         for file_id in backup.file_ids:
             with backup.file(file_id) as source, tempfile.NamedTemporaryFile(dir=scratch) as copy:

@@ -1,4 +1,4 @@
-"""What differs between SQLite and PostgreSQL."""
+"""The interface behind which SQLite and PostgreSQL differ."""
 
 from collections.abc import Callable, Collection, Generator
 from contextlib import AbstractContextManager
@@ -37,10 +37,10 @@ class Leases(Protocol):
         """Whether the queue has been held without a break since it was claimed."""
 
     def release(self, tx: Transaction, queue_id: int, *, hint: bool) -> None:
-        """With `hint`, the other processes are told to look."""
+        """Give up a queue's lease. With `hint`, the other processes are told to look for due queues."""
 
     def may_send(self, lease: str) -> bool:
-        """Whether the lease is sure to be good at this moment. It asks nobody."""
+        """Whether the lease is certainly valid at this moment. The answer needs no query."""
 
 
 class Backend(Protocol):
@@ -63,7 +63,7 @@ class Backend(Protocol):
     def begin_write(self, connection: Any, owner_ids: Collection[int]) -> None:
         """Begin a transaction that excludes all others that write for these owners. May raise `Busy`."""
 
-    def scrub(self, connection: Any) -> bool:
+    def purge_log(self, connection: Any) -> bool:
         """Remove what was deleted from the database's own log. False if that must be tried again later."""
 
     def outage(self, error: Exception) -> str | None:

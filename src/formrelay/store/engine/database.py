@@ -32,7 +32,7 @@ class Database:
         self._idle_connections: list[Any] = []
 
     async def read(self, query: Callable[[Transaction], _T], *, slow: bool = False) -> _T:
-        """`slow` keeps a query that may take more than a millisecond or two off the event loop."""
+        """Run a query on one snapshot. `slow` keeps one that may take over a millisecond or two off the event loop."""
         if self.backend.embedded and not slow:
             return self.read_blocking(query)
         threads = self._slow_readers if slow else self._readers
@@ -79,7 +79,7 @@ class Database:
                 self._idle_connections.pop().close()
 
     async def write(self, owner_id: int, change: Callable[[Transaction], _T], *, slow: bool = False) -> _T:
-        """Returns once the change is on disk. It is made whole or not at all, even if the caller is cancelled.
+        """Make a change and return when it is on disk. It is made whole or not at all, even if the caller is cancelled.
 
         After `Unavailable` from PostgreSQL it may have been made all the same: the reply to a commit can be lost.
         """
@@ -88,7 +88,7 @@ class Database:
         return await done
 
     async def write_in_slices(self, owner_id: int, step: Callable[[Transaction], bool]) -> None:
-        """Repeat `step` until it returns false, a few milliseconds to a transaction, so that intake goes on."""
+        """Repeat `step` until it returns false, a few milliseconds to a transaction, so that intake continues."""
 
         def run_slice(tx: Transaction) -> bool:
             deadline = time.perf_counter() + _SLICE_SECONDS
@@ -100,7 +100,7 @@ class Database:
             pass
 
     async def check_health(self) -> None:
-        """Raises `Unavailable` if nothing could be stored now. It writes only to see whether an outage has ended."""
+        """Raise `Unavailable` if nothing could be stored now. It writes only to see whether an outage has ended."""
         if self._writer.failing:
             await self.write(NO_OWNER, lambda tx: installation.put(tx, "recovered_at", str(time.time())))
             self._writer.failing = False
@@ -108,13 +108,13 @@ class Database:
             await self.read(lambda tx: installation.get(tx, "key"))
 
     async def finish_erasing(self) -> None:
-        """A long reader, such as a backup, can keep erased data in the database's log for a while."""
+        """Try again to purge erased data from the database's log, where a long reader such as a backup can keep it."""
 
-        def ask_for_scrub(tx: Transaction) -> None:
+        def ask_for_purge(tx: Transaction) -> None:
             tx.effects.erased = True
 
-        if self._writer.unscrubbed:
-            await self.write(NO_OWNER, ask_for_scrub)
+        if self._writer.log_needs_purge:
+            await self.write(NO_OWNER, ask_for_purge)
 
     async def close(self) -> None:
         await self._writer.close()

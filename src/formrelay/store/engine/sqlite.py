@@ -48,10 +48,10 @@ class Sqlite:
     def holds_schema(self) -> bool:
         if not self._path.exists():
             return False
-        with closing(self._connect_patiently()) as connection:
+        with closing(self._connect_blocking()) as connection:
             return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall())
 
-    def _connect_patiently(self) -> sqlite3.Connection:
+    def _connect_blocking(self) -> sqlite3.Connection:
         if not self._path.exists():
             self._path.touch(0o600)
         connection = sqlite3.connect(
@@ -66,14 +66,14 @@ class Sqlite:
         return connection
 
     def connect(self) -> sqlite3.Connection:
-        connection = self._connect_patiently()
+        connection = self._connect_blocking()
         # The event loop uses these connections, so they never wait for a lock: the writer tries again.
         connection.execute("PRAGMA busy_timeout = 0")
         return connection
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
-        with create_engine("sqlite://", creator=self._connect_patiently, poolclass=NullPool).begin() as connection:
+        with create_engine("sqlite://", creator=self._connect_blocking, poolclass=NullPool).begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
@@ -88,7 +88,7 @@ class Sqlite:
                 raise Busy from error
             raise
 
-    def scrub(self, connection: sqlite3.Connection) -> bool:
+    def purge_log(self, connection: sqlite3.Connection) -> bool:
         connection.execute("PRAGMA busy_timeout = 50")
         try:
             return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
@@ -104,7 +104,7 @@ class Sqlite:
     def backing_up(self) -> Iterator[sqlite3.Connection]:
         with _lock_file(self._path.with_name("backup.lock")) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            with closing(self._connect_patiently()) as connection:
+            with closing(self._connect_blocking()) as connection:
                 yield connection
 
     def is_backing_up(self, tx: Transaction) -> bool:
@@ -130,7 +130,7 @@ class Sqlite:
 
 
 class SoleLease:
-    """A lock on the folder, which covers every queue."""
+    """SQLite's one lease: a lock on the data folder, which covers every queue."""
 
     def __init__(self, folder: Path) -> None:
         self.current = ""

@@ -83,7 +83,7 @@ class Transaction:
         return self.connection.execute(sql, values | parameters if values else parameters)
 
     def run(self, statement: Statement, /, **parameters: Any) -> int:
-        """Returns how many rows were changed."""
+        """Run a statement, and return how many rows it changed."""
         changed: int = self._execute(statement, parameters).rowcount
         return changed
 
@@ -111,7 +111,7 @@ class Transaction:
 
 @contextmanager
 def undone_if_refused(tx: Transaction) -> Iterator[None]:
-    """Any other failure is left to the writer, which undoes the whole change."""
+    """Undo a block's writes if it raises a `FormrelayError`. On other failures the writer undoes the change."""
     tx.connection.execute("SAVEPOINT part")
     try:
         yield

@@ -18,7 +18,7 @@ from formrelay.store.engine.transaction import Effects, Transaction
 log = logging.getLogger(__name__)
 
 _LARGEST_GROUP = 200
-_LOCK_PATIENCE_SECONDS = 5
+_LOCK_TIMEOUT_SECONDS = 5
 _LOCK_POLL_SECONDS = 0.005
 
 
@@ -37,7 +37,7 @@ class Writer:
         self, backend: Backend, form_cache: dict[tuple[int, int], Form], committed: Callable[[Effects], None]
     ) -> None:
         self.failing = False
-        self.unscrubbed = False
+        self.log_needs_purge = False
         self._backend = backend
         self._form_cache = form_cache
         self._committed = committed
@@ -74,7 +74,7 @@ class Writer:
             # In one go: other nodes wait for these locks, and must not wait for this node's event loop too.
             await loop.run_in_executor(self._thread, self._apply_and_commit, group)
             return
-        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+        deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
         while True:
             try:
                 if not any(change.slow for change in group):
@@ -94,7 +94,7 @@ class Writer:
 
     def _apply_and_commit(self, group: list[Change]) -> None:
         self._apply(group)
-        self._commit(scrub=False)
+        self._commit(purge=False)
 
     def _begin(self, owner_ids: set[int]) -> Any:
         if self._connection:
@@ -123,10 +123,10 @@ class Writer:
                 connection.execute("ROLLBACK TO change")
             connection.execute("RELEASE change")
 
-    def _commit(self, scrub: bool) -> None:
+    def _commit(self, purge: bool) -> None:
         self._connection.execute("COMMIT")
-        if scrub:
-            self.unscrubbed = not self._backend.scrub(self._connection)
+        if purge:
+            self.log_needs_purge = not self._backend.purge_log(self._connection)
 
     def _fail(self, group: list[Change], error: Exception) -> None:
         # Closing rolls back whatever state the failure left. A cached form may be one that was never committed.

@@ -1,4 +1,4 @@
-"""Uploaded files. They cannot join a transaction, so they are put on disk first, and orphans are swept later."""
+"""The store of uploaded files. Files cannot join a transaction, so they are stored first, and orphans removed later."""
 
 import asyncio
 import os
@@ -18,19 +18,19 @@ MARKERS = "installation"  # the folder for empty files whose names say whose sto
 
 class FileStore(Protocol):
     async def put(self, uploads: Collection[Upload]) -> None:
-        """Returns once they would survive a power cut. Raises `Unavailable`."""
+        """Store files, and return when they would survive a power cut. Raises `Unavailable`."""
 
     def read(self, file_id: str) -> AsyncIterator[bytes]:
-        """Raises `NotFound` or `Unavailable`."""
+        """A file's content, in chunks. Raises `NotFound` or `Unavailable`."""
 
     async def remove(self, file_ids: Iterable[str]) -> None:
-        """Those that are not there count as removed. Raises `Unavailable`."""
+        """Remove files. One that is not there counts as removed. Raises `Unavailable`."""
 
     def older_than(self, seconds_since_1970: float) -> AsyncIterator[list[str]]:
-        """The ids of the files that were stored before then, some at a time."""
+        """The ids of the files that were stored before a time, in batches."""
 
     async def markers(self) -> set[str]:
-        """This and `set_marker` raise `SetupError`."""
+        """The markers that say which installation uses this store. This and `set_marker` raise `SetupError`."""
 
     async def set_marker(self, name: str, *, present: bool) -> None: ...
 
@@ -139,4 +139,4 @@ class FolderStore:
             raise self._unusable(error) from None
 
     def _unusable(self, error: OSError) -> SetupError:
-        return SetupError(f"Cannot use {self._folder}: {error.strerror}. Mend that, or give --files another folder.")
+        return SetupError(f"Cannot use {self._folder}: {error.strerror}. Fix that, or give --files another folder.")

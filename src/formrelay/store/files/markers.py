@@ -1,7 +1,7 @@
 """Ties a database to its file store, by a marker in the store: one folder has different paths on different machines.
 
-With the wrong store, a node would put files where no other finds them. With another installation's, it would sweep
-that one's files away as orphans.
+With the wrong store, a node would put files where no other finds them. With another installation's, it would remove
+that one's files as orphans.
 """
 
 import secrets
@@ -21,19 +21,19 @@ FACTS = "id", "files"  # what this module keeps in `installation`
 _ANY_FILE = Statement(select(files_table.c.id).limit(1))
 
 
-async def adopt(database: Database, files: FileStore, *, alone: bool) -> None:
+async def mark_and_check(database: Database, files: FileStore, *, alone: bool) -> None:
     """Mark the store as this installation's if it has none yet, and `check` it. `alone`: no other process serves."""
     marker = await database.read(_marker)
     # With one process and no file so far, nothing is lost by a change of store.
     is_free = marker is None or (alone and not await database.read(lambda tx: tx.value(_ANY_FILE)))
     if is_free and marker not in (found := await files.markers()):
-        prefix = await database.write(NO_OWNER, partial(_settle, "id", None, secrets.token_hex(8)))
+        prefix = await database.write(NO_OWNER, partial(_compare_and_set, "id", None, secrets.token_hex(8)))
         if any(not name.startswith((prefix, ".")) for name in found):
             raise SetupError(f"{files} holds the files of another installation. Give this one its own, with --files.")
         # Nodes that start together each leave a marker, and the database decides which one counts.
         proposed = f"{prefix}-{secrets.token_hex(8)}"
         await files.set_marker(proposed, present=True)
-        if await database.write(NO_OWNER, partial(_settle, "files", marker, proposed)) != proposed:
+        if await database.write(NO_OWNER, partial(_compare_and_set, "files", marker, proposed)) != proposed:
             await files.set_marker(proposed, present=False)
     await check(database, files)
 
@@ -52,8 +52,8 @@ def _marker(tx: Transaction) -> str | None:
     return installation.get(tx, "files")
 
 
-def _settle(name: str, seen: str | None, proposed: str, tx: Transaction) -> str:
-    """The proposed value, unless another process got there first."""
+def _compare_and_set(name: str, seen: str | None, proposed: str, tx: Transaction) -> str:
+    """Store the proposed value of a fact unless another process changed it first, and return the value that counts."""
     if (stored := installation.get(tx, name)) and stored != seen:
         return stored
     installation.put(tx, name, proposed)

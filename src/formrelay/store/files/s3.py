@@ -99,7 +99,7 @@ class BucketStore:
 
 @contextmanager
 def _failing_as(participle: str) -> Iterator[None]:
-    """The reason is for the operator: a caller has no business with the bucket's address."""
+    """Turn an S3 failure into our error. Its reason is only logged, to hide the bucket's address from callers."""
     try:
         yield
     except _FAILURES as error:
@@ -108,6 +108,6 @@ def _failing_as(participle: str) -> Iterator[None]:
 
 
 def _reason(error: Exception) -> str:
-    """S3's own code if there is one. The rest of its reply repeats the request and its signature."""
+    """The reason for an S3 failure: its code if there is one. The rest repeats the request and signature."""
     code = re.search(r"<Code>(\w+)</Code>", str(error))
     return code[1] if code else str(error).partition("\n")[0].rstrip(".")

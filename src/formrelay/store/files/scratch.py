@@ -1,4 +1,4 @@
-"""What a request brings, for as long as it lasts: in memory while it is small, else in the data folder."""
+"""Temporary storage for a request's body and files: in memory while they are small, else in the data folder."""
 
 import asyncio
 import hashlib
@@ -13,7 +13,7 @@ _MOST_IN_MEMORY = 256 * 1024
 
 
 class Scratch:
-    """One request's room. Its files are removed when the `async with` ends."""
+    """One request's temporary storage. Its files are removed when the `async with` ends."""
 
     def __init__(self, folder: Path) -> None:
         self.memory_left = _MOST_IN_MEMORY
@@ -38,7 +38,7 @@ class Scratch:
 
 
 class Spool:
-    """One file or body as it arrives. It holds no file open, since a slow client may take hours."""
+    """Collects one file or body as it arrives. It holds no file open, since a slow client may take hours."""
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch

@@ -1,4 +1,4 @@
-"""Run by Alembic, inside the transaction that `migrate` began."""
+"""Alembic's entry point. It runs the migrations on the connection that `upgrade` was given."""
 
 from alembic import context
 

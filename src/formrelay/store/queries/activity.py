@@ -1,4 +1,4 @@
-"""What has been delivered, counted and described for an owner who watches."""
+"""Counts and descriptions of deliveries, for an owner's overview."""
 
 from msgspec import Struct
 from sqlalchemy import bindparam, exists, func, literal_column, select
@@ -73,7 +73,7 @@ def first_steps(tx: Transaction, owner_id: int) -> FirstSteps:
 
 
 def finished_in(tx: Transaction, owner_id: int, start: int, end: int) -> Period:
-    """A query for each period is quicker than one that groups, which has to sort."""
+    """Count the deliveries that finished in a period. One query per period is quicker than grouping, which sorts."""
     return Period(start, *tx.tuples(_FINISHED, owner_id=owner_id, start=start, end=end)[0])
 
 

@@ -1,4 +1,4 @@
-"""How much waits, in all queues together."""
+"""The backlog of all queues together, for the operator's metrics."""
 
 from msgspec import Struct
 from sqlalchemy import func, select

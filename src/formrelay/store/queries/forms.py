@@ -73,7 +73,7 @@ def get(tx: Transaction, owner_id: int, form_id: int) -> StoredForm | None:
 
 
 def check_exists(tx: Transaction, form: StoredForm) -> None:
-    """For a change that was prepared outside its transaction."""
+    """Check that a form still exists, for a change that was prepared outside its transaction."""
     if get(tx, form.owner_id, form.id) is None:
         raise NotFound("The form has just been removed.")
 

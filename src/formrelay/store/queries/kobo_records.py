@@ -11,7 +11,7 @@ from formrelay.store.schema import revisions, submissions
 
 
 class KoboRecord(Struct, frozen=True):
-    id: str  # the submission's GUID
+    id: str  # the SubmissionID
     key: str  # Kobo's `_id`
     instance_id: str
     validation_status: str | None

@@ -94,7 +94,7 @@ def finish_load(
 
 
 def drop_some_of_load(tx: Transaction, load_id: int) -> bool:
-    """True while there is more to drop."""
+    """Delete some objects of a load. Returns true while there are more."""
     if tx.run(_DROP_SOME, load_id=load_id):
         return True
     tx.run(_DROP_LOAD, id=load_id)
@@ -102,5 +102,5 @@ def drop_some_of_load(tx: Transaction, load_id: int) -> bool:
 
 
 def left_over_loads(tx: Transaction, before: int) -> list[tuple[int, int]]:
-    """Each with its owner first."""
+    """The old loads that no data model uses, as pairs of owner id and load id."""
     return tx.tuples(_LEFT_OVER, before=before)

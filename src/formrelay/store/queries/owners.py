@@ -1,4 +1,4 @@
-"""Owners."""
+"""Owners, with their email addresses and password hashes."""
 
 from msgspec import Struct
 from sqlalchemy import delete, select

@@ -141,7 +141,7 @@ def newest_of_form(tx: Transaction, form_id: int, paging: Paging) -> Page[Revisi
 
 
 def _page(tx: Transaction, query: Select[Any], number: ColumnElement[int], paging: Paging) -> Page[Revision]:
-    """A page of large submissions ends early, since a thousand of them could be gigabytes."""
+    """Read a page of revisions. A page of large ones ends early, since a thousand of them could be gigabytes."""
     texts = (revisions.c.answers, revisions.c.comment, submissions.c.key, submissions.c.submitted_by)
     sizes = query.with_only_columns(*map(func.length, texts), maintain_column_froms=True)
     totals = accumulate(read_page(tx, lambda *lengths: sum(filter(None, lengths)), sizes, number, paging).items)
@@ -150,17 +150,17 @@ def _page(tx: Transaction, query: Select[Any], number: ColumnElement[int], pagin
 
 
 def original(tx: Transaction, respondent_id: int, number: int) -> Original | None:
-    """The last one that came up to that revision."""
+    """The last original record that came with this revision or an earlier one."""
     return tx.row(Original, _ORIGINALS, respondent_id=respondent_id, number=number)
 
 
 def replace_answers(tx: Transaction, respondent_id: int, number: int, answers: Answers) -> None:
-    """Only for a revision that is not announced yet."""
+    """Replace a revision's answers. Allowed only before any delivery of it is enqueued."""
     tx.run(_REPLACE_ANSWERS, respondent_id=respondent_id, number=number, answers=msgspec.json.encode(answers))
 
 
 def erase(tx: Transaction, respondent_id: int) -> None:
-    """A `deleted` event that is still to be sent keeps the shell of its revision, so that its bytes stay the same."""
+    """Erase a submission's revisions. An unsent `deleted` event keeps its emptied revision, and so its bytes."""
     tx.run(_DROP, respondent_id=respondent_id)
     tx.run(_BLANK, respondent_id=respondent_id)
     tx.effects.erased = True

@@ -1,4 +1,4 @@
-"""Walks over what no index can search: a form's submissions, and a data model's objects. A caller may stop anywhere."""
+"""Scans of what no index can search: a form's submissions, and a data model's objects. A caller may stop anywhere."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ _ABOVE_EVERY_NUMBER = 2**62
 
 
 class Undecoded(Struct, gc=False):
-    """The newest revision of a submission. Its answers are still JSON, since a search passes most of them by."""
+    """The newest revision of a submission. Its answers are still JSON, since a search skips most of them."""
 
     respondent_id: int
     submission_id: str
@@ -31,7 +31,7 @@ class Undecoded(Struct, gc=False):
     answers: bytes
 
     def decode(self, tx: Transaction, form_id: int) -> Revision:
-        """Without the particulars of its last edit."""
+        """Decode the revision, without the details of its last edit."""
         return Revision(
             form=forms.definition(tx, form_id, self.form_version),
             form_id=form_id,
@@ -81,7 +81,7 @@ _OBJECTS = Statement(
 
 
 def newest_first(tx: Transaction, form_id: int, before: int | None) -> Iterator[Undecoded]:
-    """`before` is a RespondentID."""
+    """Scan a form's submissions, newest first, with a RespondentID below `before`."""
     before = _ABOVE_EVERY_NUMBER if before is None else before
     while batch := tx.rows(Undecoded, _NEWEST, form_id=form_id, before=before):
         for row in batch:
@@ -92,12 +92,12 @@ def newest_first(tx: Transaction, form_id: int, before: int | None) -> Iterator[
 
 
 def count_some(tx: Transaction, form_id: int) -> int:
-    """Stops at one more than `MOST_COUNTED`."""
+    """Count a form's submissions, but only to one more than `MOST_COUNTED`."""
     return int(tx.value(_COUNT, form_id=form_id, most=MOST_COUNTED + 1))
 
 
 def objects(tx: Transaction, model_id: int, after: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each object's place in the walk, and its JSON."""
+    """Scan a data model, giving each object's position in the scan and its JSON."""
     while batch := tx.tuples(_OBJECTS, id=model_id, after=after):
         yield from batch
         after = batch[-1][0]

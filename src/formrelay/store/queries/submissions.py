@@ -121,7 +121,7 @@ def mark_deleted(tx: Transaction, respondent_id: int) -> None:
 
 
 def overdue(tx: Transaction, now: int) -> list[tuple[int, int]]:
-    """Those whose further pieces never came, each with its owner first."""
+    """The submissions whose further pieces never came, as pairs of owner id and RespondentID."""
     return tx.tuples(_OVERDUE, now=now)
 
 

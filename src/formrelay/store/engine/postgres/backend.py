@@ -85,8 +85,8 @@ class Postgres:
             locks += [f"pg_advisory_xact_lock({_EVERYTHING + owner_id})" for owner_id in sorted(owner_ids)]
         connection.execute("; SELECT ".join([_BEGIN_WRITE, *locks]), prepare=False)
 
-    def scrub(self, connection: Connection) -> bool:
-        """Vacuum and the recycling of the log see to that, in their own time."""
+    def purge_log(self, connection: Connection) -> bool:
+        """Do nothing: PostgreSQL removes deleted data later, when it vacuums and recycles its log."""
         return True
 
     def outage(self, error: Exception) -> str | None:

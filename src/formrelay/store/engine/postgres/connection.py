@@ -74,7 +74,7 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         self._last_result: PGresult | None = None
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> psycopg.Cursor[Any]:
-        """Fetch the rows before the next call.
+        """Run a statement. Fetch its rows before the next call.
 
         A statement with named parameters keeps its cursor, which has worked out how to convert its values.
         """
@@ -94,7 +94,7 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         return super().wait(self._watched(gen), *args, **options)
 
     def _watched(self, exchange: PQGen[_T]) -> PQGen[_T]:
-        """A hung server or proxy keeps its socket open, and a time limit would also end honest long statements."""
+        """Watch for a hung server or proxy, whose socket stays open. A time limit would end long statements too."""
         try:
             wanted, heard_at = next(exchange), time.monotonic()
             while True:

@@ -44,7 +44,7 @@ _LEASE = bindparam("lease", type_=nodes.c.lease.type)
 _THIS = by(queues, "id")
 _IS_LIVE = exists().where(nodes.c.lease == _LEASE)
 _IS_FREE = or_(queues.c.leased_to == _LEASE, ~exists().where(nodes.c.lease == queues.c.leased_to))
-_CLAIM = Statement(update(queues).values(leased_to=_LEASE).where(*_THIS, _IS_LIVE, _IS_FREE))
+_ACQUIRE = Statement(update(queues).values(leased_to=_LEASE).where(*_THIS, _IS_LIVE, _IS_FREE))
 _HOLDS = Statement(select(queues.c.id).where(*_THIS, _IS_LIVE, queues.c.leased_to == _LEASE))
 _RELEASE = Statement(update(queues).values(leased_to=None).where(*_THIS))
 
@@ -76,7 +76,7 @@ class NodeLeases:
         self._thread.shutdown()
 
     def claim(self, tx: Transaction, queue_id: int, lease: str) -> bool:
-        return tx.run(_CLAIM, id=queue_id, lease=lease) > 0
+        return tx.run(_ACQUIRE, id=queue_id, lease=lease) > 0
 
     def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
         return tx.value(_HOLDS, id=queue_id, lease=lease) is not None
@@ -91,7 +91,7 @@ class NodeLeases:
         return lease == self.current and max(time.monotonic() - steady, time.time() - wall) < _TRUSTED_SECONDS
 
     async def _keep(self) -> None:
-        """On the event loop, so that a node whose loop is stuck loses its queues."""
+        """Renew this node's lease. This runs on the event loop, so that a node whose loop is stuck loses its queues."""
         while True:
             was_connected = self._connection is not None
             await self._pause()
@@ -105,7 +105,7 @@ class NodeLeases:
                 self.hinted()
 
     async def _pause(self) -> None:
-        """Until the next renewal is due, or the server has something to say."""
+        """Wait until the next renewal is due, or the server sends something."""
         if self._connection is None:
             await asyncio.sleep(_RENEWAL_SECONDS)
             return
@@ -147,7 +147,7 @@ class NodeLeases:
 
     def _start_lease(self, connection: Connection) -> None:
         if self.current:
-            log.warning("This node was out of touch for too long. Others have taken its queues, and it starts afresh.")
+            log.warning("This node was out of touch for too long. Others have taken its queues, and it starts again.")
         lease = secrets.token_hex(8)
         connection.execute(_JOIN, (lease, self._server.process_name))
         self.current = lease
