@@ -151,7 +151,11 @@ async def test_a_backup_that_fails_leaves_the_one_before_it(submission, storage,
 @on_sqlite
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("formrelay.db", "is no formrelay backup"), ("files", "is no formrelay backup"), ("no/b.zip", "Cannot write")],
+    [
+        ("formrelay.db", "is not a formrelay backup"),
+        ("files", "is not a formrelay backup"),
+        ("no/b.zip", "Cannot write"),
+    ],
 )
 async def test_a_backup_overwrites_nothing_but_a_backup(api, storage, name, message):
     with pytest.raises(SetupError, match=message):
@@ -175,7 +179,7 @@ async def test_a_cut_or_damaged_backup_is_refused_and_leaves_nothing(submission,
     damaged = [whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :] for place in places]
     for content in [*cut, *damaged, b"a,b\n1,2\n"]:
         path.write_bytes(content)
-        with pytest.raises(SetupError, match="damaged, cut short or no formrelay backup"):
+        with pytest.raises(SetupError, match="damaged, cut short or not a formrelay backup"):
             await restore(target, path)
         assert not target.data_dir.exists()
 

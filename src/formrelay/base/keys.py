@@ -29,7 +29,7 @@ class Keys:
         except ValueError:
             master = b""
         if len(master) != _KEY_BYTES:
-            raise SetupError(f"{path} is no formrelay key: it should hold {2 * _KEY_BYTES} hexadecimal digits.")
+            raise SetupError(f"{path} is not a formrelay key: it should hold {2 * _KEY_BYTES} hexadecimal digits.")
         return cls(master)
 
     def encrypt(self, plain: bytes) -> bytes:

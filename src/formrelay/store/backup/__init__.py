@@ -61,7 +61,7 @@ async def back_up(settings: StorageSettings, path: Path) -> Summary:
                     files=len(file_ids) - len(missing),
                     missing_files=len(missing),
                 )
-                columns = {table.name: table.c.keys() for table in TABLES}
+                columns = {str(table.name): [str(column.name) for column in table.c] for table in TABLES}
                 manifest = Manifest(format_version(), created_at, counters, summary, columns)
                 backup.finish(key_path(settings).read_bytes(), manifest)
         except Exception as error:

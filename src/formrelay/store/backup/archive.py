@@ -85,7 +85,7 @@ def writing(path: Path) -> Iterator[BackupWriter]:
     """Write a backup at `path`. The file gets that name only when it is complete and on disk."""
     try:
         if path.exists() and not _is_replaceable(path):
-            raise SetupError(f"{path} exists and is no formrelay backup, so it is left alone. Name another file.")
+            raise SetupError(f"{path} exists and is not a formrelay backup, so it is left alone. Name another file.")
         descriptor, scratch = tempfile.mkstemp(".part", f".{path.name}.", path.parent)
         try:
             with os.fdopen(descriptor, "wb") as file:
@@ -158,6 +158,6 @@ def reading(path: Path) -> Iterator[BackupReader]:
             reader = BackupReader(ZipFile(file), path)
         except _DAMAGE:
             raise SetupError(
-                f"{path} is damaged, cut short or no formrelay backup. Nothing was restored. Try another copy."
+                f"{path} is damaged, cut short or not a formrelay backup. Nothing was restored. Try another copy."
             ) from None
         yield reader
