@@ -7,8 +7,8 @@ import aiohttp
 import pytest
 
 from formrelay.base.clock import Clock
-from formrelay.demo import story
-from formrelay.demo.stage import DemoFailed, set_stage
+from formrelay.demo import scenario
+from formrelay.demo.environment import DemoFailed, start_environment
 from formrelay.destinations import signing
 from formrelay.destinations.settings import Secrets
 from tests.cli.commands import OwnerAtTerminal, failure
@@ -39,10 +39,10 @@ async def test_the_demo_tells_its_story_and_leaves_nothing_behind(tmp_path):
 
 async def test_the_demo_fails_if_what_arrives_is_wrong(monkeypatch):
     monkeypatch.setattr(signing, "_sign", lambda secret, signed: "v1,wrong")
-    monkeypatch.setattr(story, "_RETRY_SECONDS", 0)
-    async with set_stage(0, lambda tone, text: None) as stage:
+    monkeypatch.setattr(scenario, "_RETRY_SECONDS", 0)
+    async with start_environment(0, lambda kind, text: None) as environment:
         with pytest.raises(DemoFailed, match="signature"):
-            await story.tell(stage)
+            await scenario.run(environment)
 
 
 async def test_the_demo_stays_up_with_trouble_that_a_visitor_can_mend():

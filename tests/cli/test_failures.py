@@ -27,7 +27,7 @@ def test_with_no_server_it_says_how_to_start_one():
 
 @pytest.mark.parametrize("url", ["localhost:8000", "http://", "http://[::1", "http://localhost:99999"])
 def test_what_is_no_address_is_refused(url):
-    assert "FORMRELAY_URL is no server's" in failure(run("form", "list", FORMRELAY_URL=url, FORMRELAY_TOKEN="frt_1"))
+    assert "FORMRELAY_URL is not a server's" in failure(run("form", "list", FORMRELAY_URL=url, FORMRELAY_TOKEN="frt_1"))
 
 
 def test_a_token_is_never_sent_in_the_clear_to_another_machine(monkeypatch):

@@ -5,7 +5,7 @@ import zlib
 
 from formrelay.store.queries import scans
 from formrelay.web.console import wording
-from formrelay.web.console.collect_code import collect_code, collect_settings
+from formrelay.web.console.connecting import collect_code, collect_settings
 from tests.support.api import VISITS
 from tests.support.console import Console
 from tests.support.field_forms import xlsform

@@ -92,7 +92,7 @@ async def test_a_hold_from_its_alert_to_resumption(server, console, api, receive
     assert receiver.summaries()[6:] == [("created", "a", 1), ("created", "b", 1)]
 
 
-async def test_a_list_updates_itself_and_keeps_ticks_and_focus(server, page, api, receiver):
+async def test_a_list_updates_itself_and_keeps_selection_and_focus(server, page, api, receiver):
     receiver.reply = 404
     await api.add_destination(receiver.url)
     await api.submit("a")

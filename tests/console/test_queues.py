@@ -41,14 +41,14 @@ async def test_a_waiting_queue_says_what_blocks_it_and_until_when(server, consol
     await server.settled()
     text = (await console.get("/queues/1")).text
     assert "The next is in 1 minute" in text and "Answered 503 Service Unavailable" in text
-    assert "Submission 1 created is first in line, after 1 attempt, with 1 behind it" in text
+    assert "Submission 1 created is first in the queue, after 1 attempt, with 1 behind it" in text
     receiver.reply = 200
     await console.post("/queues", {"do": "retry", "chosen": 1})
     await server.settled()
     assert await states(api) == ["delivered"] * 2
 
 
-async def test_queues_are_steered_in_bulk(server, console, api, receiver):
+async def test_queues_are_paused_and_resumed_in_bulk(server, console, api, receiver):
     receiver.reply = 404
     for path in ("/a", "/b"):
         await api.add_destination(receiver.url + path)
@@ -75,9 +75,9 @@ async def test_a_bulk_replay_sends_each_submission_once_and_oldest_first(server,
     await api.submit("b")
     await server.settled()
     receiver.reply, receiver.requests = 200, []
-    ticked = (await console.get("/deliveries?state=failed")).html.xpath("//input[@name='chosen']/@value")
-    assert len(ticked) == 3
-    await console.post("/deliveries", {"do": "replay", "chosen": ticked})
+    selected = (await console.get("/deliveries?state=failed")).html.xpath("//input[@name='chosen']/@value")
+    assert len(selected) == 3
+    await console.post("/deliveries", {"do": "replay", "chosen": selected})
     await server.settled()
     assert receiver.summaries() == [("created", "a", 2), ("created", "b", 1)]
 

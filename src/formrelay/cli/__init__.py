@@ -1,7 +1,8 @@
-"""The command line. A command's module is imported only when it runs, and imports what is slow to load later still.
+"""The command line: its commands, the API client that they use, and the importing of files.
 
-A command fails by raising a `FormrelayError`, which becomes one line on standard error. It prints through `output`,
-and reaches a server through `client`.
+Rules about forms and deliveries do not belong here, but in `app` and below. A command's module is imported only when it
+runs, and imports slow libraries later still. A command fails by raising a `FormrelayError`, which becomes one line on
+standard error. It prints through `output`, and reaches a server through `client`.
 """
 
 import sys
@@ -86,7 +87,7 @@ def _print_version(wanted: bool) -> None:
 def _formrelay(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Takes form and survey responses in, and delivers each to the systems that should get it.
+    """Receives form and survey responses, and delivers each to the systems that should get it.
 
     New here? Run `formrelay demo`. Commands that talk to a server read FORMRELAY_URL and FORMRELAY_TOKEN.
     """

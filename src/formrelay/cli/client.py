@@ -1,8 +1,10 @@
-"""A synchronous client of the HTTP API. A refusal is raised as the `FormrelayError` that the server raised."""
+"""Synchronous clients of the HTTP API. An error reply is raised as the `FormrelayError` that the server raised."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -10,7 +12,7 @@ from urllib.parse import quote
 from formrelay.base import errors, exact_json
 from formrelay.base.limits import Limits
 from formrelay.base.settings import Settings
-from formrelay.cli.output import progress
+from formrelay.cli.output import note, progress
 from formrelay.net.addresses import is_loopback
 
 if TYPE_CHECKING:
@@ -31,20 +33,22 @@ _ERRORS = {
     429: errors.TooOften,
 }
 _REPLY_LIMITS = Limits(nesting=1000)
+_MAX_RETRIES = 12
+_LONGEST_WAIT_SECONDS = 3600
 
 
 def segment(text: object) -> str:
-    """A key or an id as one step of a path, whatever it holds."""
+    """Escapes a key or an id as one segment of a URL's path."""
     if not str(text).strip():
         raise errors.BadContent("A key or an id is empty. Check the command's arguments.")
     return quote(str(text), safe="").replace(".", "%2E")
 
 
 class Client(AbstractContextManager["Client"]):
-    """Keeps its connection open between requests. Paths are those below /api. Numbers come back as `Number`s."""
+    """An API client that keeps its connection open. Paths are relative to /api, and numbers come back as `Number`s."""
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        """By default, the server in FORMRELAY_URL and the token in FORMRELAY_TOKEN."""
+        """Uses FORMRELAY_URL and FORMRELAY_TOKEN where `url` and `token` are not given."""
         import httpx
 
         self.url = (url or os.environ.get("FORMRELAY_URL", "").strip() or DEFAULT_URL).rstrip("/")
@@ -61,7 +65,7 @@ class Client(AbstractContextManager["Client"]):
         except (httpx.InvalidURL, UnicodeError):
             usable = False
         if not usable:
-            raise errors.SetupError(f"FORMRELAY_URL is no server's address. Write it like {DEFAULT_URL}.")
+            raise errors.SetupError(f"FORMRELAY_URL is not a server's address. Write it like {DEFAULT_URL}.")
         local = is_loopback(base.host)
         if base.scheme == "http" and not local:
             raise errors.SetupError(
@@ -91,7 +95,10 @@ class Client(AbstractContextManager["Client"]):
         files: Sequence[Part] = (),
         headers: Mapping[str, str] | None = None,
     ) -> "httpx.Response":
-        """The body is `json`, `content`, or multipart `fields` and `files`. What is None in a mapping is left out."""
+        """Sends an API request, and raises unless it succeeds.
+
+        The body is `json`, `content`, or multipart `fields` and `files`. A None in `query` or `fields` is left out.
+        """
         import httpx
 
         if json is not None:
@@ -125,41 +132,41 @@ class Client(AbstractContextManager["Client"]):
         return reply
 
     def call(self, method: str, path: str, **arguments: Any) -> Any:
-        """Like `request`, but returns the reply's JSON."""
+        """Sends an API request and returns the reply's JSON."""
         return self.decode(self.request(method, path, **arguments))
 
     def get(self, path: str, **query: Any) -> Any:
         return self.call("GET", path, query=query)
 
     def items(self, path: str, **query: Any) -> Iterator[Any]:
-        """Everything in a list, page after page."""
+        """Yields every item of an API list, fetching page after page."""
         after = None
         while True:
             reply = self.request("GET", path, query={**query, "limit": 1000, "after": after})
             if not isinstance(page := self.decode(reply), dict) or not page.keys() >= {"items", "next"}:
-                raise self._stranger(reply)
+                raise self._unexpected_reply(reply)
             yield from page["items"]
             if (after := page["next"]) is None:
                 return
 
     def decode(self, reply: "httpx.Response") -> Any:
-        """A reply with no content is an empty object."""
+        """Parses a reply's JSON. A reply with no content gives an empty object."""
         if reply.status_code == 204:
             return {}
         if "json" not in reply.headers.get("content-type", ""):
-            raise self._stranger(reply)
+            raise self._unexpected_reply(reply)
         return exact_json.decode(reply.content, _REPLY_LIMITS)
 
     def _refusal(self, reply: "httpx.Response") -> errors.FormrelayError:
         status = reply.status_code
         if "problem+json" not in reply.headers.get("content-type", ""):
-            return self._stranger(reply)
+            return self._unexpected_reply(reply)
         detail = self.decode(reply).get("detail", reply.reason_phrase)
         if status == 401:
             detail = f"{self.url} does not know the token in FORMRELAY_TOKEN. It is mistyped, or was revoked."
         return _ERRORS.get(status, errors.Unavailable if status >= 500 else errors.BadContent)(detail)
 
-    def _stranger(self, reply: "httpx.Response") -> errors.FormrelayError:
+    def _unexpected_reply(self, reply: "httpx.Response") -> errors.FormrelayError:
         answered = f"{self.url} answered {reply.status_code} {reply.reason_phrase}"
         if reply.is_server_error:
             return errors.Unavailable(f"{answered}. Check that formrelay is running there.")
@@ -171,7 +178,7 @@ def given(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def call(method: str, path: str, **arguments: Any) -> Any:
-    """One request on a connection of its own, which is all that most commands need."""
+    """Sends one API request on a new connection and returns the reply's JSON, which is all that most commands need."""
     with Client() as client, progress("Waiting for the server"):
         return client.call(method, path, **arguments)
 
@@ -179,3 +186,38 @@ def call(method: str, path: str, **arguments: Any) -> Any:
 def items(path: str, **query: Any) -> Iterator[Any]:
     with Client() as client:
         yield from client.items(path, **query)
+
+
+def retry_after_seconds(reply: "httpx.Response") -> int | None:
+    seconds = reply.headers.get("retry-after", "").strip()
+    return min(int(seconds), _LONGEST_WAIT_SECONDS) if seconds.isdecimal() and len(seconds) < 10 else None
+
+
+class _RetryLater(errors.Unavailable):
+    """A 429 or 503 reply: the server stored nothing, so a retry is safe, which it is not after a broken connection."""
+
+    seconds: int | None
+
+
+class RetryingClient(Client):
+    """An API client for long imports, which waits and tries again after a 429 or 503 reply."""
+
+    def request(self, method: str, path: str, **arguments: Any) -> "httpx.Response":
+        for waits in count():
+            try:
+                return super().request(method, path, **arguments)
+            except _RetryLater as error:
+                if waits == _MAX_RETRIES:
+                    raise
+                seconds = min(2**waits, 30) if error.seconds is None else error.seconds
+                note(f"{error} Trying again in {seconds} s.")
+                time.sleep(seconds)
+        raise AssertionError
+
+    def _refusal(self, reply: "httpx.Response") -> errors.FormrelayError:
+        refusal = super()._refusal(reply)
+        if reply.status_code not in (429, 503):
+            return refusal
+        retry_later = _RetryLater(str(refusal))
+        retry_later.seconds = retry_after_seconds(reply)
+        return retry_later

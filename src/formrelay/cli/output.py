@@ -25,7 +25,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def printable(text: str) -> str:
-    """The text with its control characters spelled out, in a way that leaves JSON meaning the same."""
+    """Escapes the control characters in a text, in a way that keeps the meaning of JSON."""
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -38,17 +38,17 @@ def say(text: str = "", colour: str | None = None, *, bold: bool | None = None) 
 
 
 def note(text: str) -> None:
-    """A hint or a warning, which is no part of the result."""
+    """Prints a hint or a warning to standard error."""
     typer.echo(printable(text), err=True)
 
 
 def print_json(value: Any, *, indent: int = 2) -> None:
-    """Numbers keep their spelling. With an `indent` of 0 it is one line. JSON is UTF-8, whatever the locale."""
+    """Prints JSON as UTF-8, whatever the locale. Numbers keep their spelling, and an `indent` of 0 gives one line."""
     typer.echo(printable(msgspec.json.format(exact_json.encode(value), indent=indent).decode()).encode())
 
 
 def print_document(content: bytes, as_json: bool = False) -> None:
-    """JSON or XML: its exact bytes to a file or a pipe, and indented, harmless text to a terminal.
+    """Prints a JSON or XML document: its exact bytes to a file or a pipe, and indented, escaped text to a terminal.
 
     Where JSON is asked for, XML comes inside an object.
     """
@@ -61,7 +61,7 @@ def print_document(content: bytes, as_json: bool = False) -> None:
 
 
 def indented(content: bytes) -> str:
-    """For reading. What is neither JSON nor XML stays as it is."""
+    """Indents a JSON or XML document for reading. Any other content stays as it is."""
     from lxml import etree
 
     with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
@@ -73,7 +73,7 @@ def indented(content: bytes) -> str:
 
 
 def report(result: Any, as_json: bool, words: str, hint: str | None = None) -> None:
-    """The outcome of a command: as JSON, or in words with the next step."""
+    """Prints the outcome of a command: as JSON, or in words with the next step."""
     if as_json:
         print_json(result)
         return
@@ -98,7 +98,7 @@ def as_text(value: Any) -> str:
 
 
 def print_rows(rows: Iterable[Iterable[Any]], *, heading: bool = False) -> None:
-    """Aligned columns. A row is one line and nothing is cut, so that ids can be copied and lines searched."""
+    """Prints rows in aligned columns. Each is one whole line, so that ids can be copied and lines searched."""
     from rich.cells import cell_len
 
     cells = [[printable(one_line(as_text(value))) for value in row] for row in rows]
@@ -109,7 +109,7 @@ def print_rows(rows: Iterable[Iterable[Any]], *, heading: bool = False) -> None:
 
 
 def print_list(items: Iterable[Mapping[str, Any]], as_json: bool, columns: str, empty: str) -> None:
-    """`columns` names the fields to show, with spaces between. JSON has the shape of the API's lists."""
+    """Prints items as a table of the space-separated `columns`, or as JSON in the shape of the API's lists."""
     names = columns.split()
     with progress("Reading") as advance:
         found = []
@@ -133,7 +133,7 @@ def print_item(item: Mapping[str, Any], as_json: bool, *, without: str = "") -> 
 
 @contextmanager
 def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Shows on a terminal that work goes on. Yields a function that takes how many more things are done."""
+    """Shows a progress indicator on a terminal. Yields a function that takes how many more items are done."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return
@@ -155,7 +155,7 @@ def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], N
 
 @contextmanager
 def failures_as_messages(status: int = 1) -> Iterator[None]:
-    """Ends the command with one message and `status`. Typer ends it quietly when the reader of a pipe has gone."""
+    """Turns an exception into one message and the exit `status`. Typer handles a closed pipe itself, quietly."""
     try:
         yield
     except (BrokenPipeError, EOFError, typer.Exit, typer.Abort, typer.TyperException):
@@ -177,5 +177,5 @@ def failures_as_messages(status: int = 1) -> Iterator[None]:
         if os.environ.get("FORMRELAY_TRACEBACK"):
             raise
         # Its message is left out, because it may quote an answer or a secret.
-        note(f"Error: formrelay has a fault ({type(error).__name__}). Set FORMRELAY_TRACEBACK=1 to see where.")
+        note(f"Error: formrelay has a bug ({type(error).__name__}). Set FORMRELAY_TRACEBACK=1 to see where.")
         raise typer.Exit(status) from None

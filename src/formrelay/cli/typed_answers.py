@@ -26,7 +26,7 @@ class TypedAnswers(NamedTuple):
         return [("file", path) for _, path in self.attached]
 
     def for_form(self, form: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
-        """The answers to send. Naming one row or cell keeps the others that the question has in `before`."""
+        """Builds the answers to send. Naming one row or cell keeps the others that the question has in `before`."""
         questions = {question["key"]: question for question in form["questions"]}
         answers = dict(self.whole)
         for name, text in self.typed:
@@ -77,7 +77,7 @@ def _answer(question: dict[str, Any] | None, name: str, text: str) -> Any:
 
 
 def _path_to_part(name: str, questions: dict[str, Any]) -> list[str] | None:
-    """Keys may hold dots themselves, so the name is matched against the form and not just split."""
+    """Finds the row or cell that a dotted name means. Keys may hold dots, so it is matched against the form."""
     for key, question in sorted(questions.items(), key=lambda item: -len(item[0])):
         if question["type"] in _WITH_ROWS and question.get("options") and name.startswith(f"{key}."):
             rest = name.removeprefix(f"{key}.")

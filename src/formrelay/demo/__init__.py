@@ -1,5 +1,6 @@
-"""The demo: a real server and a real receiver on scratch data.
+"""The demo: a real server and a real receiver on temporary data.
 
-`stage` sets them up, `story` sends responses through them and checks what arrives, and `scenery` adds enough for a
-visit to the console. `formrelay listen` uses the same `receiver`.
+`environment` starts them, `scenario` sends responses through them and checks what arrives, and `sample_data` adds
+enough to explore the console. `formrelay listen` uses the same `receiver`. Nothing that a real server needs belongs
+here, and printing belongs in `cli`.
 """

@@ -28,12 +28,12 @@ def signature_check(secret: str) -> Callable[[ReceivedRequest], bool]:
     try:
         webhook = Webhook(secret.strip())
     except (ValueError, EmptyWebhookSecretError):
-        raise BadContent("That is no signing secret. Copy the whole of it, from whsec_ on.") from None
+        raise BadContent("That is not a signing secret. Copy all of it, including whsec_.") from None
 
-    def is_signed(arrival: ReceivedRequest) -> bool:
-        content = arrival.target.partition("?")[2] if arrival.method == "GET" else arrival.body
+    def is_signed(request: ReceivedRequest) -> bool:
+        content = request.target.partition("?")[2] if request.method == "GET" else request.body
         try:
-            webhook.verify(content, arrival.headers, json_parse=False)
+            webhook.verify(content, request.headers, json_parse=False)
         except WebhookVerificationError:
             return False
         return True
@@ -43,7 +43,7 @@ def signature_check(secret: str) -> Callable[[ReceivedRequest], bool]:
 
 @asynccontextmanager
 async def receiving(port: int, answer: Answer) -> AsyncIterator[str]:
-    """Listens for as long as the block lasts, and yields its URL."""
+    """Runs a receiver for as long as the block lasts, and yields its URL."""
 
     async def handle(request: web.BaseRequest) -> web.Response:
         headers = {name.decode().lower(): value.decode(errors="replace") for name, value in request.raw_headers}

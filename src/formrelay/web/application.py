@@ -1,4 +1,4 @@
-"""The whole web application."""
+"""Builds the web application from all routes, middleware and error handlers."""
 
 import re
 from typing import Any, cast
@@ -11,11 +11,11 @@ from formrelay.app.relay import Relay
 from formrelay.web.api import api_routes
 from formrelay.web.console import console_routes
 from formrelay.web.console.pages import error_page
-from formrelay.web.cors import open_to_surveys
+from formrelay.web.cors import with_surveyjs_cors
 from formrelay.web.links import link_routes
 from formrelay.web.metrics import metrics_routes
 from formrelay.web.openrosa import openrosa_routes
-from formrelay.web.openrosa.envelope import speaking_openrosa
+from formrelay.web.openrosa.envelope import with_openrosa_replies
 from formrelay.web.problems import problem_reply
 from formrelay.web.request import RelayRequest, routing_path
 
@@ -29,7 +29,7 @@ _FOR_PROGRAMS = ("api", "odk", "health", "metrics")
 
 
 def _failure_reply(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
-    """A person who mistypes an address, or follows a link that has ended, gets a page."""
+    """Builds the reply to an error. A person who mistypes an address, or follows an expired link, gets a page."""
     for_program = request.scope["path"].lstrip("/").partition("/")[0] in _FOR_PROGRAMS
     wants_page = "text/html" in request.headers.get("accept", "") and not for_program
     return (error_page if wants_page else problem_reply)(request, error)
@@ -66,4 +66,4 @@ def create_app(relay: Relay) -> ASGIApp:
             scope = cast(Scope, {**scope, "method": "GET"})
         await routes(scope, receive, send_guarded)
 
-    return open_to_surveys(speaking_openrosa(app))
+    return with_surveyjs_cors(with_openrosa_replies(app))

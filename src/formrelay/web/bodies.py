@@ -22,7 +22,7 @@ _MOST_PARTS = 20_000
 
 
 async def _receive(request: RelayRequest, limit: str, what: str, take: Callable[[bytes], None]) -> int:
-    """Gives the size. `take` runs in a thread once it may have to write to disk."""
+    """Passes a request's body to `take`, and returns its size. `take` runs in a thread once it may write to disk."""
     limits = request.relay.settings.limits
     limits.check(limit, request.content_length or 0, what)
     limits.check("request_bytes", request.content_length or 0, "The request")
@@ -40,7 +40,7 @@ async def _receive(request: RelayRequest, limit: str, what: str, take: Callable[
 
 @asynccontextmanager
 async def spooled_body(request: RelayRequest, limit: str, what: str = "The request") -> AsyncIterator[Upload]:
-    """`limit` names one of `Limits`. The body's scratch file lasts as long as the block."""
+    """Yields a request's body in a temporary file that lasts as long as the block. `limit` names one of `Limits`."""
     async with Scratch(request.relay.scratch) as scratch:
         spool = Spool(scratch)
         await _receive(request, limit, what, spool.write)
@@ -48,13 +48,13 @@ async def spooled_body(request: RelayRequest, limit: str, what: str = "The reque
 
 
 async def read_body(request: RelayRequest, limit: str, what: str = "The request") -> bytes:
-    """It takes no memory while a slow client sends it."""
+    """Reads a request's whole body, without holding it in memory while a slow client sends it."""
     async with spooled_body(request, limit, what) as body:
         return body.content if isinstance(body.content, bytes) else await asyncio.to_thread(body.read)
 
 
 async def read_json(request: RelayRequest) -> Any:
-    """A body of settings or options. None at all is an empty object."""
+    """Reads a JSON body of settings or options. An empty body gives an empty object."""
     body, limits = await read_body(request, "answers_bytes"), request.relay.settings.limits
     if len(body) > LARGE_BYTES:
         return await run_in_thread(lambda: exact_json.decode(body, limits))
@@ -63,7 +63,7 @@ async def read_json(request: RelayRequest) -> Any:
 
 @asynccontextmanager
 async def json_with_files(request: RelayRequest, opening: re.Pattern[bytes]) -> AsyncIterator[JsonBody]:
-    """`opening` says where its files begin. They last as long as the block."""
+    """Yields a JSON body with its files, which last as long as the block. `opening` says where the files begin."""
     limits = request.relay.settings.limits
     async with Scratch(request.relay.scratch) as scratch:
         spool, finder = Spool(scratch), FileFinder(opening, limits)
@@ -91,7 +91,7 @@ class Parts:
         self._names_bytes = 0
 
     def take(self, event: MultipartSegment | bytes | bytearray | None) -> None:
-        """The parser's events: a part's head, pieces of its content, and None at its end."""
+        """Handles the multipart parser's events: a part's headers, pieces of its content, and None at its end."""
         if isinstance(event, MultipartSegment):
             self._begin(event)
         elif event is None:
@@ -123,7 +123,7 @@ class Parts:
         return found[0]
 
     def text(self, field: str) -> str | None:
-        """None if it is missing or blank."""
+        """Gives the text of the named part, or None if the part is missing or blank."""
         if not self.named(field):
             return None
         self._limits.check("answers_bytes", self.one(field).size, f"The part {quoted(field)}")
@@ -135,7 +135,7 @@ class Parts:
 
 @asynccontextmanager
 async def read_parts(request: RelayRequest) -> AsyncIterator[Parts]:
-    """The parts' scratch files last as long as the block."""
+    """Yields the parts of a multipart request. Their temporary files last as long as the block."""
     if not is_multipart(request):
         raise BadContent("This request must be multipart/form-data, as `curl -F` sends it.")
     async with Scratch(request.relay.scratch) as scratch:

@@ -19,7 +19,7 @@ _ON_PREFLIGHT = (
 )
 
 
-def open_to_surveys(app: ASGIApp) -> ASGIApp:
+def with_surveyjs_cors(app: ASGIApp) -> ASGIApp:
     async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
         method = scope.get("method")
         if method not in ("POST", "OPTIONS") or not _is_surveyjs_route(scope):

@@ -1,4 +1,4 @@
-"""An XML instance with its files, as phones send it. The API and OpenRosa both take this."""
+"""Submits an XML instance with its files from a multipart request, for both the API and OpenRosa."""
 
 import re
 

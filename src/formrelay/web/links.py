@@ -1,4 +1,4 @@
-"""The links in payloads. Their signature is all that they need."""
+"""Routes for the file and report links in payloads. A link's signature replaces a token."""
 
 from litestar import Response, Router, get
 from litestar.params import FromPath

@@ -1,4 +1,4 @@
-"""Where Prometheus fetches the operator's figures."""
+"""The /metrics route, which Prometheus reads."""
 
 from litestar import Response, Router, get
 

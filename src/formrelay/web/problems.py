@@ -37,7 +37,10 @@ class Problem(Struct):
 
 
 def describe(request: Request[Any, Any, Any], error: Exception) -> Problem:
-    """The status and the words for any exception. One that nobody expected is logged, and gives nothing away."""
+    """Gives the status and the message for any exception.
+
+    An unexpected one is logged, and its details are not shown.
+    """
     if type(error) in _STATUSES:
         status, detail = _STATUSES[type(error)], str(error)
     elif isinstance(error, ValidationException):

@@ -1,4 +1,4 @@
-"""A request, with what every route needs of it."""
+"""The request class of every route, which gives the application and the caller."""
 
 from typing import Any
 from urllib.parse import unquote
@@ -17,15 +17,18 @@ class RelayRequest(Request[Caller, None, Any]):
 
     @property
     def caller(self) -> Caller:
-        """Set by the guard of the route's router."""
+        """The caller who sent the request, as set by the route's authentication."""
         return self.user
 
     def path_text(self, name: str) -> str:
-        """A path parameter that holds a user's key. `routing_path` left its slashes and percent signs encoded."""
+        """Decodes a path parameter that holds a user's key.
+
+        `routing_path` left its slashes and percent signs encoded.
+        """
         return unquote(self.path_params[name])
 
 
 def routing_path(raw_path: bytes) -> str:
-    """The decoded path, but for what would let a key that holds a slash be taken for two segments."""
+    """Decodes a request's path for routing, except that encoded slashes and percent signs stay inside their segment."""
     segments = (unquote(segment) for segment in raw_path.split(b"/"))
     return "/".join(segment.replace("%", "%25").replace("/", "%2F") for segment in segments)

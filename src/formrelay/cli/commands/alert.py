@@ -1,4 +1,4 @@
-"""`formrelay alert`."""
+"""`formrelay alert`: lists and shows alerts."""
 
 from typing import Annotated
 

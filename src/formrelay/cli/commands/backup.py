@@ -1,4 +1,4 @@
-"""`formrelay backup` and `formrelay restore`."""
+"""`formrelay backup` and `formrelay restore`: save an installation to one file, and load it again."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from formrelay.base.settings import StorageSettings
+from formrelay.cli.event_loop import run
 from formrelay.cli.flags import argument, with_settings
 from formrelay.cli.output import AsJson, progress, report
-from formrelay.cli.running import run
 
 
 @with_settings

@@ -1,4 +1,4 @@
-"""`formrelay delivery`."""
+"""`formrelay delivery`: lists, shows, replays and discards deliveries."""
 
 import textwrap
 from typing import Annotated, Any

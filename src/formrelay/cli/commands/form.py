@@ -1,4 +1,4 @@
-"""`formrelay form`."""
+"""`formrelay form`: publishes, shows and removes forms."""
 
 import shlex
 from collections.abc import Iterator

@@ -1,11 +1,11 @@
-"""`formrelay listen`."""
+"""`formrelay listen`: a local receiver that prints each request."""
 
 from typing import TYPE_CHECKING, Annotated
 
 from formrelay.base.clock import Clock, iso
+from formrelay.cli.event_loop import run, stop_signal
 from formrelay.cli.flags import flag
 from formrelay.cli.output import AsJson, indented, note, one_line, print_json, say
-from formrelay.cli.running import run, stop_signal
 
 if TYPE_CHECKING:
     from formrelay.demo.receiver import ReceivedRequest
@@ -37,11 +37,11 @@ async def _listen(port: int, secret: str | None, status: int, as_json: bool) -> 
 
     is_signed = None if secret is None else signature_check(secret)
 
-    async def answer(arrival: "ReceivedRequest") -> tuple[int, str]:
-        verified = is_signed(arrival) if is_signed else None
+    async def answer(request: "ReceivedRequest") -> tuple[int, str]:
+        verified = is_signed(request) if is_signed else None
         reply = _UNAUTHORIZED if verified is False else status
         try:
-            (_print_line if as_json else _print_arrival)(arrival, verified, reply)
+            (_print_line if as_json else _print_request)(request, verified, reply)
         except OSError as error:
             # Nobody saw it, so it must not count as delivered.
             unprintable.append(error)
@@ -56,16 +56,16 @@ async def _listen(port: int, secret: str | None, status: int, as_json: bool) -> 
         raise unprintable[0]
 
 
-def _print_arrival(arrival: "ReceivedRequest", verified: bool | None, reply: int) -> None:
-    line = f"{iso(Clock().now())} {arrival.method} {arrival.target}: answered {reply}{_VERDICTS[verified]}"
+def _print_request(request: "ReceivedRequest", verified: bool | None, reply: int) -> None:
+    line = f"{iso(Clock().now())} {request.method} {request.target}: answered {reply}{_VERDICTS[verified]}"
     say(line, "green" if reply < 300 else "red", bold=True)
-    for name, value in arrival.headers.items():
+    for name, value in request.headers.items():
         if name in ("webhook-id", "formrelay-test"):
             say(one_line(f"{name}: {value}"))
-    say(indented(arrival.body) + "\n" if arrival.body else "")
+    say(indented(request.body) + "\n" if request.body else "")
 
 
-def _print_line(arrival: "ReceivedRequest", verified: bool | None, reply: int) -> None:
-    request = {"method": arrival.method, "target": arrival.target, "headers": arrival.headers}
-    body = arrival.body.decode(errors="replace")
-    print_json({"time": iso(Clock().now()), **request, "body": body, "verified": verified, "status": reply}, indent=0)
+def _print_line(request: "ReceivedRequest", verified: bool | None, reply: int) -> None:
+    head = {"method": request.method, "target": request.target, "headers": request.headers}
+    body = request.body.decode(errors="replace")
+    print_json({"time": iso(Clock().now()), **head, "body": body, "verified": verified, "status": reply}, indent=0)

@@ -1,4 +1,4 @@
-"""`formrelay model`."""
+"""`formrelay model`: loads, shows and removes data models."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`formrelay owner`."""
+"""`formrelay owner`: manages owners directly in the store, so that it needs no token."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -7,9 +7,9 @@ import typer
 
 from formrelay.base.clock import Clock, iso
 from formrelay.base.settings import StorageSettings
+from formrelay.cli.event_loop import on_store
 from formrelay.cli.flags import with_settings
 from formrelay.cli.output import AsJson, print_list, report
-from formrelay.cli.running import on_store
 
 if TYPE_CHECKING:
     from formrelay.app.accounts.owners import Owners
@@ -51,7 +51,7 @@ def list_owners(storage: StorageSettings, as_json: AsJson = False) -> None:
 @app.command()
 @with_settings
 def link(storage: StorageSettings, email: Email, as_json: AsJson = False) -> None:
-    """Make a new sign-in link, as for a forgotten password."""
+    """Make a new sign-in link, for example after a forgotten password."""
     url = _on_owners(storage, lambda owners: owners.link(email))
     report({"signin_url": url}, as_json, url, "This link sets a password, once. Earlier links no longer work.")
 

@@ -9,8 +9,8 @@ import typer
 
 from formrelay.base.errors import BadContent, FormrelayError, Unavailable, quoted
 from formrelay.base.plurals import counted
+from formrelay.cli.client import RetryingClient
 from formrelay.cli.output import AsJson, note, print_json, say
-from formrelay.cli.patient_client import PatientClient
 
 if TYPE_CHECKING:
     from formrelay.cli.importing.kobo import PullSummary
@@ -29,7 +29,7 @@ def kobo(
         str | None, typer.Option(metavar="INTERVAL", help="Keep pulling, with a pause such as 30s, 15m or 2h.")
     ] = None,
     delete: Annotated[
-        bool, typer.Option("--delete", help="Delete the submissions whose records have gone from Kobo.")
+        bool, typer.Option("--delete", help="Delete the submissions whose records were deleted in Kobo.")
     ] = False,
     language: Annotated[str | None, typer.Option(help="The language of the form's texts.")] = None,
     as_json: AsJson = False,
@@ -39,7 +39,7 @@ def kobo(
     from formrelay.cli.importing.kobo_api import KoboApi
 
     pause = None if every is None else _seconds(every)
-    with KoboApi(asset_url) as api, PatientClient() as client:
+    with KoboApi(asset_url) as api, RetryingClient() as client:
         has_worked = False
         while True:
             pull = Pull(api, client, language, delete)
@@ -48,7 +48,7 @@ def kobo(
             except FormrelayError as error:
                 if pull.summary.new or pull.summary.changed:
                     note(f"Stopped before the end, after {pull.summary}.")
-                # A wrong URL or token ends the first round. Later, whatever goes wrong may be mended by the next.
+                # A wrong URL or token ends the first round. Later, whatever goes wrong may be fixed by the next.
                 if pause is None or not (has_worked or isinstance(error, Unavailable)):
                     raise
                 note(f"Error: {error}")
@@ -63,7 +63,7 @@ def kobo(
 def _seconds(interval: str) -> float:
     found = re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?) ?([smhd])", interval.strip().lower())
     if not found or not float(found[1]):
-        raise BadContent(f"--every: {quoted(interval)} is no interval. Write it like 30s, 15m, 2h or 1d.")
+        raise BadContent(f"--every: {quoted(interval)} is not an interval. Write it like 30s, 15m, 2h or 1d.")
     return float(found[1]) * _SECONDS[found[2]]
 
 

@@ -1,4 +1,4 @@
-"""`formrelay queue`."""
+"""`formrelay queue`: shows, pauses, resumes and retries queues."""
 
 from typing import Annotated
 
@@ -9,12 +9,12 @@ from formrelay.cli.client import call, items
 from formrelay.cli.flags import argument
 from formrelay.cli.output import AsJson, note, print_item, print_list, report
 
-app = typer.Typer(help="Watch and steer queues. There is one for each URL that a destination has.")
+app = typer.Typer(help="Watch and control queues. There is one for each URL that a destination has.")
 
 _Id = Annotated[int, argument("ID", "The queue's number.")]
 _WAYS_ON = {
     "waiting": "To make the next attempt now: formrelay queue retry",
-    "held": "Once the receiver is mended: formrelay queue resume",
+    "held": "Once the receiver is fixed: formrelay queue resume",
     "paused": "To send again: formrelay queue resume",
 }
 
@@ -41,12 +41,12 @@ def show(id: _Id, as_json: AsJson = False) -> None:
 def retry(id: _Id, as_json: AsJson = False) -> None:
     """Make the next attempt now. A held queue is resumed."""
     result = call("POST", f"/queues/{id}/retry")
-    report(result, as_json, f"Queue {id} sends what is pending now.", f"See how it goes: formrelay queue show {id}")
+    report(result, as_json, f"Queue {id} sends what is pending now.", f"Check its progress: formrelay queue show {id}")
 
 
 @app.command()
 def pause(id: _Id, as_json: AsJson = False) -> None:
-    """Send nothing until the queue is resumed. Deliveries keep joining it."""
+    """Send nothing until the queue is resumed. New deliveries are still queued."""
     report(call("POST", f"/queues/{id}/pause"), as_json, f"Paused queue {id}.", f"{_WAYS_ON['paused']} {id}")
 
 
@@ -54,7 +54,7 @@ def pause(id: _Id, as_json: AsJson = False) -> None:
 def resume(id: _Id, as_json: AsJson = False) -> None:
     """End a pause or a hold, and start at once."""
     result = call("POST", f"/queues/{id}/resume")
-    report(result, as_json, f"Resumed queue {id}.", f"See how it goes: formrelay queue show {id}")
+    report(result, as_json, f"Resumed queue {id}.", f"Check its progress: formrelay queue show {id}")
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""`formrelay serve`."""
+"""`formrelay serve`: runs the server until it is stopped."""
 
 import gc
 import logging
@@ -6,9 +6,9 @@ import shlex
 
 from formrelay.base import logs
 from formrelay.base.settings import Settings, StorageSettings
+from formrelay.cli.event_loop import run, stop_signal
 from formrelay.cli.flags import with_settings
 from formrelay.cli.output import AsJson, print_json
-from formrelay.cli.running import run, stop_signal
 
 
 @with_settings
@@ -26,7 +26,7 @@ async def _serve(settings: Settings, as_json: bool) -> None:
     from formrelay.service import run_service
 
     async with run_service(settings) as service:
-        _calm_collector()
+        _tune_garbage_collector()
         if as_json:
             print_json({"url": service.url, "public_url": service.relay.public_url}, indent=0)
         if not await service.relay.owners.everyone():
@@ -36,10 +36,11 @@ async def _serve(settings: Settings, as_json: bool) -> None:
     log.info("Stopped.")
 
 
-def _calm_collector() -> None:
-    """Python's search for cycles stops every queue while it lasts. So it skips the modules, and is seldom a full one.
+def _tune_garbage_collector() -> None:
+    """Shortens the pauses of Python's garbage collector, which stop every queue.
 
-    The young generations stay small: larger ones raise the rate by a fifth, but make pauses of 100 ms.
+    The collector skips the loaded modules, and seldom makes a full collection. The young generations stay small: larger
+    ones raise the delivery rate by a fifth, but make pauses of 100 ms.
     """
     gc.freeze()
     gc.set_threshold(1000, 10, 100)

@@ -1,13 +1,13 @@
-"""`formrelay status`."""
+"""`formrelay status`: shows the operator which queues have a problem."""
 
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from formrelay.base.clock import Clock, optional_iso
 from formrelay.base.settings import StorageSettings
+from formrelay.cli.event_loop import on_store
 from formrelay.cli.flags import with_settings
 from formrelay.cli.output import AsJson, print_list, say
-from formrelay.cli.running import on_store
 
 if TYPE_CHECKING:
     from formrelay.store.engine.transaction import Transaction

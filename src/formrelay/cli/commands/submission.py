@@ -1,4 +1,4 @@
-"""`formrelay submission`."""
+"""`formrelay submission`: adds, shows, edits and erases submissions."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -124,13 +124,13 @@ def payload(
 
 @app.command()
 def original(id: _Id, revision: _Revision = None, as_json: AsJson = False) -> None:
-    """Print what a field tool sent, as it came."""
+    """Print the original record that a field tool sent."""
     print_document(_download(id, "original", {"revision": revision}), as_json)
 
 
 @app.command("files")
 def list_other_files(id: _Id, as_json: AsJson = False) -> None:
-    """List the files that came with a field tool's record but are no answers."""
+    """List the files that came with a field tool's record but are not answers."""
     print_list(items(f"/submissions/{segment(id)}/original/files"), as_json, "name type size url", "No such files.")
 
 

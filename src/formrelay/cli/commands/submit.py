@@ -1,4 +1,4 @@
-"""`formrelay submit`: brings in files and folders of submissions."""
+"""`formrelay submit`: imports files and folders of submissions."""
 
 import tempfile
 from collections import Counter, defaultdict
@@ -10,9 +10,8 @@ import typer
 
 from formrelay.base.errors import FormrelayError
 from formrelay.base.limits import Limits
-from formrelay.cli.client import Client, segment
+from formrelay.cli.client import Client, RetryingClient, segment
 from formrelay.cli.output import AsJson, note, print_json, progress, say
-from formrelay.cli.patient_client import PatientClient
 
 if TYPE_CHECKING:
     from formrelay.forms.model import Form
@@ -41,7 +40,7 @@ def submit(
 ) -> None:
     """Submit JSON, JSON Lines, XML instances, Kobo records, SurveyJS results, CSV or xlsx, or folders of these.
 
-    Ends with status 1 if any record was refused. The others are stored all the same.
+    Ends with status 1 if any record was refused. The others are still stored.
     """
     import msgspec
 
@@ -51,7 +50,7 @@ def submit(
 
     summary = Summary()
     events: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    with PatientClient() as client, tempfile.TemporaryFile() as spool:
+    with RetryingClient() as client, tempfile.TemporaryFile() as spool:
         reader = InputReader(_published(client, form), _LIMITS, source, encoding, date_order, decimal_mark)
         destinations = list(client.items(f"/forms/{segment(form)}/destinations")) if dry_run else []
         plan = Plan(reader, spool, summary)

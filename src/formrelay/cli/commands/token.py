@@ -1,4 +1,4 @@
-"""`formrelay token`."""
+"""`formrelay token`: makes, lists and revokes API tokens."""
 
 from typing import Annotated
 
@@ -17,7 +17,7 @@ _Id = Annotated[int, argument("ID", "The token's number.")]
 def add(
     name: Annotated[str | None, flag("What the token is for.")] = None,
     scope: Annotated[str | None, flag("What it may do. Default: admin.", "admin|read|submit")] = None,
-    form: Annotated[str | None, flag("Tie it to this form.", "key")] = None,
+    form: Annotated[str | None, flag("Limit it to this form.", "key")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a token."""

@@ -1,4 +1,4 @@
-"""Sends records to a form in batches that keep their order, and counts what became of them."""
+"""Sends records to a form in batches that keep their order, and counts the results."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -54,7 +54,7 @@ class Batcher(Struct, frozen=True):
     mode: str | None = None  # "dry_run" or "check"
 
     def send(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, dict[str, Any]]]:
-        """Each entry with its result."""
+        """Sends the entries in order, and yields each with its result."""
         batch: list[Entry] = []
         held: Counter[str] = Counter()
         for entry in entries:
@@ -84,7 +84,7 @@ class Batcher(Struct, frozen=True):
             batch = batch[len(results) :]
 
     def _send_in_pieces(self, entry: Entry) -> dict[str, Any]:
-        """As a phone does, so that an instance's files may add up to more than one request holds."""
+        """Sends an instance in several requests, as a phone does, so that its files may exceed one request's limit."""
         pieces = list(_pieces(entry.files))
         results = []
         for piece in pieces[:1] if self.mode else pieces:

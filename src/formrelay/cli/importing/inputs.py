@@ -1,4 +1,4 @@
-"""Tells what a file holds, and reads the records in it one by one. `submit` and `preview` share this."""
+"""Detects a file's format, and reads its records one by one, for `submit` and `preview`."""
 
 import io
 from collections.abc import Iterator
@@ -44,18 +44,18 @@ class Entry(Struct, frozen=True):
 
 
 class Unreadable(Struct, frozen=True):
-    """A line of JSON Lines that is no JSON. The lines after it are read all the same."""
+    """A line of JSON Lines that is not valid JSON. The lines after it are still read."""
 
     place: str
     detail: str
 
 
 class NoRecords(BadContent):
-    """The file is a form."""
+    """Raised for a file that holds a form instead of records."""
 
 
 class SavedPages(Struct):
-    """What all the pages of Kobo records that were read hold between them."""
+    """The totals of all saved pages of Kobo records that were read, to notice a missing page."""
 
     ids: set[str | None] = field(default_factory=set)
     count: int = 0  # of the records that Kobo has
@@ -75,7 +75,10 @@ class InputReader(Struct, frozen=True):
     saved_pages: SavedPages = field(default_factory=SavedPages)
 
     def read(self, path: Path) -> Iterator[Entry | Unreadable]:
-        """Raises if the file is no good as a whole. A table may show that only at its end, so read it all first."""
+        """Yields a file's records, and raises if the whole file is unusable.
+
+        A table may raise only at its end, so read all of it before sending anything.
+        """
         with path.open("rb") as opened:
             file = opened if opened.seekable() else io.BytesIO(opened.read())
             start = file.read(_SNIFFED_BYTES)
@@ -110,7 +113,7 @@ class InputReader(Struct, frozen=True):
         return Entry(str(path), "instance", data, files, instance.instance_id, instance.deprecated_id, form_key)
 
     def _may_be_file(self, path: str) -> bool:
-        """A typed answer that happens to be a file's name must not send that file."""
+        """Whether a name may refer to a file. A text answer that equals a file's name must not send that file."""
         question = self.form.by_key.get(path) or self.form.by_key.get(path.rpartition("/")[2])
         return question is None or question.type == "FILE_UPLOAD"
 
@@ -130,7 +133,10 @@ class InputReader(Struct, frozen=True):
                 yield Unreadable(place, str(error).replace(" at line 1, column", " at column"))
 
     def _is_json_lines(self, text: io.TextIOWrapper) -> bool:
-        """In one document, a second line cannot start with a brace unless the first left a list or a member open."""
+        """Whether the content is JSON Lines rather than one JSON document.
+
+        In one document, a second line cannot start with a brace unless the first left a list or a member open.
+        """
         lines = filter(None, map(str.strip, iter(text.readline, "")))
         first, second = next(lines, ""), next(lines, "")
         text.seek(0)
@@ -182,7 +188,7 @@ class InputReader(Struct, frozen=True):
 
 
 def _beside(path: Path, names: list[str]) -> tuple[Path, ...]:
-    """Only the last part of a name is used, so that a record reaches no file outside its own folder."""
+    """Finds the named files beside a record. Folders in a name are ignored, so a record can reach no other folder."""
     bare = dict.fromkeys(PureWindowsPath(name.strip()).name for name in names if "." in name.strip()[1:])
     found = (path.parent / name for name in bare if len(name.encode()) <= _LONGEST_FILE_NAME and "\0" not in name)
     return tuple(file for file in found if file != path and file.is_file())

@@ -1,7 +1,8 @@
-"""One round of bringing a Kobo project over: its form, what is new or changed, and what has gone."""
+"""One pull of a Kobo project: its form, its new and changed records, and those that were deleted."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from msgspec import field
@@ -13,7 +14,6 @@ from formrelay.cli.client import Client, Part, segment
 from formrelay.cli.importing.batches import Batcher, Summary
 from formrelay.cli.importing.inputs import Entry
 from formrelay.cli.importing.kobo_api import KoboApi
-from formrelay.cli.importing.kobo_inventory import Inventory
 from formrelay.cli.output import note, progress
 from formrelay.formats.kobo import Identity, is_asset, kobo_identity
 
@@ -30,6 +30,43 @@ class PullSummary(Summary):
     complete: bool = True  # whether Kobo's listing can be trusted to hold every record
 
 
+class Inventory(AbstractContextManager["Inventory"]):
+    """The Kobo records that formrelay has and those that Kobo lists, kept on disk so that memory stays constant."""
+
+    def __init__(self, stored: Iterable[dict[str, Any]]) -> None:
+        self.listed = 0  # different records
+        self._database = sqlite3.connect("")
+        self._database.executescript(
+            "CREATE TABLE stored (key TEXT PRIMARY KEY, id, instance_id, validation_status, deleted);"
+            "CREATE TABLE listed (key TEXT PRIMARY KEY)"
+        )
+        self._database.executemany(
+            "INSERT INTO stored VALUES (:key, :id, :instance_id, :validation_status, :deleted)", stored
+        )
+
+    def __exit__(self, *exception: object) -> None:
+        self._database.close()
+
+    def mark_listed(self, key: str) -> bool:
+        """Notes that Kobo listed a record. Returns False if it was listed before, which happens when pages shift."""
+        first = self._database.execute("INSERT OR IGNORE INTO listed VALUES (?)", [key]).rowcount
+        self.listed += first
+        return bool(first)
+
+    def is_current(self, record: Identity) -> bool:
+        found = self._database.execute(
+            "SELECT 1 FROM stored WHERE key = ? AND (deleted OR (instance_id = ? AND validation_status IS ?))",
+            [record.key, record.instance_id, record.validation_status],
+        )
+        return found.fetchone() is not None
+
+    def unlisted(self) -> Iterator[tuple[str, str]]:
+        """Yields Kobo's `_id` and the submission's id for each stored record that Kobo did not list."""
+        return self._database.execute(
+            "SELECT key, id FROM stored WHERE NOT deleted AND key NOT IN (SELECT key FROM listed) ORDER BY rowid"
+        )
+
+
 class Pull:
     def __init__(self, kobo: KoboApi, client: Client, language: str | None, delete: bool) -> None:
         self.summary = PullSummary()
@@ -42,7 +79,7 @@ class Pull:
         data = self._kobo.asset()
         asset = _decoded(data)
         if not is_asset(asset) or not asset.get("uid"):
-            raise BadContent(f"{self._kobo.url} is no Kobo project with a form. Check the URL.")
+            raise BadContent(f"{self._kobo.url} is not a Kobo project with a form. Check the URL.")
         self.summary.form = form = str(asset["uid"])
         self._publish(asset, self._as_deployed(asset) or data)
         # Taken before Kobo is asked, or a record that its REST service posts meanwhile would seem to have gone.
@@ -60,7 +97,10 @@ class Pull:
                 self._find_gone(inventory)
 
     def _as_deployed(self, asset: dict[str, Any]) -> bytes | None:
-        """An asset shows its last saved draft, but records are made on the version that was deployed last."""
+        """Gives the asset's deployed version.
+
+        Kobo shows the last saved draft, but records are made on the deployed one.
+        """
         deployed = asset.get("deployed_version_id")
         if not deployed or deployed == asset.get("version_id"):
             return None
@@ -87,7 +127,7 @@ class Pull:
                     note(f"{quoted(name)} was not fetched, so a select from it is a text box. {error}")
 
     def _changes(self, inventory: Inventory, advance: Callable[[int], None]) -> Iterator[list[Entry]]:
-        """Page by page, so that all that was fetched is sent before a later page can fail."""
+        """Yields the new and changed records page by page, so that each page is sent before a later one can fail."""
         expected = 0
         for page in self._kobo.pages():
             before, entries = inventory.listed, []
@@ -105,7 +145,7 @@ class Pull:
             if page.count is None or page.count < expected:
                 self.summary.complete = False
             expected = page.count or 0
-            if inventory.listed == before and page.next:  # it would go round in circles
+            if inventory.listed == before and page.next:  # it would never end
                 self.summary.complete = False
                 return
         if inventory.listed < expected:
@@ -133,6 +173,6 @@ def _decoded(data: bytes) -> Any:
 
 
 def _identity(body: bytes) -> Identity | None:
-    """None for what is no record. That is sent all the same, for the server to say what is wrong with it."""
+    """Identifies a Kobo record. An invalid one gives None, and is still sent so that the server names the error."""
     document = _decoded(body)
     return kobo_identity(document) if isinstance(document, dict) else None

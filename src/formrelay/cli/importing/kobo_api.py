@@ -12,9 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from formrelay.base.errors import BadContent, NotFound, SetupError, Unauthenticated, Unavailable, quoted
-from formrelay.cli.client import segment
+from formrelay.cli.client import retry_after_seconds, segment
 from formrelay.cli.output import note
-from formrelay.cli.patient_client import wait_asked_for
 from formrelay.net.addresses import is_loopback
 
 _ASSET = re.compile(r"(?P<root>.*?)/(?:api/v2/assets|assets|#/forms)/(?P<uid>[A-Za-z0-9]+)(?:[/.?#].*)?")
@@ -52,14 +51,14 @@ class KoboApi(AbstractContextManager["KoboApi"]):
         return self.get(self.url.join(f"versions/{segment(uid)}/").copy_with(params={"format": "json"}))
 
     def pages(self) -> Iterator[Page]:
-        """Oldest first, so that records which arrive meanwhile join the end and move no other."""
+        """Yields the pages of records, oldest first, so that a record which arrives meanwhile moves no other."""
         first = {"format": "json", "limit": _PAGE_SIZE, "sort": '{"_id":1}'}
         url = self.url.join("data/").copy_with(params=first)
         while True:
             try:
                 page = msgspec.json.decode(self.get(url), type=Page)
             except msgspec.DecodeError as error:
-                raise Unavailable(f"Kobo's reply from {url.path} is no page of records: {error}.") from None
+                raise Unavailable(f"Kobo's reply from {url.path} is not a page of records: {error}.") from None
             yield page
             if not page.next:
                 return
@@ -87,20 +86,20 @@ class KoboApi(AbstractContextManager["KoboApi"]):
                     continue
                 if reply.status_code not in (429, *_PASSING):
                     raise _refusal(reply)
-                trouble, wait = f"Kobo answered {reply.status_code} {reply.reason_phrase}.", wait_asked_for(reply)
+                trouble, wait = f"Kobo answered {reply.status_code} {reply.reason_phrase}.", retry_after_seconds(reply)
                 failures += reply.status_code in _PASSING
             if failures > _MOST_FAILURES or requests >= _MOST_REQUESTS:
                 break
             wait = min(2 ** (requests - 1), 60) if wait is None else wait
             note(f"{trouble} Trying again in {wait} s.")
             time.sleep(wait)
-        raise Unavailable(f"{trouble} Run the command again later: it goes on from what has come.")
+        raise Unavailable(f"{trouble} Run the command again later: it continues where it stopped.")
 
     def _on_origin(self, base: httpx.URL, link: str) -> httpx.URL:
         try:
             url = base.join(link)
         except httpx.InvalidURL:
-            raise Unavailable(f"Kobo gave a link that is no URL: {quoted(link)}.") from None
+            raise Unavailable(f"Kobo gave a link that is not a URL: {quoted(link)}.") from None
         # Behind a proxy that ends TLS, Kobo may write its own links with http.
         if (self.url.scheme, url.scheme, url.port) == ("https", "http", None):
             url = url.copy_with(scheme="https")
@@ -113,14 +112,14 @@ class KoboApi(AbstractContextManager["KoboApi"]):
 
 
 def _api_url(asset_url: str) -> httpx.URL:
-    """From the project's address in the API, or in a browser."""
+    """Gives a project's API URL from its address in the API or in a browser."""
     found = _ASSET.fullmatch(asset_url.strip())
     try:
         url = httpx.URL(f"{found['root']}/api/v2/assets/{found['uid']}/" if found else "")
     except httpx.InvalidURL:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or url.userinfo or (url.port or 0) > 65535:
-        raise BadContent("This is no Kobo project's URL. Write it like https://kobo.example.org/api/v2/assets/UID/")
+        raise BadContent("This is not a Kobo project's URL. Write it like https://kobo.example.org/api/v2/assets/UID/")
     if url.scheme == "http" and not is_loopback(url.host):
         raise SetupError(f"This is plain HTTP to {url.host}, which would expose your Kobo token. Use https://.")
     return url

@@ -38,7 +38,10 @@ class _File(Struct):
 
 
 class Plan:
-    """The records wait in `spool`, a temporary file, so that memory holds no answers."""
+    """The records of an import, in sending order.
+
+    They wait in `spool`, a temporary file, so memory holds no answers.
+    """
 
     def __init__(self, reader: InputReader, spool: IO[bytes], summary: Summary) -> None:
         self._reader = reader
@@ -56,13 +59,13 @@ class Plan:
                 if file.named and len(paths) == 1:
                     file.faults = [Unreadable(str(file.path), str(error))]
                 else:
-                    note(f"Passed over {file.path}: it is a form.")
+                    note(f"Skipped {file.path}: it is a form.")
             except (BadContent, TooLarge, OSError) as error:
                 detail = f"{error.strerror}." if isinstance(error, OSError) else str(error)
                 file.records, file.faults = [], [Unreadable(str(file.path), detail)]
             self._files.append(file)
         self._files = [file for file in self._files if not self._is_attachment(file)]
-        self._hold_back_other_forms()
+        self._refuse_other_forms()
         for fault in (fault for file in self._files for fault in file.faults):
             self._summary.refuse(fault.place, fault.detail)
         if len((pages := self._reader.saved_pages).ids) < pages.count:
@@ -87,10 +90,11 @@ class Plan:
     def _is_attachment(self, file: _File) -> bool:
         return file.path in self._attachments and not any(record.instance_id for record in file.records)
 
-    def _hold_back_other_forms(self) -> None:
-        """A phone keeps the instances of all its forms in one folder. If none has this id, ids say nothing.
+    def _refuse_other_forms(self) -> None:
+        """Refuses the instances that name another form, since a phone keeps those of all its forms in one folder.
 
-        They count as refused and not as passed over, because the records of a form that was renamed look the same.
+        If no instance names this form, all are kept. They count as refused and not as skipped, because the records of a
+        renamed form look the same.
         """
         key = self._reader.form.key
         if any(file.form_key == key for file in self._files):
@@ -98,12 +102,12 @@ class Plan:
                 if not file.named and file.form_key and file.form_key != key:
                     detail = (
                         f"It is an instance of the form {quoted(file.form_key)}. Submit it to that form or, "
-                        f"if it belongs to {quoted(key)} all the same, name the file itself."
+                        f"if it belongs to {quoted(key)} anyway, name the file itself."
                     )
                     file.records, file.faults = [], [Unreadable(str(file.path), detail)]
 
     def check_tables(self, checker: Batcher) -> None:
-        """The reader has checked all but the ids of lookups, which only the server can."""
+        """Has the server check the tables' rows before any is stored, since only it can check the ids of lookups."""
         if not any(question.model for question in self._reader.form.reading_order):
             return
         for file in (file for file in self._files if file.is_table):
@@ -144,18 +148,18 @@ def _files_in(paths: Iterable[Path]) -> list[_File]:
         ]
         if not found:
             raise BadContent(f"The folder {quoted(str(path))} holds no XML, JSON, CSV or xlsx file. Nothing was sent.")
-        files += [_File(each, named=False) for each in sorted(found, key=_as_people_sort)]
+        files += [_File(each, named=False) for each in sorted(found, key=_natural_sort_key)]
     return files
 
 
-def _as_people_sort(path: Path) -> list[list[str | int]]:
-    """2.xml comes before 10.xml."""
+def _natural_sort_key(path: Path) -> list[list[str | int]]:
+    """A sort key for paths that compares numbers by value, so that 2.xml comes before 10.xml."""
     pieces = (re.split(r"([0-9]+)", name) for name in path.parts)
     return [[int(piece) if index % 2 else piece for index, piece in enumerate(name)] for name in pieces]
 
 
 def _edits_after_originals(records: list[_Spooled]) -> Iterator[_Spooled]:
-    """In their own order, except that an edit waits for the record that it replaces."""
+    """Keeps the order of the records, except that an edit comes after the record that it replaces."""
     to_come = {record.instance_id for record in records} - {None}
     waiting: defaultdict[str | None, list[_Spooled]] = defaultdict(list)
     for record in records:

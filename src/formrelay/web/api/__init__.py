@@ -1,4 +1,8 @@
-"""The HTTP API. Each module holds the routes of one noun."""
+"""The JSON API below /api. Each module holds the routes of one resource.
+
+A route's docstring is its text in the OpenAPI description. A route reads the request, calls `app` and shapes the reply;
+rules and queries do not belong here.
+"""
 
 from functools import cache
 from typing import Any
@@ -39,7 +43,7 @@ def _description() -> dict[str, Any]:
 
 @get("/api/openapi.json", sync_to_thread=True)
 def openapi() -> dict[str, Any]:
-    """This description."""
+    """The OpenAPI description of this API."""
     return _description()
 
 

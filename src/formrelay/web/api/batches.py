@@ -1,4 +1,4 @@
-"""Many records in one request, for imports."""
+"""API routes for imports: many records in one request, and the list of stored Kobo records."""
 
 from typing import Literal, cast, get_args
 
@@ -75,7 +75,10 @@ def _items(parts: Parts) -> list[Item]:
 
 
 def _admitted(request: RelayRequest, items: list[Item]) -> list[Item]:
-    """The first was counted before the body was read. Memory holds no more than two of the largest submissions."""
+    """Gives the items that the rate and size limits admit; the first was counted before the body was read.
+
+    Memory holds no more than two of the largest submissions.
+    """
     room = 2 * request.relay.settings.limits.answers_bytes - sum(item.body.size for item in items[:1])
     for count in range(1, min(len(items), MOST_RECORDS)):
         if (room := room - items[count].body.size) < 0:
@@ -100,7 +103,7 @@ def _shown(request: RelayRequest, outcome: Outcome, dry_run: bool) -> RecordResu
 
 @get("/forms/{form:str}/kobo-records", scopes=READ)
 async def list_kobo_records(request: RelayRequest, limit: Limit = 100, after: After = None) -> Listing[KoboRecord]:
-    """The submissions that came from Kobo, deleted ones too, each with the state in which it came last."""
+    """The submissions that came from Kobo, including deleted ones, each with its last known state."""
     page = await request.relay.batches.kobo_records(request.caller, request.path_text("form"), Paging(limit, after))
     return listing(page, lambda record: record)
 

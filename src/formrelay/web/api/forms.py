@@ -1,4 +1,4 @@
-"""Forms."""
+"""API routes that publish, read and remove forms."""
 
 from typing import Any
 

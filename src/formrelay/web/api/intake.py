@@ -1,4 +1,4 @@
-"""Adding, editing and deleting submissions."""
+"""API routes that add, edit and delete submissions."""
 
 from functools import partial
 from typing import Annotated

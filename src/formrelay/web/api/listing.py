@@ -1,4 +1,4 @@
-"""What the routes' parameters and lists have in common."""
+"""The parameter types and the paged lists that the API's routes share."""
 
 import re
 from collections.abc import Callable
@@ -30,7 +30,7 @@ def listing(page: Page[_Row], show: Callable[[_Row], _Item]) -> Listing[_Item]:
 
 
 def without_empty_parameters(app: ASGIApp) -> ASGIApp:
-    """`?state=failed&queue=&after=` is what many clients make of values that they do not have."""
+    """Wraps an application to drop empty query parameters, as in `?state=failed&queue=`, which many clients send."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         pairs = scope["query_string"].split(b"&")

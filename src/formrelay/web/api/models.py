@@ -1,4 +1,4 @@
-"""Data models."""
+"""API routes that load, read and remove data models."""
 
 from litestar import delete, get, put
 from litestar.types import ControllerRouterHandler

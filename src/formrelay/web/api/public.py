@@ -1,4 +1,4 @@
-"""The routes that need no token."""
+"""API routes that need no token: the health check and the payload schemas."""
 
 from litestar import Response, get
 from litestar.params import FromPath

@@ -1,4 +1,4 @@
-"""Reading submissions."""
+"""API routes that read submissions, with their revisions, payloads, files and reports."""
 
 import asyncio
 from functools import partial
@@ -68,7 +68,7 @@ def _shown(request: RelayRequest, revision: Revision) -> Submission:
 
 
 def _exact(content: Any) -> Response[Any]:
-    """Numbers among the answers keep their spelling."""
+    """Builds a JSON reply in which the numbers among the answers keep their spelling."""
     return Response(exact_json.encode(content), media_type="application/json")
 
 
@@ -121,7 +121,7 @@ async def get_payload(
 
 @get("/submissions/{id:str}/original", scopes=READ)
 async def get_original(request: RelayRequest, id: FromPath[str], revision: OptionalNumber = None) -> Stream:
-    """What a field tool sent, as it came."""
+    """The original record that a field tool sent."""
     shown = await request.relay.submissions.get(request.caller, id, revision)
     content_type, content = await request.relay.submissions.original(shown)
     return await download(content, f"{id}.{content_type.partition('/')[2]}", content_type, None)
@@ -129,7 +129,7 @@ async def get_original(request: RelayRequest, id: FromPath[str], revision: Optio
 
 @get("/submissions/{id:str}/original/files", scopes=READ)
 async def list_other_files(request: RelayRequest, id: FromPath[str]) -> Listing[OtherFile]:
-    """The files that came with a field tool's record but are no answers, such as an audit log."""
+    """The files that came with a field tool's record but are not answers, such as an audit log."""
     submissions = request.relay.submissions
     newest = await submissions.get(request.caller, id)
     links, files = submissions.links(newest), await submissions.unnamed_files(newest)

@@ -1,4 +1,4 @@
-"""Tokens."""
+"""API routes that make, list and revoke tokens."""
 
 from litestar import delete, get, post
 from litestar.types import ControllerRouterHandler

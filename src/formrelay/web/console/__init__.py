@@ -1,7 +1,9 @@
-"""The console: pages rendered on the server, over what `relay` lets a caller do. Each module holds one noun's routes.
+"""The console: pages rendered on the server, over what `app` lets a caller do.
+
+Each module holds the routes of one resource. Rules and queries do not belong here, but in `app` and `store`.
 
 A route takes a `RelayRequest`. By the time it runs, `guards.require_session` has set `request.caller`, and
-`guards.owner_of(request).email` says who is acting. A `FormrelayError` that it lets go becomes an error page.
+`guards.owner_of(request).email` says who is acting. A `FormrelayError` that it raises becomes an error page.
 
 Reading what was posted (`posted`). Every form holds `{{ ui.csrf() }}`; a script posts a form's own data.
     fields_of(request)                    a plain form's fields, already read and checked by the guard

@@ -1,4 +1,4 @@
-"""Signing in and out, and setting a password."""
+"""Console pages for signing in and out, and for setting a password."""
 
 from litestar import get, post
 from litestar.params import FromPath

@@ -1,4 +1,4 @@
-"""The files in `static/`. An address holds its file's hash, so a browser may keep it for good."""
+"""Serves the files in `static/`. An address holds its file's hash, so a browser may cache it forever."""
 
 import hashlib
 from functools import cache

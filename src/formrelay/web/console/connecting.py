@@ -1,14 +1,18 @@
-"""How submissions reach a form: from a phone, from Kobo, from a web page or from a program."""
+"""The console's Connect tab: sets up a phone (by QR code), Kobo, a web page or a program to submit to a form."""
 
+import base64
+import json
+import zlib
 from typing import Any
 from urllib.parse import urlsplit
 
+import segno
 from litestar import get, post
+from markupsafe import Markup
 
 from formrelay.base.exact_json import expect_one_of
 from formrelay.net.addresses import is_loopback
 from formrelay.web.api.listing import Id
-from formrelay.web.console.collect_code import collect_code
 from formrelay.web.console.pages import Html, render
 from formrelay.web.console.posted import fields_of
 from formrelay.web.request import RelayRequest
@@ -48,3 +52,22 @@ async def connect(request: RelayRequest, id: Id) -> Html:
 
 
 ROUTES = [ways, connect]
+
+
+_LONGEST_NAME = 60
+
+
+def collect_settings(server_url: str, project: str) -> str:
+    """Encodes ODK Collect's settings as base64 of zlib of JSON. It needs "general" and "admin", even when empty."""
+    settings = {
+        "general": {"server_url": server_url, "form_update_mode": "match_exactly", "autosend": "wifi_and_cellular"},
+        "admin": {},
+        "project": {"name": project[:_LONGEST_NAME]},
+    }
+    return base64.b64encode(zlib.compress(json.dumps(settings).encode())).decode()
+
+
+def collect_code(server_url: str, project: str) -> Markup:
+    """Draws the QR code that sets up ODK Collect: always black on white, or cameras cannot read it."""
+    code = segno.make_qr(collect_settings(server_url, project), error="m")
+    return Markup(code.svg_inline(omitsize=True, dark="#000", light="#fff", svgclass=None, lineclass=None))

@@ -1,4 +1,4 @@
-"""Deliveries: the list, one with its attempts, and replaying or discarding those that are chosen."""
+"""Console pages that list, show, replay and discard deliveries."""
 
 from contextlib import suppress
 from typing import get_args
@@ -53,7 +53,7 @@ async def act(request: RelayRequest) -> Html:
     action, back = expect_one_of(fields.text("do"), "do", ("replay", "discard")), own_path(fields.text("back"))
     chosen = [(await request.relay.deliveries.get(request.caller, each))[0] for each in set(fields.all("chosen"))]
     if not chosen:
-        return redirect(request, back, "Nothing was ticked, so nothing was done.")
+        return redirect(request, back, "Nothing was selected, so nothing was done.")
     return await (_replay if action == "replay" else _discard)(request, chosen, back)
 
 

@@ -1,4 +1,4 @@
-"""Forms: uploading, their questions and versions, and removal."""
+"""Console pages that upload and remove forms, and show their questions and versions."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ async def upload_page(request: RelayRequest) -> Html:
 
 
 async def _publish(request: RelayRequest, typed: dict[str, str], key: str | None = None) -> tuple[FormVersion, bool]:
-    """Fills `typed`, so that a refusal can show it again."""
+    """Publishes the uploaded form. Puts the posted fields in `typed`, so that an error page can show them again."""
     async with posted_parts(request) as parts:
         typed.update({name: parts.text(name) or "" for name in ("key", "language")})
         if len(files := chosen_files(parts, "file")) != 1:

@@ -1,4 +1,4 @@
-"""The guards of the console's routes."""
+"""The checks before each console route: the request's origin, its session and its CSRF token."""
 
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -18,7 +18,7 @@ _READING = ("GET", "HEAD", "OPTIONS")
 
 
 async def require_same_origin(connection: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler) -> None:
-    """Browsers say where a request comes from. This also covers signing in, when there is no token yet."""
+    """Refuses a change that another site asked for. This also protects signing in, which has no CSRF token yet."""
     request = cast(RelayRequest, connection)
     if request.method in _READING:
         return
@@ -32,7 +32,7 @@ async def require_session(connection: ASGIConnection[Any, Any, Any, Any], route:
     request = cast(RelayRequest, connection)
     owner = await request.relay.sessions.owner(read_cookie(request, "session"))
     if owner is None:
-        raise Unauthenticated("Sign in to go on.")
+        raise Unauthenticated("Sign in to continue.")
     request.scope["user"] = Caller(owner.id)
     request.state["owner"] = owner
     # An upload is streamed by its route, through `posted_parts`, which checks the token.

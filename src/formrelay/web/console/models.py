@@ -1,4 +1,4 @@
-"""Data models."""
+"""Console pages that list, load and remove data models."""
 
 from contextlib import suppress
 from pathlib import PureWindowsPath

@@ -1,4 +1,4 @@
-"""The first page, and the alerts."""
+"""The console's overview page and its list of alerts."""
 
 from litestar import get
 

@@ -8,7 +8,7 @@ from formrelay.forms.model import Column, Form, Option, Question, Reference
 TYPE_NAMES = {
     "PICK_ONE": "Pick one",
     "DROPDOWN": "Drop-down",
-    "CHECKBOX": "Tick boxes",
+    "CHECKBOX": "Checkboxes",
     "LISTBOX": "List",
     "RANKING": "Ranking",
     "RATE_SCALE": "Rating scale",
@@ -42,7 +42,7 @@ class NamedQuestion(Struct, frozen=True):
 
 
 def name_questions(form: Form, positions: range, parts: range) -> list[NamedQuestion]:
-    """Positions count from 0. A question's columns come before its options, which may be very many."""
+    """Names a form's questions and their parts. Positions count from 0, and columns come before the many options."""
     names = Names(form)
     repeats = {inner.key: outer for outer in form.reading_order for inner in outer.questions}
 

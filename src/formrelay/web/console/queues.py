@@ -1,4 +1,4 @@
-"""Queues: watching them, and steering those that are chosen."""
+"""Console pages that show queues, and retry, pause, resume, replay or discard for the selected ones."""
 
 from litestar import get, post
 
@@ -46,24 +46,24 @@ async def act(request: RelayRequest) -> Html:
     back = own_path(fields.text("back"))
     chosen = [await _chosen(request, each) for each in dict.fromkeys(fields.all("chosen"))]
     if not chosen:
-        return redirect(request, back, "Nothing was ticked, so nothing was done.")
+        return redirect(request, back, "Nothing was selected, so nothing was done.")
     if action == "discard":
         return await _discard_failed(request, chosen, back)
     if action == "replay":
         queued = sum([await relay.deliveries.replay_queue(caller, each.id) for each in chosen])
         return redirect(request, back, f"Queued {counted(queued, 'delivery', 'deliveries')} again.")
-    steered = [each for each in chosen if not (action == "retry" and each.paused)]
-    steer = {"retry": relay.queues.retry, "pause": relay.queues.pause, "resume": relay.queues.resume}[action]
-    for each in steered:
-        await steer(caller, each.id)
-    which = "the queue" if len(steered) == len(chosen) == 1 else counted(len(steered), "queue")
-    left = " A paused queue tries nothing until it is resumed." if steered != chosen else ""
+    affected = [each for each in chosen if not (action == "retry" and each.paused)]
+    apply = {"retry": relay.queues.retry, "pause": relay.queues.pause, "resume": relay.queues.resume}[action]
+    for each in affected:
+        await apply(caller, each.id)
+    which = "the queue" if len(affected) == len(chosen) == 1 else counted(len(affected), "queue")
+    left = " A paused queue tries nothing until it is resumed." if affected != chosen else ""
     return redirect(request, back, f"{_STEERED[action]} {which}.{left}")
 
 
 async def _chosen(request: RelayRequest, text: str) -> QueueSummary:
     if (queue_id := as_number(text)) is None:
-        raise BadContent("That is no queue's number. Reload the page and try again.")
+        raise BadContent("That is not a queue's number. Reload the page and try again.")
     return await request.relay.queues.get(request.caller, queue_id)
 
 

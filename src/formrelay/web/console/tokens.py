@@ -1,4 +1,4 @@
-"""Tokens."""
+"""Console pages that list, make and revoke tokens."""
 
 from typing import Any
 

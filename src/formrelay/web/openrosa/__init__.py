@@ -1,6 +1,7 @@
-"""The OpenRosa server that ODK Collect and KoboCollect talk to. A phone's token is a step of its server URL.
+"""The OpenRosa server that ODK Collect and KoboCollect talk to. A phone's token is a segment of its server URL.
 
-The addresses that the form list gives out name a version, so that a download always matches the hash that was listed.
+The addresses in the form list name a version, so that a download always matches the hash that was listed. Only the
+protocol belongs here; XForms and instances are read in `formats`.
 """
 
 from typing import Any

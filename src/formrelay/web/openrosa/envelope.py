@@ -13,7 +13,7 @@ _REPLACED = (b"content-type", b"content-length")
 _NO_SUCH_ADDRESS = "There is nothing at this address. The server URL ends with the token: /odk/TOKEN."
 
 
-def speaking_openrosa(app: ASGIApp) -> ASGIApp:
+def with_openrosa_replies(app: ASGIApp) -> ASGIApp:
     async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
         if not scope.get("path", "").startswith("/odk/"):
             return await app(scope, receive, send)

@@ -41,13 +41,13 @@ def manifest(media: Iterable[Medium], version_url: str) -> Response[bytes]:
 
 
 def xform(content: bytes) -> Response[bytes]:
-    """An XForm is XHTML that an owner wrote, so a browser must not run it as a page of this origin."""
+    """Builds the reply for an XForm. It is XHTML that an owner wrote, so a browser must not run it on this origin."""
     inert = {"Content-Disposition": "attachment", "Content-Security-Policy": "default-src 'none'; sandbox"}
     return Response(content, media_type=MEDIA_TYPE, headers=inert)
 
 
 def message(text: str, nature: str) -> bytes:
-    """Collect shows the text to the person who holds the phone."""
+    """Builds an OpenRosa response, whose text ODK Collect shows to the phone's user."""
     root = _root("OpenRosaResponse", "http://openrosa.org/http/response")
     _element(root, "message", text).set("nature", nature)
     return _written(root)

@@ -13,10 +13,10 @@ function enhance(root) {
   for (const box of root.querySelectorAll("[data-select-all]")) box.hidden = false;
 }
 
-// Rows and buttons are told apart, so that a tick or the focus never passes to another one.
+// Rows and buttons are told apart, so that a selection or the focus never passes to another one.
 const identity = (node) => [node.nodeName, node.getAttribute?.("id"), node.getAttribute?.("data-does")].join();
 
-// Changes `shown` into `fresh` in place, which keeps what is ticked, opened, selected and focused.
+// Changes `shown` into `fresh` in place, which keeps what is checked, opened, selected and focused.
 function morph(shown, fresh) {
   if (shown.isEqualNode(fresh)) return;
   if (shown.nodeType !== Node.ELEMENT_NODE) {
@@ -55,7 +55,7 @@ async function refresh() {
   enhance(page);
   for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
-    // A list stands still rather than lose a row that is ticked or has the focus.
+    // A list stands still rather than lose a row that is selected or has the focus.
     const inUse = [...part.querySelectorAll("tr[id]:has(:checked, :focus-visible)")];
     if (fresh && inUse.every((row) => page.getElementById(row.id))) morph(part, fresh);
   }

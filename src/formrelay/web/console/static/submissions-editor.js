@@ -62,7 +62,7 @@ function replace(form, fresh) {
   const place = document.getElementById(fresh.dataset.focus);
   const onward = place?.querySelector(":scope > .finder input, :scope > .buttons button");
   const first = place?.querySelector("input:not([type=hidden]), select, textarea");
-  (fresh.querySelector("#overtaken, #refusal:not([hidden])") ?? onward ?? first)?.focus();
+  (fresh.querySelector("#conflict, #refusal:not([hidden])") ?? onward ?? first)?.focus();
 }
 
 function refresh(root) {
@@ -104,10 +104,10 @@ async function search(finder) {
       looked += reply.looked_at;
       const more = reply.more || (reply.go_on !== null && found.size >= 20);
       after = more ? null : reply.go_on;
-      if (more) status.textContent = "There are more. Keep typing to narrow them down.";
+      if (more) status.textContent = "There are more. Keep typing to see fewer.";
       else if (after) status.textContent = `Looked through ${looked.toLocaleString()} so far…`;
       else status.textContent = found.size ? "" : "Nothing matches.";
-      box.setCustomValidity(found.has(words) ? "" : "Pick one of the results, or empty this box.");
+      box.setCustomValidity(found.has(words) ? "" : "Select one of the results, or clear this box.");
     }
   } catch {
     if (!signal.aborted) status.textContent = "The search does not answer. Type the exact id or key.";

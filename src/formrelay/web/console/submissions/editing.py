@@ -1,4 +1,4 @@
-"""Editing a submission, and adding one by hand."""
+"""Console routes that edit a submission, or add one by hand."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -30,11 +30,14 @@ from formrelay.web.request import RelayRequest
 @asynccontextmanager
 async def _posted(request: RelayRequest) -> AsyncIterator[Posted]:
     async with posted_parts(request) as parts:
-        yield await run_in_thread(lambda: _sorted_out(parts, request.relay.settings.limits))
+        yield await run_in_thread(lambda: _split_fields_and_files(parts, request.relay.settings.limits))
 
 
-def _sorted_out(parts: Parts, limits: Limits) -> Posted:
-    """The script sends all text in the one part `fields`, as a page may have more fields than a request has parts."""
+def _split_fields_and_files(parts: Parts, limits: Limits) -> Posted:
+    """Separates the posted text from the files.
+
+    The script sends all text in the one part `fields`, as a page may have more fields than a request has parts.
+    """
     # A byte of an answer may come as three, and its field has a name. The exact size is checked when it is saved.
     typed = sum(part.size for name, part in parts.all if not name.endswith(":add"))
     limits.check("answers_bytes", typed // 4, "The size of the answers")
@@ -79,7 +82,7 @@ async def save_edit(request: RelayRequest, submission_id: FromPath[str]) -> Html
         except (BadContent, TooLarge, Unavailable) as error:
             return await editor.page(request, error)
         except Conflict:
-            return await _overtaken(request, editor, base)
+            return await _show_conflict(request, editor, base)
 
 
 async def _save(request: RelayRequest, editor: Editor, base: Revision) -> str:
@@ -93,10 +96,10 @@ async def _save(request: RelayRequest, editor: Editor, base: Revision) -> str:
     return "Nothing was changed, so there is no new revision" + (" to keep your comment." if comment else ".")
 
 
-async def _overtaken(request: RelayRequest, editor: Editor, base: Revision) -> Html:
+async def _show_conflict(request: RelayRequest, editor: Editor, base: Revision) -> Html:
     newest = await request.relay.submissions.get(request.caller, base.submission_id)
     rebased = await _editor(request, newest)
-    rebased.draft, rebased.overtaken = await run_in_thread(lambda: merge(base, tidied(editor.draft), newest))
+    rebased.draft, rebased.conflict = await run_in_thread(lambda: merge(base, tidied(editor.draft), newest))
     rebased.completed = newest.completed if editor.completed == base.completed else editor.completed
     rebased.comment = editor.comment
     return await rebased.page(request)

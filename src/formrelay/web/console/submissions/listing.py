@@ -1,4 +1,4 @@
-"""A form's submissions: searched, filtered, paged and exported."""
+"""Console routes that search, filter, page and export a form's submissions."""
 
 import re
 

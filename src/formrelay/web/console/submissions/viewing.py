@@ -1,4 +1,4 @@
-"""One submission: its answers, history and deliveries, the other shapes that it can be had in, and its deletion."""
+"""Console routes that show one submission with its history and deliveries, download it, and delete it."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -29,7 +29,7 @@ _REVISIONS_AT_ONCE = 10
 
 
 def file_addresses(request: RelayRequest, revision: Revision) -> Callable[[int, str], str]:
-    """Of a file in a revision, by its number. They leave out the host, which may not be the one in the browser."""
+    """Returns a function that gives the path of a revision's file. The host is left out: a browser may use another."""
     return lambda number, file_id: (
         urlsplit(request.relay.submissions.links(replace(revision, number=number)).file(file_id)).path
     )
@@ -90,7 +90,7 @@ async def show_pdf(request: RelayRequest, submission_id: FromPath[str]) -> Respo
 
 @get("/submissions/{submission_id:str}/payload")
 async def show_payload(request: RelayRequest, submission_id: FromPath[str]) -> Response[bytes]:
-    """XML goes as plain text, so that the browser shows it and makes nothing of it."""
+    """Shows a submission's payload. XML is sent as plain text, so that the browser does not interpret it."""
     options = read_payload_options({name: request.query_params.get(name) or None for name in ("format", "data")})
     payload = await request.relay.submissions.payload(await _chosen(request, submission_id), options)
     return Response(payload, media_type="application/json" if "json" in options.content_type else "text/plain")
@@ -110,7 +110,7 @@ async def delete_submission(request: RelayRequest, submission_id: FromPath[str])
     if question := ask_first(
         request,
         f"Delete submission {newest.respondent_id}?",
-        "Its answers, files and history are erased for good, and its links stop working. "
+        "Its answers, files and history are erased permanently, and its links stop working. "
         "Destinations that have it and take deletions are told to drop their copy.",
         button="Delete it",
         back=f"/submissions/{newest.submission_id}",

@@ -1,6 +1,6 @@
-"""Text boxes. A browser rewrites what it is given, so a box that could come back changed carries its exact text too.
+"""The editor's text boxes. A browser may rewrite a box's value, so such a box also carries its exact text.
 
-Numbers get a plain text box: a number box would respell `31.50`, and empty itself of what is no number.
+Numbers get a plain text box: a number box would rewrite `31.50`, and drop anything that is not a number.
 """
 
 import re
@@ -60,7 +60,7 @@ def _as_shown(text: str) -> str:
 
 
 def _picker_parts(text: str, box_input: str) -> tuple[str, str] | None:
-    """The local part and the offset. None if a picker could not hold the text."""
+    """Splits a date or time into its local part and its offset. Gives None if a date picker cannot hold the text."""
     if not text:
         return "", ""
     parts = _PICKERS[box_input][1].fullmatch(text)

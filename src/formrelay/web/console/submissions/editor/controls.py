@@ -1,4 +1,4 @@
-"""Chooses a control for each part of a draft. A page grows with the answers, and only so far with the form."""
+"""Chooses a control for each part of a draft. A page grows with the answers, but only up to a limit with the form."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, cast
@@ -13,7 +13,7 @@ from formrelay.forms.uploads import Upload
 from formrelay.reports.outline import Attachment, attachment
 from formrelay.web.console.submissions.editor.boxes import Box, box_for
 from formrelay.web.console.submissions.editor.drafts import Removed, entry_id
-from formrelay.web.console.submissions.editor.fields import ROOT, TICK, name_of, packed, token
+from formrelay.web.console.submissions.editor.fields import CHECKED, ROOT, name_of, packed, token
 
 _MOST_RADIOS = 12
 _MOST_TICKS = 40
@@ -21,7 +21,9 @@ _MOST_IN_MENU = 300
 _MOST_CELLS = 1000
 _MOST_OFFERED = 15_000  # on one page. After that, choices are searched for
 
-Kind = Literal["level", "box", "radios", "ticks", "menu", "ranking", "tick", "rows", "matrix", "files", "repeat"]
+Kind = Literal[
+    "level", "box", "radios", "checkboxes", "menu", "ranking", "checkbox", "rows", "matrix", "files", "repeat"
+]
 
 
 class Offer(Struct):
@@ -113,10 +115,10 @@ class Layout:
         if not several and len(chosen) > 1:
             several, control.hint = True, "This takes one answer, but several came. Keep them all, or just one."
         if len(parts) > min(_MOST_TICKS if several else _MOST_IN_MENU, max(self._offers_left, 2)):
-            control.kind, control.finder = "ticks" if several else "radios", finder
+            control.kind, control.finder = "checkboxes" if several else "radios", finder
             keys = in_form_order(chosen, positions)
         else:
-            control.kind = "ticks" if several else "menu" if menu or len(parts) > _MOST_RADIOS else "radios"
+            control.kind = "checkboxes" if several else "menu" if menu or len(parts) > _MOST_RADIOS else "radios"
             keys = [*positions, *(key for key in chosen if key not in positions)]
         self._offers_left -= len(keys)
         for key in keys:
@@ -158,7 +160,7 @@ class Layout:
                 cell.hidden["input"] = column.input
             if column.input == "checkbox":
                 untidy = value if isinstance(value, str) else ""
-                cell.kind, cell.offers = "tick", [Offer(token(untidy) or TICK, untidy, bool(value))]
+                cell.kind, cell.offers = "checkbox", [Offer(token(untidy) or CHECKED, untidy, bool(value))]
             elif column.input == "dropdown" or column.input == "listbox":
                 finder, several = _finder(question, column=key), column.input == "listbox"
                 self._choices(cell, column.options, column.option_positions, finder, several, menu=True)
@@ -189,7 +191,7 @@ def _box(control: Control, box_input: BoxInput, *, lines: bool = False) -> None:
 
 def _lookup(question: Question, control: Control) -> None:
     several = question.type == "MULTIPLE_LOOKUP"
-    control.kind, control.finder = "ticks" if several else "radios", _finder(question)
+    control.kind, control.finder = "checkboxes" if several else "radios", _finder(question)
     for each in (control.value or []) if several else filter(None, [control.value]):
         note = "" if each["id"] == each["name"] else each["id"]
         control.offers.append(Offer(f"{token(each['id'])} {token(each['name'])}", each["name"], True, note))

@@ -1,4 +1,4 @@
-"""Drafts: stored answers, but that blanks may stand, entries have ids, and files may be new or marked to go."""
+"""The editor's drafts: like stored answers, but with blanks, ids on entries, and new or removed files."""
 
 from itertools import count
 from pathlib import PurePosixPath
@@ -13,7 +13,7 @@ from formrelay.forms.uploads import Upload
 
 
 class Entry(dict[str, Any]):
-    """One of a repeat's. Its id stays as others come and go, so that a file chosen for it stays with it."""
+    """One entry of a repeat. Its id stays when others are added or removed, so that its chosen files stay with it."""
 
     def __init__(self, entry_id: str, answers: Answers) -> None:
         super().__init__(answers)
@@ -33,7 +33,7 @@ def entry_id(entry: Answers, index: int) -> str:
 
 
 def tidied(value: Any) -> Any:
-    """Without blanks and removed files. An empty entry keeps its place."""
+    """Gives a draft without its blanks and removed files. An empty entry keeps its place."""
     if isinstance(value, Entry):
         return Entry(value.id, tidied(dict(value)))
     if isinstance(value, dict) and not isinstance(value, Copy):
@@ -44,7 +44,7 @@ def tidied(value: Any) -> Any:
 
 
 class Sent:
-    """Answers in the shape that an edit or a submission takes. Afterwards `uploads` holds the files that they name."""
+    """Converts a draft to the answers that an edit or a submission takes, and collects their files in `uploads`."""
 
     def __init__(self) -> None:
         self.uploads: dict[str, Upload] = {}
@@ -82,6 +82,6 @@ def is_same(question: Question, one: Any, other: Any) -> bool:
 
 
 def changed(form: Form, stored: Answers, draft: Answers) -> Answers:
-    """The top-level answers in which a tidied draft differs; None for one that it clears."""
+    """Gives the top-level answers in which a tidied draft differs, with None for each one that it clears."""
     keys = stored | draft
     return {key: draft.get(key) for key in keys if not is_same(question_at(form, key), stored.get(key), draft.get(key))}

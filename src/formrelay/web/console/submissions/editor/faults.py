@@ -1,5 +1,7 @@
-"""Puts a refusal at the control that it is about. The checker stops at the first fault, so the plain ones are all
-sought again here, and the person can mend them in one go."""
+"""Shows each error in a draft at the control that it is about.
+
+The checker stops at the first error, so the simple ones are all found again here and can be fixed together.
+"""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -11,7 +13,7 @@ from formrelay.web.console.submissions.editor.drafts import tidied
 
 
 def each_control(control: Control, question_key: str = "") -> Iterator[tuple[str, Control]]:
-    """With the key of the question that it belongs to."""
+    """Yields every control, with the key of the question that it belongs to."""
     question_key = control.question.key if control.question else question_key
     yield question_key, control
     for part in control.parts:
@@ -19,15 +21,18 @@ def each_control(control: Control, question_key: str = "") -> Iterator[tuple[str
 
 
 def mark_faults(root: Control, stored: Control, refusal: str, *, completed: bool, was_completed: bool) -> list[Control]:
-    """`stored` is the layout of the revision that is being edited: what it holds may stay, however untidy."""
-    untidy = {(key, control.value) for key, control in each_control(stored) if _misfits(control)}
+    """Marks the controls that hold errors.
+
+    Values in `stored`, the layout of the edited revision, may stay unchanged.
+    """
+    untidy = {(key, control.value) for key, control in each_control(stored) if _invalid_values(control)}
     untotalled = [control.value for _, control in each_control(stored) if was_completed and _wrong_total(control)]
     controls = list(each_control(root))
     for key, control in controls:
-        if control.box and _misfits(control):
+        if control.box and _invalid_values(control):
             expected = EXPECTED[control.box.input]
             if (key, control.value) in untidy:
-                control.hint = f"It came like this, and may stay. A new value must be {expected}."
+                control.hint = f"It was submitted like this, and may stay. A new value must be {expected}."
             elif refusal:
                 control.fault = f"Write {expected}."
         elif refusal and completed and tidied(control.value) not in untotalled:
@@ -40,7 +45,7 @@ def mark_faults(root: Control, stored: Control, refusal: str, *, completed: bool
     return [control for _, control in controls if control.fault]
 
 
-def _misfits(control: Control) -> bool:
+def _invalid_values(control: Control) -> bool:
     return bool(control.box and control.value and not fits(control.value, control.box.input))
 
 

@@ -15,7 +15,7 @@ from formrelay.base.errors import BadContent
 from formrelay.forms.uploads import Upload
 
 ROOT = "a"
-TICK = "*"  # `token` never gives it
+CHECKED = "*"  # `token` never gives it
 _PLAIN = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _T = TypeVar("_T")
 
@@ -30,7 +30,7 @@ def token(text: str) -> str:
 
 
 def packed(value: object) -> str:
-    """JSON has no raw line end or NUL, which are all that a browser changes in a hidden field."""
+    """Encodes a value for a hidden field as JSON, which has no raw line end or NUL for a browser to change."""
     return msgspec.json.encode(value).decode()
 
 
@@ -42,7 +42,7 @@ def unpacked(text: str, kind: type[_T]) -> _T:
 
 
 class Posted:
-    """What the browser sent, in the order of the page."""
+    """The editor's fields as the browser sent them, in the order of the page."""
 
     def __init__(self, texts: Iterable[tuple[str, str]], files: Iterable[tuple[str, Upload]] = ()) -> None:
         self._texts: dict[str, list[str]] = {}

@@ -1,4 +1,4 @@
-"""When somebody else saved first: the draft's changes, laid over their revision, for the person to look at again."""
+"""Merges a draft with a revision that somebody else saved first, for the person to check before saving again."""
 
 from typing import Any
 
@@ -12,15 +12,15 @@ from formrelay.web.console.submissions.editor.drafts import Entry, Sent, changed
 from formrelay.web.console.submissions.editor.fields import packed
 
 
-class Overtaken(Struct, frozen=True):
+class EditConflict(Struct, frozen=True):
     base: int  # the revision that the draft started from
     theirs: list[Change]
     clashes: set[str]  # keys of the top-level questions in which both changed one thing. The draft's change stands
     left_out: list[tuple[str, str]]  # questions and answers that have no place in their version of the form
 
 
-def merge(base: Revision, mine: Answers, newest: Revision) -> tuple[Answers, Overtaken]:
-    """`mine` is a tidied draft."""
+def merge(base: Revision, mine: Answers, newest: Revision) -> tuple[Answers, EditConflict]:
+    """Applies the changes in `mine`, a tidied draft, to the revision that somebody else saved."""
     moved = {key for key in base.answers | mine if _shape(base.form, key) != _shape(newest.form, key)}
     left_out = [
         (question_at(base.form, key).text, packed(Sent().answer(question_at(base.form, key), value)))
@@ -30,11 +30,11 @@ def merge(base: Revision, mine: Answers, newest: Revision) -> tuple[Answers, Ove
     was, own = ({key: value for key, value in each.items() if key not in moved} for each in (base.answers, mine))
     merger = _Merger()
     merged = merger.level(newest.form, was, own, newest.answers)
-    return merged, Overtaken(base.number, changes(base, newest), merger.clashes, left_out)
+    return merged, EditConflict(base.number, changes(base, newest), merger.clashes, left_out)
 
 
 def _shape(level: Form | Question, key: str) -> object:
-    """Equal for questions whose answers look alike. A field tool's edit can bring another version of the form."""
+    """Gives a value that is equal for questions whose answers have the same shape, to compare versions of a form."""
     question = question_at(level, key)
     inner = {each.key: _shape(question, each.key) for each in question.questions}
     return question.type, bool(question.options), {column.key: column.input for column in question.columns}, inner

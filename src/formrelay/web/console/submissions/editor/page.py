@@ -1,4 +1,4 @@
-"""All that the editor's page holds, from one request to the next."""
+"""The state of the editor's page, which is carried from one request to the next."""
 
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base.errors import FormrelayError
@@ -10,7 +10,7 @@ from formrelay.web.console.submissions.editor.boxes import box_for, read_box
 from formrelay.web.console.submissions.editor.controls import Control, Layout
 from formrelay.web.console.submissions.editor.faults import mark_faults
 from formrelay.web.console.submissions.editor.fields import Posted
-from formrelay.web.console.submissions.editor.merging import Overtaken
+from formrelay.web.console.submissions.editor.merging import EditConflict
 from formrelay.web.console.submissions.editor.reading import DraftReader
 from formrelay.web.console.submissions.viewing import file_addresses
 from formrelay.web.problems import describe
@@ -25,7 +25,7 @@ class Editor:
         self.completed = base.completed if base else True
         self.comment = self.key = self.submitted_at = ""
         self.focus = ""
-        self.overtaken: Overtaken | None = None
+        self.conflict: EditConflict | None = None
 
     def read(self, posted: Posted) -> None:
         reader = DraftReader(posted)
@@ -46,7 +46,7 @@ class Editor:
         return render(
             request,
             "submissions/edit.html",
-            describe(request, refusal).status if refusal else 409 if self.overtaken else 200,
+            describe(request, refusal).status if refusal else 409 if self.conflict else 200,
             editor=self,
             form=self.version.stored,
             label=short_label(base) if base else "",

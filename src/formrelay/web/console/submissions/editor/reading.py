@@ -9,17 +9,20 @@ from formrelay.forms.answers import Answers, Choice, File, in_form_order
 from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, Column, Form, Option, Question, question_at
 from formrelay.web.console.submissions.editor.boxes import read_box
 from formrelay.web.console.submissions.editor.drafts import Copy, Entry, Removed
-from formrelay.web.console.submissions.editor.fields import ROOT, TICK, Posted, name_of, unpacked
+from formrelay.web.console.submissions.editor.fields import CHECKED, ROOT, Posted, name_of, unpacked
 
 
 class DraftReader:
-    """The field `do` is `add REPEAT`, `remove ENTRY`, or `pick CONTROL KEY TEXT` with the last two as tokens."""
+    """Reads a draft from the posted fields, and applies the pressed button.
+
+    The field `do` is `add REPEAT`, `remove ENTRY`, or `pick CONTROL KEY TEXT` with the last two as tokens.
+    """
 
     def __init__(self, posted: Posted) -> None:
         self._posted = posted
         words = [*posted.text("do").split(" "), "", "", ""]
         self._verb, self._target, self._picked = words[0], words[1], (unquote(words[2]), unquote(words[3]))
-        self.focus = self._target  # the control, or the entry, where work goes on
+        self.focus = self._target  # the control, or the entry, that gets the focus
 
     def read(self, form: Form) -> Answers:
         return self._level(form, ROOT)
@@ -100,8 +103,8 @@ class DraftReader:
         column = Column(key, key) if position is None else question.columns[position]
         kind = self._posted.text(f"{name}:input") or column.input
         if kind == "checkbox":
-            ticked = self._posted.text(name)
-            return ticked == TICK or unquote(ticked)
+            checked = self._posted.text(name)
+            return checked == CHECKED or unquote(checked)
         if kind in ("dropdown", "listbox"):
             return self._choices(column, name, several=kind == "listbox")
         return read_box(

@@ -25,7 +25,7 @@ def run(work: Coroutine[Any, Any, _T]) -> _T:
 
 
 def stop_signal() -> "asyncio.Event":
-    """From now on SIGTERM and SIGINT set this event, and do nothing else."""
+    """Returns an event that SIGTERM and SIGINT set from now on, instead of ending the process."""
     import asyncio
 
     stop = asyncio.Event()

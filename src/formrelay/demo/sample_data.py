@@ -1,4 +1,4 @@
-"""More to look at in the console: submissions, a photo, a failed delivery and a held queue."""
+"""The demo's sample data for the console: submissions, a photo, a failed delivery and a held queue."""
 
 import base64
 import random
@@ -8,52 +8,54 @@ from typing import Any
 from PIL import Image, ImageDraw
 
 from formrelay.base.clock import MINUTE, Clock, iso
+from formrelay.demo.environment import FORM, Environment
 from formrelay.demo.receiver import ReceivedRequest
-from formrelay.demo.stage import FORM, Stage
-from formrelay.demo.story import DESK
+from formrelay.demo.scenario import DESK
 
 _VISITS = 36
 _PLAYGROUNDS = ("Mill Pond", "Orchard Lane", "Harbour Green", "Station Road", "Old Quarry", "Beacon Hill", "Elm Court")
 _FAULTS = ("Splinters on the slide's ladder", "Roundabout is stuck", "Hole in the fence", "Rubber tiles are lifting")
 
 
-async def build(stage: Stage) -> None:
-    async def take(arrival: ReceivedRequest) -> tuple[int, str]:
+async def add(environment: Environment) -> None:
+    async def take(request: ReceivedRequest) -> tuple[int, str]:
         return 200, "Thanks."
 
-    async def archive(arrival: ReceivedRequest) -> tuple[int, str]:
-        return (415, "This archive takes no pictures yet.") if b"swing.png" in arrival.body else await take(arrival)
+    async def archive(request: ReceivedRequest) -> tuple[int, str]:
+        return (415, "This archive takes no pictures yet.") if b"swing.png" in request.body else await take(request)
 
-    async def pager(arrival: ReceivedRequest) -> tuple[int, str]:
-        return 500, "The on-call rota is empty."
+    async def pager(request: ReceivedRequest) -> tuple[int, str]:
+        return 500, "Nobody is on duty."
 
-    stage.answers[DESK] = take
-    archived = await stage.add_destination("/archive", archive, format="xml")
-    paged = await stage.add_destination("/pager", pager, kind="trigger", when="status.unsafe", retry=[0.05] * 5)
-    chance, now = random.Random(1), Clock().now()
+    environment.answers[DESK] = take
+    archived = await environment.add_destination("/archive", archive, format="xml")
+    paged = await environment.add_destination("/pager", pager, kind="trigger", when="status.unsafe", retry=[0.05] * 5)
+    rng, now = random.Random(1), Clock().now()
     for number in range(_VISITS):
-        visit = {"answers": _answers(number, chance), "submitted_at": iso(now - (_VISITS - number) * 7 * MINUTE)}
-        await stage.api("POST", f"{FORM}/submissions", visit | {"by": f"tablet-{number % 3 + 1}"})
-    await stage.queue_becomes(paged["queue"], "held")
-    for queue in (await stage.api("GET", "/queues"))["items"]:
+        visit = {"answers": _answers(number, rng), "submitted_at": iso(now - (_VISITS - number) * 7 * MINUTE)}
+        await environment.api("POST", f"{FORM}/submissions", visit | {"by": f"tablet-{number % 3 + 1}"})
+    await environment.wait_for_queue(paged["queue"], "held")
+    for queue in (await environment.api("GET", "/queues"))["items"]:
         if queue["id"] != paged["queue"]:
-            await stage.queue_becomes(queue["id"], "idle")
+            await environment.wait_for_queue(queue["id"], "idle")
     # From here on the receiver takes everything, so that a visitor's resume and replay succeed.
-    stage.answers.clear()
-    stage.tell("heading", f"Your turn. {_VISITS} more visits came in, and two things need you")
-    stage.tell("waiting", f"Queue {paged['queue']} is held, because the pager kept answering 500. Resume it.")
-    stage.tell("refused", f"Queue {archived['queue']} has a failed delivery: the archive refused a photo. Replay it.")
+    environment.answers.clear()
+    environment.report("heading", f"Your turn. {_VISITS} more visits came in, and two things need you")
+    environment.report("waiting", f"Queue {paged['queue']} is held, because the pager kept answering 500. Resume it.")
+    environment.report(
+        "refused", f"Queue {archived['queue']} has a failed delivery: the archive refused a photo. Replay it."
+    )
 
 
-def _answers(number: int, chance: random.Random) -> dict[str, Any]:
+def _answers(number: int, rng: random.Random) -> dict[str, Any]:
     unsafe = number % 5 == 0
     ratings = ("poor", "fair") if unsafe else ("fair", "good", "good")
     answers = {
         "playground": _PLAYGROUNDS[number % len(_PLAYGROUNDS)],
         "status": "unsafe" if unsafe else "safe",
         "fault": _FAULTS[number % len(_FAULTS)] if unsafe else None,
-        "upkeep": {part: chance.choice(ratings) for part in ("equipment", "surface", "fence")},
-        "children": chance.randrange(25),
+        "upkeep": {part: rng.choice(ratings) for part in ("equipment", "surface", "fence")},
+        "children": rng.randrange(25),
     }
     if number < _VISITS - 1:
         return answers

@@ -1,4 +1,4 @@
-"""What the demo plays on: a server on scratch data, its one owner, and a receiver."""
+"""What the demo runs on: a server with temporary data, its one owner, and a receiver."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -17,9 +17,9 @@ from formrelay.demo.receiver import Answer, ReceivedRequest, receiving
 from formrelay.service import run_service
 
 FORM = "/forms/playground-checks"
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 
-Tone = Literal["heading", "plain", "sent", "taken", "refused", "waiting"]
+LineKind = Literal["heading", "plain", "sent", "taken", "refused", "waiting"]
 
 
 class DemoFailed(FormrelayError):
@@ -27,11 +27,11 @@ class DemoFailed(FormrelayError):
 
 
 @dataclass(frozen=True)
-class Stage:
+class Environment:
     url: str
     receiver_url: str
     owner: NewOwner
-    tell: Callable[[Tone, str], None]
+    report: Callable[[LineKind, str], None]
     session: aiohttp.ClientSession
     answers: dict[str, Answer] = field(repr=False)  # how the receiver answers, by path
 
@@ -46,31 +46,31 @@ class Stage:
         self.answers[path] = answer
         return await self.api("POST", f"{FORM}/destinations", {"url": self.receiver_url + path, **fields})
 
-    async def queue_becomes(self, queue_id: int, state: str) -> None:
-        async with patiently(f"queue {queue_id} to be {state}"):
+    async def wait_for_queue(self, queue_id: int, state: str) -> None:
+        async with time_limit(f"queue {queue_id} to be {state}"):
             while (await self.api("GET", f"/queues/{queue_id}"))["state"] != state:
                 await asyncio.sleep(0.02)
 
 
 @asynccontextmanager
-async def patiently(awaited: str) -> AsyncIterator[None]:
+async def time_limit(awaited: str) -> AsyncIterator[None]:
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             yield
     except TimeoutError:
-        raise DemoFailed(f"The demo failed: it waited {PATIENCE_SECONDS} seconds for {awaited}.") from None
+        raise DemoFailed(f"The demo failed: it waited {TIMEOUT_SECONDS} seconds for {awaited}.") from None
 
 
 @asynccontextmanager
-async def set_stage(port: int, tell: Callable[[Tone, str], None]) -> AsyncIterator[Stage]:
+async def start_environment(port: int, report: Callable[[LineKind, str], None]) -> AsyncIterator[Environment]:
     answers: dict[str, Answer] = {}
 
-    async def take_anything(arrival: ReceivedRequest) -> tuple[int, str]:
-        tell("taken", f"receiver  ← {arrival.method} {arrival.target.partition('?')[0]}, 200")
+    async def accept_anything(request: ReceivedRequest) -> tuple[int, str]:
+        report("taken", f"receiver  ← {request.method} {request.target.partition('?')[0]}, 200")
         return 200, "Thanks."
 
-    async def answer(arrival: ReceivedRequest) -> tuple[int, str]:
-        return await answers.get(arrival.target.partition("?")[0], take_anything)(arrival)
+    async def answer(request: ReceivedRequest) -> tuple[int, str]:
+        return await answers.get(request.target.partition("?")[0], accept_anything)(request)
 
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="formrelay-demo-")))
@@ -79,4 +79,4 @@ async def set_stage(port: int, tell: Callable[[Tone, str], None]) -> AsyncIterat
         service = await stack.enter_async_context(run_service(settings, grace_seconds=1))
         owner = await service.relay.owners.add("demo@example.org")
         session = await stack.enter_async_context(aiohttp.ClientSession())
-        yield Stage(service.url, receiver_url, owner, tell, session, answers)
+        yield Environment(service.url, receiver_url, owner, report, session, answers)
