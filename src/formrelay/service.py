@@ -1,4 +1,4 @@
-"""Puts the running service together: the store, delivery, chores and the web server, in one process."""
+"""Puts the running service together: the store, delivery, maintenance and the web server, in one process."""
 
 import asyncio
 import logging
@@ -13,10 +13,13 @@ from formrelay.app.relay import Relay
 from formrelay.base.background import Background
 from formrelay.base.clock import MINUTE, Clock
 from formrelay.base.settings import Settings
-from formrelay.delivery.courier import Courier
 from formrelay.delivery.dispatcher import Dispatcher
+from formrelay.delivery.outbound import Outbound
 from formrelay.delivery.runner import Runner
-from formrelay.delivery.transports import AddressRule, Transports
+from formrelay.destinations import registry
+from formrelay.destinations.interface import Resources
+from formrelay.net.address_rule import AddressRule
+from formrelay.net.network import Network
 from formrelay.payloads.links import LinkSigner
 from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.opening import Store, open_store
@@ -41,24 +44,24 @@ class Service:
 async def run_service(
     settings: Settings, clock: Clock | None = None, *, grace_seconds: float = STOP_GRACE_SECONDS
 ) -> AsyncIterator[Service]:
-    """Serves and delivers for as long as the block lasts. Whatever the operator must mend raises `SetupError`."""
+    """Serves and delivers for as long as the block lasts. Whatever the operator must fix raises `SetupError`."""
     clock = clock or Clock()
-    rule = AddressRule(settings.allow)
+    rule = AddressRule(settings.allow, registry.PORTS)
     async with AsyncExitStack() as stack:
         server = stack.enter_context(WebServer(settings))
         store = await stack.enter_async_context(open_store(settings.storage, serving=True))
         database = store.database
         await database.write(NO_OWNER, lambda tx: installation.put(tx, "public_url", server.public_url))
-        transports = Transports(rule, settings.ca_file)
-        stack.push_async_callback(transports.close)
+        network = Network(rule, settings.ca_file)
+        stack.push_async_callback(network.close)
         signer = LinkSigner(store.keys, server.public_url)
-        courier = Courier(store, transports, signer, clock, settings.limits)
-        relay = Relay(store, courier, rule, signer, clock, settings)
+        outbound = Outbound(store.keys, signer, Resources(network, clock, settings.limits, store.files.read))
+        relay = Relay(store, outbound, rule, signer, clock, settings)
         mailer = Mailer(database, clock, settings, server.public_url) if settings.smtp_url else None
         background = Background(clock)
         await server.start(create_app(relay))
         try:
-            runner = Runner(database, courier, clock)
+            runner = Runner(database, outbound, clock)
             Dispatcher(database, runner, background, settings.attempts_per_owner, _attempts_in_all()).start()
             Maintenance(store, relay.models, background, settings.retention_days).start()
             if mailer:

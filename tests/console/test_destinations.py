@@ -84,7 +84,7 @@ async def test_an_ftp_preview_names_the_file_and_hides_a_password_in_the_url(con
 async def test_a_test_shows_the_reply(console, api, receiver):
     submission = await api.submit("stored")
     await api.add_destination(receiver.url)
-    assert "The test got through. Answered 200 OK" in (await console.post("/destinations/1/test")).text
+    assert "The test was delivered. Answered 200 OK" in (await console.post("/destinations/1/test")).text
     receiver.reply = 401
     failed = await console.post("/destinations/1/test", {"submission": submission["id"]})
     assert "The test failed. Answered 401 Unauthorized" in failed.text

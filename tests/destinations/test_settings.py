@@ -1,8 +1,10 @@
 import pytest
 
 from formrelay.base.errors import BadContent
-from formrelay.destinations.settings import Secrets, read_destination
-from formrelay.destinations.urls import queue_url, wire_url
+from formrelay.destinations.documents import read_destination
+from formrelay.destinations.registry import queue_url
+from formrelay.destinations.settings import Secrets
+from formrelay.destinations.urls import wire_url
 from tests.support.example import decoded, example_revision
 
 URL = "https://example.org/hook"

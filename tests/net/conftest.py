@@ -3,7 +3,9 @@ import asyncio
 import pytest
 import uvloop
 
-from formrelay.delivery.transports import AddressRule, Transports
+from formrelay.destinations.registry import PORTS
+from formrelay.net.address_rule import AddressRule
+from formrelay.net.network import Network
 from tests.support.certificates import Authority
 
 
@@ -18,18 +20,18 @@ def authority(tmp_path_factory):
 
 
 @pytest.fixture
-async def make_transports():
+async def make_network():
     made = []
 
     def make(*allow, ca_file=None, resolve=None):
-        made.append(Transports(AddressRule(allow), ca_file, resolve))
+        made.append(Network(AddressRule(allow, PORTS), ca_file, resolve))
         return made[-1]
 
     yield make
-    for transports in made:
-        await transports.close()
+    for network in made:
+        await network.close()
 
 
 @pytest.fixture
-async def transports(make_transports, authority):
-    return make_transports("127.0.0.1", ca_file=authority.ca_file)
+async def network(make_network, authority):
+    return make_network("127.0.0.1", ca_file=authority.ca_file)

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from formrelay.base.errors import BadContent, SetupError
+from formrelay.destinations.registry import PORTS
 from formrelay.net.address_rule import AddressRule
 from formrelay.net.addresses import is_public
-from formrelay.net.failures import AddressForbidden
+from formrelay.net.outcomes import AddressForbidden
 
 PUBLIC = """1.0.0.0 9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 126.255.255.255 128.0.0.0 169.253.255.255
     172.15.255.255 172.32.0.0 192.0.1.0 192.169.0.0 198.17.255.255 198.20.0.0 223.255.255.255"""
@@ -36,7 +37,7 @@ def embedding(text):
 
 def refusal(url, *allow):
     try:
-        AddressRule(allow).check_url(url)
+        AddressRule(allow, PORTS).check_url(url)
     except BadContent as error:
         return str(error)
     return None
@@ -126,21 +127,21 @@ def test_a_rule_permits_what_it_names_and_no_more(rule, permitted, refused):
 )
 def test_a_bad_rule_stops_the_start(rule):
     with pytest.raises(SetupError, match=r"HOST\[:PORT\]"):
-        AddressRule([rule])
+        AddressRule([rule], PORTS)
 
 
 @pytest.mark.parametrize("url", ["", "file:///etc", "http://", "http://a:0", "http://a:99999", "http://[a]/"])
 def test_a_url_with_nowhere_to_go_is_refused(url):
-    assert "needs http" in refusal(url)
+    assert "needs a known scheme" in refusal(url)
 
 
 def test_only_the_permitted_addresses_of_a_name_are_dialled():
     addresses = [ip_address("10.0.0.1"), ip_address("11.0.0.1")]
-    assert AddressRule([]).permitted("https", "example.org", 443, addresses) == addresses[1:]
+    assert AddressRule([], PORTS).permitted("https", "example.org", 443, addresses) == addresses[1:]
 
 
 def test_an_ftp_server_cannot_send_data_to_a_system_port():
-    rule, address = AddressRule([]), ip_address("11.0.0.1")
+    rule, address = AddressRule([], PORTS), ip_address("11.0.0.1")
     rule.check_data_port("example.org", address, 1024)
     with pytest.raises(AddressForbidden, match=r"--allow example\.org:25$"):
         rule.check_data_port("example.org", address, 25)

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from formrelay.delivery.transports import HttpRequest
+from formrelay.net.request import HttpRequest
 from tests.support import misbehaving
 from tests.support.misbehaving import UNFINISHED, RawReceiver, answer, drop, hang, repeat, reset, say
 
@@ -20,10 +20,10 @@ def get(url, timeout=20):
 
 
 @pytest.mark.parametrize("target", ["/a/../%7e%2f//b?x=%2B+%41&y=[]&&z=%c3%a9", "/a?"])
-async def test_a_request_goes_on_the_wire_as_it_was_given(transports, target):
+async def test_a_request_goes_on_the_wire_as_it_was_given(network, target):
     async with RawReceiver(answer(201, "danke schön".encode())) as receiver:
         url = receiver.url.removesuffix("/hook") + target
-        outcome = await transports.send(post(url, headers={"X-Place": "Zürich 東京"}))
+        outcome = await network.http.send(post(url, headers={"X-Place": "Zürich 東京"}))
     assert (outcome.status, outcome.response, outcome.error) == (201, "danke schön", None)
     [request] = receiver.requests
     assert request.startswith(f"POST {target} HTTP/1.1\r\n".encode())
@@ -32,37 +32,37 @@ async def test_a_request_goes_on_the_wire_as_it_was_given(transports, target):
     assert request.endswith(b"\r\n\r\n{}")
 
 
-async def test_a_large_body_arrives_whole(transports):
+async def test_a_large_body_arrives_whole(network):
     body = bytes(range(256)) * 20_000
     async with RawReceiver() as receiver:
-        assert (await transports.send(post(receiver.url, body=body))).status == 200
+        assert (await network.http.send(post(receiver.url, body=body))).status == 200
     assert receiver.requests[0].endswith(b"\r\n\r\n" + body)
 
 
-async def test_a_header_cannot_add_another(transports):
+async def test_a_header_cannot_add_another(network):
     async with RawReceiver() as receiver:
-        outcome = await transports.send(post(receiver.url, headers={"X-Key": "secret\r\nX-Other: 1"}))
+        outcome = await network.http.send(post(receiver.url, headers={"X-Key": "secret\r\nX-Other: 1"}))
     assert receiver.requests == []
     assert "header" in outcome.error and "secret" not in outcome.error
 
 
-async def test_redirects_cookies_and_proxy_variables_are_ignored(make_transports, monkeypatch):
+async def test_redirects_cookies_and_proxy_variables_are_ignored(make_network, monkeypatch):
     async with RawReceiver() as other:
         for name in ("http_proxy", "HTTP_PROXY", "ALL_PROXY"):
             monkeypatch.setenv(name, other.url)
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
-        transports = make_transports("127.0.0.1")
+        network = make_network("127.0.0.1")
         async with RawReceiver(answer(302, headers=[f"Location: {other.url}", "Set-Cookie: a=b"])) as receiver:
             for _ in range(2):
-                assert (await transports.send(post(f"http://localhost:{receiver.port}/"))).status == 302
+                assert (await network.http.send(post(f"http://localhost:{receiver.port}/"))).status == 302
     assert other.connections == 0
     assert b"cookie" not in receiver.requests[1].lower()
 
 
-async def test_retry_after_is_passed_on(transports):
+async def test_retry_after_is_passed_on(network):
     async with RawReceiver(answer(429, headers=["retry-after: 120"])) as receiver:
-        assert (await transports.send(post(receiver.url))).retry_after == "120"
+        assert (await network.http.send(post(receiver.url))).retry_after == "120"
 
 
 @pytest.mark.parametrize(
@@ -75,9 +75,9 @@ async def test_retry_after_is_passed_on(transports):
     ],
     ids=["latin-1", "unknown", "binary", "long"],
 )
-async def test_a_reply_is_kept_as_4_kib_of_text(transports, body, charset, text):
+async def test_a_reply_is_kept_as_4_kib_of_text(network, body, charset, text):
     async with RawReceiver(answer(500, body, [f"Content-Type: text/plain; charset={charset}"])) as receiver:
-        assert (await transports.send(post(receiver.url))).response == text
+        assert (await network.http.send(post(receiver.url))).response == text
 
 
 @pytest.mark.parametrize(
@@ -98,10 +98,10 @@ async def test_a_reply_is_kept_as_4_kib_of_text(transports, body, charset, text)
         pytest.param(say(b"HTTP/1.1 103 Hints\r\n\r\n", then=answer()), 600, "ok", id="interim"),
     ],
 )
-async def test_a_status_stands_whatever_happens_to_the_rest(transports, behaviour, timeout, start):
+async def test_a_status_stands_whatever_happens_to_the_rest(network, behaviour, timeout, start):
     async with RawReceiver(behaviour, answer(202)) as receiver:
-        outcome = await transports.send(post(receiver.url, timeout))
-        assert (await transports.send(post(receiver.url))).status == 202
+        outcome = await network.http.send(post(receiver.url, timeout))
+        assert (await network.http.send(post(receiver.url))).status == 202
     assert (outcome.status, outcome.error) == (200, None)
     assert outcome.response.startswith(start) and len(outcome.response.encode()) <= 4096
 
@@ -119,63 +119,65 @@ async def test_a_status_stands_whatever_happens_to_the_rest(transports, behaviou
         pytest.param(repeat(b"HTTP/1.1 100 Continue\r\n\r\n" * 99), 600, "not HTTP", id="endless interim"),
     ],
 )
-async def test_with_no_status_the_cause_is_told_and_nothing_repeated(transports, request_to, behaviour, timeout, words):
+async def test_with_no_status_the_cause_is_told_and_nothing_repeated(network, request_to, behaviour, timeout, words):
     async with RawReceiver(behaviour) as receiver:
-        outcome = await transports.send(request_to(receiver.url + "?key=secret", timeout))
+        outcome = await network.http.send(request_to(receiver.url + "?key=secret", timeout))
         await receiver.until(lambda: receiver.requests and not receiver.writers)
     assert (outcome.status, outcome.forbidden, len(receiver.requests)) == (None, False, 1)
     assert words in outcome.error and "secret" not in outcome.error and "hook" not in outcome.error
 
 
-async def test_a_closed_port_is_told_in_plain_words(transports):
+async def test_a_closed_port_is_told_in_plain_words(network):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        outcome = await transports.send(post(f"http://127.0.0.1:{unheard.getsockname()[1]}/"))
+        outcome = await network.http.send(post(f"http://127.0.0.1:{unheard.getsockname()[1]}/"))
     assert outcome.error == "The connection failed: connection refused."
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-async def test_the_timeout_covers_a_receiver_that_never_reads(transports, scheme):
+async def test_the_timeout_covers_a_receiver_that_never_reads(network, scheme):
     with socket.create_server(("127.0.0.1", 0)) as deaf:
-        outcome = await transports.send(post(f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}/", 0.2, bytes(20_000_000)))
+        outcome = await network.http.send(
+            post(f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}/", 0.2, bytes(20_000_000))
+        )
     assert "Timed out" in outcome.error
 
 
-async def test_a_connection_is_kept(transports):
+async def test_a_connection_is_kept(network):
     async with RawReceiver(answer(body=bytes(20_000))) as receiver:
-        assert [(await transports.send(post(receiver.url))).status for _ in range(5)] == [200] * 5
+        assert [(await network.http.send(post(receiver.url))).status for _ in range(5)] == [200] * 5
     assert receiver.connections == 1
 
 
 @pytest.mark.parametrize("stale", [drop, reset])
-async def test_stale_connections_cost_no_attempt(transports, stale):
+async def test_stale_connections_cost_no_attempt(network, stale):
     async with RawReceiver(answer(), answer(), stale, answer(201)) as receiver:
-        await asyncio.gather(transports.send(post(receiver.url)), transports.send(post(receiver.url)))
-        assert (await transports.send(post(receiver.url))).status == 201
+        await asyncio.gather(network.http.send(post(receiver.url)), network.http.send(post(receiver.url)))
+        assert (await network.http.send(post(receiver.url))).status == 201
     assert receiver.connections == 3
 
 
-async def test_a_kept_connection_that_breaks_late_or_in_mid_answer_is_not_stale(transports, monkeypatch):
+async def test_a_kept_connection_that_breaks_late_or_in_mid_answer_is_not_stale(network, monkeypatch):
     async with RawReceiver(answer(), say(b"HTTP/1.", then=drop), answer(), drop) as receiver:
-        statuses = [(await transports.send(get(receiver.url))).status for _ in range(3)]
+        statuses = [(await network.http.send(get(receiver.url))).status for _ in range(3)]
         monkeypatch.setattr("formrelay.net.http._STALE_WITHIN_SECONDS", 0)
-        statuses.append((await transports.send(get(receiver.url))).status)
+        statuses.append((await network.http.send(get(receiver.url))).status)
     assert (statuses, len(receiver.requests)) == ([200, None, 200, None], 4)
 
 
-async def test_an_answer_that_nobody_asked_for_is_not_taken_for_the_next(transports):
+async def test_an_answer_that_nobody_asked_for_is_not_taken_for_the_next(network):
     async with RawReceiver(answer(), answer(503)) as receiver, RawReceiver() as other:
-        await transports.send(post(receiver.url))
+        await network.http.send(post(receiver.url))
         await answer()(None, receiver.writers[0])
-        await transports.send(post(other.url))  # the loop reads the stray answer meanwhile
-        assert (await transports.send(post(receiver.url))).status == 503
+        await network.http.send(post(other.url))  # the loop reads the stray answer meanwhile
+        assert (await network.http.send(post(receiver.url))).status == 503
 
 
-async def test_hanging_attempts_hold_up_no_other_and_can_be_cancelled(transports):
+async def test_hanging_attempts_hold_up_no_other_and_can_be_cancelled(network):
     async with RawReceiver(*[hang] * 300, answer()) as receiver:
-        hanging = [asyncio.create_task(transports.send(post(receiver.url, 600))) for _ in range(300)]
+        hanging = [asyncio.create_task(network.http.send(post(receiver.url, 600))) for _ in range(300)]
         await receiver.until(lambda: len(receiver.requests) == 300)
-        assert (await transports.send(post(receiver.url))).status == 200
+        assert (await network.http.send(post(receiver.url))).status == 200
         assert all(task.cancel() for task in hanging)
         await asyncio.wait(hanging)
         assert all(task.cancelled() for task in hanging)

@@ -51,6 +51,7 @@ API = {
     "GET /destinations/{id}": ADMIN,
     "PATCH /destinations/{id}": ADMIN,
     "DELETE /destinations/{id}": ADMIN,
+    "GET /destinations/{id}/preview": ADMIN,
     "POST /destinations/{id}/test": ADMIN,
     "POST /destinations/{id}/backfill": ADMIN,
     "POST /destinations/{id}/replay": ADMIN,

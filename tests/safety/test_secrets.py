@@ -109,7 +109,7 @@ async def test_the_database_is_not_served_without_its_own_key(server, api, recei
     elsewhere = key.rename(tmp_path / "kept-apart")
     with pytest.raises(SetupError, match=r"is missing.*--key-file"):
         await server.start()
-    for content, message in [("0" * 64, "is not the one"), ("a password", "is no formrelay key")]:
+    for content, message in [("0" * 64, "is not the one"), ("a password", "is not a formrelay key")]:
         key.write_text(content)
         with pytest.raises(SetupError, match=message):
             await server.start()

@@ -4,7 +4,7 @@ import re
 
 from jsonschema import Draft202012Validator
 
-from formrelay.destinations.settings import FIELDS
+from formrelay.destinations.documents import FIELDS
 from formrelay.forms.submission import Edit, Submission
 from formrelay.web.application import create_routes
 from tests.support.api import VISITS

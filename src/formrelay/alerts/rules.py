@@ -1,4 +1,4 @@
-"""When an owner is told about a queue. Each alert commits with its cause, so a crash cannot part them."""
+"""When an owner is told about a queue. Each alert commits with its cause, so a crash cannot lose it."""
 
 from formrelay.alerts import texts
 from formrelay.base.clock import HOUR, MINUTE
@@ -41,7 +41,7 @@ def note_hold(
 
 
 def note_failure(tx: Transaction, queue: Queue, now: int, failures: int = 1) -> None:
-    """With no new `failures`, this reports those that came too soon after the last alert."""
+    """Count failed deliveries, and raise an alert at most hourly. With no new `failures`, it reports those counted."""
     count = queue.unalerted_failures + failures
     last = queue.failures_alerted_at
     if last is not None and now - last < FAILURE_ALERT_INTERVAL:

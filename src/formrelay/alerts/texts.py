@@ -1,12 +1,12 @@
 """The words of alerts, for someone who reads them on a phone: what stopped, since when, why, and what to do."""
 
 import re
-from http import HTTPStatus
 
 from formrelay.base.clock import as_datetime
 from formrelay.base.errors import quoted
 from formrelay.base.plurals import counted
-from formrelay.destinations.urls import host_of, is_ftp
+from formrelay.destinations.registry import describe_status
+from formrelay.destinations.urls import host_of
 from formrelay.store.queries.alerts import Alert
 from formrelay.store.queries.attempts import Attempt
 from formrelay.store.queries.forms import StoredForm
@@ -19,12 +19,11 @@ _SUBJECTS = {
     "recovered": "Deliveries to {host} are getting through again",
 }
 _WHAT_TO_DO = {
-    "held": "Once the receiver is mended, resume the queue:",
-    "failed": "Once the cause is mended, replay the failed deliveries:",
+    "held": "Once the receiver is fixed, resume the queue:",
+    "failed": "Once the cause is fixed, replay the failed deliveries:",
     "stalled": 'Check the receiver. Once it works, choose "Retry now", or wait for the next try:',
     "recovered": "See the queue:",
 }
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -81,14 +80,10 @@ def full_text(alert: Alert, public_url: str) -> str:
     return "\n\n".join(paragraphs)
 
 
-def status_in_words(status: int, url: str) -> str:
-    return f"{status} {'' if is_ftp(url) else _PHRASES.get(status, '')}".rstrip()
-
-
 def _outcome(alert: Alert, attempt: Attempt) -> str:
     if attempt.error or attempt.status is None:
         return attempt.error or "no reply"
-    return f"the receiver answered {status_in_words(attempt.status, alert.url)}"
+    return f"the receiver answered {describe_status(attempt.status, alert.url)}"
 
 
 def _attempt(alert: Alert, number: int, attempt: Attempt) -> str:

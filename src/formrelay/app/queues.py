@@ -1,4 +1,4 @@
-"""Watching and steering queues, and reading their alerts."""
+"""Reading and controlling queues, and reading their alerts."""
 
 from collections.abc import Callable
 
@@ -27,15 +27,15 @@ class Queues:
         return await self._database.read(lambda tx: queues.summary(tx, find_queue(tx, caller, queue_id).id), slow=True)
 
     async def retry(self, caller: Caller, queue_id: int) -> None:
-        await self._steer(caller, queue_id, controls.retry)
+        await self._control(caller, queue_id, controls.retry)
 
     async def pause(self, caller: Caller, queue_id: int) -> None:
-        await self._steer(caller, queue_id, controls.pause)
+        await self._control(caller, queue_id, controls.pause)
 
     async def resume(self, caller: Caller, queue_id: int) -> None:
-        await self._steer(caller, queue_id, controls.resume)
+        await self._control(caller, queue_id, controls.resume)
 
-    async def _steer(self, caller: Caller, queue_id: int, action: Callable[[Transaction, Queue, int], None]) -> None:
+    async def _control(self, caller: Caller, queue_id: int, action: Callable[[Transaction, Queue, int], None]) -> None:
         await self._database.write(
             caller.owner_id, lambda tx: action(tx, find_queue(tx, caller, queue_id), self._clock.now())
         )

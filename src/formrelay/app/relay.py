@@ -23,15 +23,15 @@ from formrelay.app.submissions.reading import Submissions
 from formrelay.app.submissions.search import Search
 from formrelay.base.clock import Clock
 from formrelay.base.settings import Settings
-from formrelay.delivery.courier import Courier
-from formrelay.delivery.transports import AddressRule
+from formrelay.delivery.outbound import Outbound
+from formrelay.net.address_rule import AddressRule
 from formrelay.payloads.links import LinkSigner
 from formrelay.store.opening import Store
 
 
 class Relay:
     def __init__(
-        self, store: Store, courier: Courier, rule: AddressRule, signer: LinkSigner, clock: Clock, settings: Settings
+        self, store: Store, outbound: Outbound, rule: AddressRule, signer: LinkSigner, clock: Clock, settings: Settings
     ) -> None:
         database, limits = store.database, settings.limits
         self.clock = clock
@@ -50,12 +50,12 @@ class Relay:
         self.submissions = Submissions(store, signer, limits)
         self.linked_content = LinkedContent(store, signer, settings.font_dir)
         self.destinations = Destinations(store, rule, clock, limits)
-        self.sending = Sending(database, courier, clock)
+        self.sending = Sending(database, outbound, clock)
         self.queues = Queues(database, clock)
         self.deliveries = Deliveries(database, clock)
         self.sessions = Sessions(store, clock)
         self.overview = Overview(store, clock)
-        self.previews = Previews(store, courier, clock, limits)
+        self.previews = Previews(store, outbound, clock, limits)
         self.search = Search(store, limits)
         self.blank_forms = BlankForms(store)
         self.batches = Batches(store, self.intake, self.field_intake, limits)

@@ -1,86 +1,96 @@
-"""A destination's fields as flags. The server checks the values, so that both ways in give the same messages."""
+"""A destination's fields as flags, made from what the types declare.
 
+Values are passed on as text. The server checks them, so that the command line and the API give the same messages.
+"""
+
+import inspect
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from formrelay.base.errors import BadContent
 from formrelay.cli.client import given
-from formrelay.cli.flags import flag, listed, switch
+from formrelay.cli.flags import flag, listed, spliced, switch
+from formrelay.destinations import registry
+from formrelay.destinations.documents import AUTH_FIELDS
+from formrelay.destinations.settings import Field
 
-Format = Annotated[str | None, flag("The payload's format. Default: json.", "json|xml")]
-Data = Annotated[str | None, flag("What the payload holds. Default: compact.", "compact|full|simple")]
-Version = Annotated[str | None, flag("The payload's version. Default: latest.", "1|2|latest")]
 When = Annotated[str | None, flag("Only submissions that match, such as 'status.unsafe'.", "condition")]
-Only = Annotated[list[str] | None, flag("Send these questions and no others.", "key,...")]
-RbrLink = Annotated[bool | None, switch("--rbr-link/--no-rbr-link", "Add links to the report by respondent.")]
+
+_KIND_HELP = "Chooses between the types that share a URL's scheme. Default: sender."
+_LISTS = ("choices", "numbers", "questions")
 
 
-def read_fields(
-    when: When = None,
-    kind: Annotated[str | None, flag("Push the data (default), or announce it with a GET.", "sender|trigger")] = None,
-    events: Annotated[list[str] | None, flag("Of created, modified and deleted. Default: all.", "event,...")] = None,
-    format: Format = None,
-    data: Data = None,
-    version: Version = None,
-    only: Only = None,
-    rbr_link: RbrLink = None,
-    username: Annotated[str | None, flag("For Basic authentication or FTP.")] = None,
-    password: Annotated[str | None, flag("Its password. With -, it is read from standard input.")] = None,
-    bearer: Annotated[str | None, flag("A bearer token to send. With -, it is read from standard input.")] = None,
-    header: Annotated[
-        list[str] | None, flag("An extra header. Repeatable. With no value, it is removed.", "name: value")
-    ] = None,
-    timeout: Annotated[str | None, flag("How long an attempt may take. Default: 30.", "seconds")] = None,
-    retry: Annotated[list[str] | None, flag("Waits that replace the retry schedule.", "seconds,...")] = None,
-    rate: Annotated[str | None, flag("At most this many attempts a second.", "n")] = None,
-    attach_files: Annotated[
-        bool | None, switch("--attach-files/--no-attach-files", "FTP: upload the submission's files too.")
-    ] = None,
-    rename: Annotated[
-        bool | None, switch("--rename/--no-rename", "FTP: upload under a hidden name, then rename. Default: yes.")
-    ] = None,
-) -> dict[str, Any]:
-    """Only the fields that were given."""
-    auth = given({"username": username, "password": _secret(password, "Password"), "bearer": _secret(bearer, "Token")})
-    return given(
-        {
-            "when": when,
-            "kind": kind,
-            "events": listed(events),
-            "format": format,
-            "data": data,
-            "version": version,
-            "only": listed(only),
-            "rbr_link": rbr_link,
-            "auth": auth or None,
-            "headers": dict(map(_header, header)) if header else None,
-            "timeout": timeout,
-            "retry": listed(retry),
-            "rate": rate,
-            "attach_files": attach_files,
-            "rename": rename,
-        }
-    )
+def _option(name: str, *, with_types: bool = False) -> Any:
+    """The flag of one declared field. With `with_types`, its help says which types have it."""
+    declared = registry.FIELDS[name]
+    field = registry.any_field(name)
+    spelled = "--" + (field.setting.flag or name).replace("_", "-")
+    choices = dict.fromkeys(text for each in declared.values() for text in each.choices)
+    sentences = [field.setting.help]
+    if field.shape == "choices":
+        sentences.append(f"Some of {', '.join(choices)}.")
+    elif field.shape == "headers":
+        sentences.append("Repeatable. With no value, it is removed.")
+    elif field.hidden:
+        sentences.append("With -, it is read from standard input.")
+    if field.default:
+        sentences.append(f"Default: {'yes' if field.default is True else _as_typed(field.default)}.")
+    if with_types and len(declared) < len(registry.TYPES):
+        sentences.append(f"For: {', '.join(each.title for each in declared)}.")
+    if field.shape == "switch":
+        return switch(f"{spelled}/--no-{spelled[2:]}", " ".join(sentences))
+    unit = {"choice": "|".join(choices), "headers": "name: value", "text": "text"}.get(field.shape, "n")
+    return flag(" ".join(sentences), (field.setting.unit or unit) + ",..." * (field.shape in _LISTS), spelled)
 
 
-def on_top_of(stored: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
-    """The API replaces `headers` and `auth` whole, but one flag should change one thing. A null keeps a secret."""
-    merged = dict(fields)
-    if "headers" in fields:
-        named = {name.lower() for name in fields["headers"]}
-        kept = {name: None for name in stored.get("headers", ()) if name.lower() not in named}
-        merged["headers"] = kept | {name: value for name, value in fields["headers"].items() if value}
-    if set(fields.get("auth", ())) == {"password"} and "username" in (stored.get("auth") or ()):
-        merged["auth"] = stored["auth"] | fields["auth"]
-    return merged
+def _as_typed(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
-def _secret(value: str | None, prompt: str) -> str | None:
-    if value != "-":
-        return value
-    return str(typer.prompt(prompt, hide_input=True, err=True) if sys.stdin.isatty() else input())
+Format = Annotated[str | None, _option("format")]
+Data = Annotated[str | None, _option("data")]
+Version = Annotated[str | None, _option("version")]
+Only = Annotated[list[str] | None, _option("only")]
+RbrLink = Annotated[bool | None, _option("rbr_link")]
+
+
+def with_destination_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each field. Its first parameter gets those that were given, as the API takes them."""
+    annotations: dict[str, Any] = {
+        "when": When,
+        "kind": Annotated[str | None, flag(_KIND_HELP, "|".join(registry.KINDS))],
+    }
+    for name in registry.FIELDS:
+        shape = registry.any_field(name).shape
+        value = bool if shape == "switch" else list[str] if shape in (*_LISTS, "headers") else str
+        annotations[name] = Annotated[value | None, _option(name, with_types=True)]
+    options = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in annotations.items()
+    ]
+    return spliced(command, options, lambda values: _document(given({name: values.pop(name) for name in annotations})))
+
+
+def _document(typed: dict[str, Any]) -> dict[str, Any]:
+    values = {
+        name: _value(registry.any_field(name), text) if name in registry.FIELDS else text
+        for name, text in typed.items()
+    }
+    auth = {name: values.pop(name) for name in AUTH_FIELDS if name in values}
+    return given(values | {"auth": auth or None})
+
+
+def _value(field: Field, typed: Any) -> Any:
+    if field.shape in _LISTS:
+        return listed(typed)
+    if field.shape == "headers":
+        return dict(map(_header, typed)) or None
+    if field.hidden and typed == "-":
+        return str(typer.prompt(field.setting.label, hide_input=True, err=True) if sys.stdin.isatty() else input())
+    return typed
 
 
 def _header(text: str) -> tuple[str, str]:
@@ -89,3 +99,17 @@ def _header(text: str) -> tuple[str, str]:
         # The text is not repeated, because it may be a secret.
         raise BadContent("--header: put a colon between name and value, as in --header 'X-Api-Key: 123'.")
     return name.strip(), value.strip()
+
+
+def on_top_of(stored: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    """Complete the flags from what is stored: the API replaces headers and `auth` whole, but a flag changes one."""
+    merged = dict(fields)
+    for name, value in fields.items():
+        if name == "auth":
+            if value.keys() < (old := stored.get("auth") or {}).keys():
+                merged[name] = old | value
+        elif isinstance(value, dict):
+            named = set(map(str.lower, value))
+            kept = {header: None for header in stored.get(name, ()) if header.lower() not in named}
+            merged[name] = kept | {header: text for header, text in value.items() if text}
+    return merged

@@ -26,18 +26,20 @@ _CHOICES: dict[str, Any] = {"log_format": Literal["text", "json"]}
 def with_settings(command: Command) -> Command:
     """Turns the command's first parameter, a dataclass of settings, into one option for each of its fields."""
     group = next(iter(inspect.signature(command).parameters.values())).annotation
-    return _spliced(command, _options(group), lambda values: _build(group, values))
+    return spliced(command, _options(group), lambda values: _build(group, values))
 
 
 def with_flags_of(read: Callable[..., Any]) -> Callable[[Command], Command]:
     """Gives a command the options of `read`, and what `read` makes of them as its first parameter."""
     shared = inspect.signature(read).parameters
-    return lambda command: _spliced(
+    return lambda command: spliced(
         command, shared.values(), lambda values: read(**{name: values.pop(name) for name in shared})
     )
 
 
-def _spliced(command: Command, options: Iterable[inspect.Parameter], take: Callable[[dict[str, Any]], Any]) -> Command:
+def spliced(command: Command, options: Iterable[inspect.Parameter], take: Callable[[dict[str, Any]], Any]) -> Command:
+    """Give a command more `options`. `take` removes their values, and makes the command's first argument of them."""
+
     @functools.wraps(command)
     def run(**values: Any) -> None:
         command(take(values), **values)

@@ -58,7 +58,7 @@ def move(tx: Transaction, destination: Destination, url: str, now: int) -> None:
 
 
 def remove_destination(tx: Transaction, destination: Destination, now: int) -> None:
-    """Delete a destination, and let what waited behind its deliveries go on."""
+    """Delete a destination, and let what waited behind its deliveries continue."""
     deliveries.discard_undelivered(tx, destination.id, now)
     destinations.remove(tx, destination.id)
     queues.set_due(tx, destination.owner_id, destination.queue_id, now)

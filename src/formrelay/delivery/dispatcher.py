@@ -25,13 +25,15 @@ class Dispatcher:
         self._running: set[int] = set()
         self._running_by_owner: Counter[int] = Counter()
         self._woken: set[int] = set()  # running queues that changed meanwhile; each gets another run
-        self._in_line: dict[int, dict[int, None]] = {}  # by owner: due queues that wait for a slot, oldest first
+        self._waiting_for_slot: dict[
+            int, dict[int, None]
+        ] = {}  # by owner: due queues that wait for a slot, oldest first
         self._timers: dict[int, Timer] = {}  # only for queues that are due before the next sweep
 
     def start(self) -> None:
         self._database.listeners.append(self._committed)
         backend = self._database.backend
-        backend.leases.hinted = self._background.every(backend.sweep_interval, self._sweep).run_now
+        backend.leases.hinted = self._background.every(backend.sweep_interval, self._find_due).run_now
 
     def _committed(self, effects: Effects) -> None:
         for owner_id, queue_id, due_at in effects.due_queues:
@@ -40,8 +42,8 @@ class Dispatcher:
     def _horizon(self) -> int:
         return self._clock.now() + 2 * self._database.backend.sweep_interval
 
-    async def _sweep(self) -> None:
-        """Finds what no commit of this process pointed at: after a start, another node's death or a long wait."""
+    async def _find_due(self) -> None:
+        """Find due queues that no commit of this process reported: after a start, a lost node or a long wait."""
         due = partial(queues.due, until=self._horizon(), lease=self._database.backend.leases.current)
         for owner_id, queue_id, due_at in await self._database.read(due):
             if queue_id not in self._running:
@@ -59,7 +61,7 @@ class Dispatcher:
         if queue_id in self._running:
             self._woken.add(queue_id)
         else:
-            self._in_line.setdefault(owner_id, {})[queue_id] = None
+            self._waiting_for_slot.setdefault(owner_id, {})[queue_id] = None
             self._fill_slots(owner_id)
 
     def _has_slot(self, owner_id: int) -> bool:
@@ -67,7 +69,7 @@ class Dispatcher:
         return self._running_by_owner[owner_id] < min(self._per_owner, self._total - len(self._running))
 
     def _fill_slots(self, owner_id: int) -> None:
-        line = self._in_line[owner_id]
+        line = self._waiting_for_slot[owner_id]
         while line and self._has_slot(owner_id) and not self._background.stopping:
             queue_id = next(iter(line))
             del line[queue_id]
@@ -75,22 +77,22 @@ class Dispatcher:
             self._running_by_owner[owner_id] += 1
             self._background.spawn(self._run(owner_id, queue_id))
         if not line:
-            del self._in_line[owner_id]
+            del self._waiting_for_slot[owner_id]
 
     async def _run(self, owner_id: int, queue_id: int) -> None:
-        def go_on(has_attempted: bool) -> bool:
-            """A busy queue gives way after each attempt while others of its owner wait for a slot."""
-            return not self._background.stopping and not (has_attempted and owner_id in self._in_line)
+        def may_continue(has_attempted: bool) -> bool:
+            """A busy queue stops after each attempt while other queues of its owner wait for a slot."""
+            return not self._background.stopping and not (has_attempted and owner_id in self._waiting_for_slot)
 
         try:
-            await self._runner.run(owner_id, queue_id, go_on)
+            await self._runner.run(owner_id, queue_id, may_continue)
         except Exception:
-            log.exception("Queue %d stopped, and will be taken up again shortly", queue_id)
+            log.exception("Queue %d stopped, and will be started again shortly", queue_id)
         finally:
             self._running.remove(queue_id)
             self._running_by_owner[owner_id] -= 1
             if queue_id in self._woken:
                 self._woken.remove(queue_id)
-                self._in_line.setdefault(owner_id, {})[queue_id] = None
-            for waiting_owner in list(self._in_line):
+                self._waiting_for_slot.setdefault(owner_id, {})[queue_id] = None
+            for waiting_owner in list(self._waiting_for_slot):
                 self._fill_slots(waiting_owner)

@@ -18,14 +18,14 @@ def for_revision(tx: Transaction, revision: Revision, now: int) -> None:
 
 
 def for_new_submission(tx: Transaction, revision: Revision, now: int) -> None:
-    """`for_revision`, for a submission that this transaction has made, and of which nobody can have a copy."""
+    """Queue `created` for a submission that this transaction has made, and of which no receiver can have a copy."""
     for destination in destinations.of_form(tx, revision.form_id):
         if wanted_by(destination, revision):
             _queue(tx, destination, revision, None, "created", now)
 
 
 def for_awaited_submission(tx: Transaction, submission: StoredSubmission, now: int) -> None:
-    """Stop waiting for more pieces of a submission, if any were awaited, and for_revision what has come."""
+    """Stop waiting for more pieces of a submission, if any were awaited, and queue what has come."""
     if submission.enqueue_at is not None:
         submissions.set_enqueue_at(tx, submission.respondent_id, None)
         for_revision(tx, revisions.get(tx, submission.respondent_id, submission.revision), now)

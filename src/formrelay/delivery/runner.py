@@ -1,118 +1,123 @@
-"""Works through one queue, one attempt at a time, until it is empty or must wait."""
+"""Works through one queue, one delivery at a time, until it is empty or must wait."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
 from formrelay.base.clock import Clock, iso_seconds
 from formrelay.base.errors import FormrelayError, Unavailable
 from formrelay.delivery import queue
-from formrelay.delivery.courier import Courier, Parcel
-from formrelay.delivery.queue import Result, Turn
-from formrelay.destinations.retries import Outcome, Verdict
+from formrelay.delivery.outbound import OpenSessions, Outbound
+from formrelay.delivery.queue import Attempted, Claimed
+from formrelay.destinations.interface import AnyMessage
+from formrelay.destinations.retries import Decision, Result
 from formrelay.destinations.urls import host_of
-from formrelay.forms.answers import Revision
 from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import EndedAttempt, Transaction
-from formrelay.store.queries import attempts, revisions
-from formrelay.store.queries.deliveries import Delivery
+from formrelay.store.queries import revisions
 
 log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 _STORE_RETRY_SECONDS = 0.5
+_DELIVERIES_AT_A_TIME = 1
+
+MayContinue = Callable[[bool], bool]
+"""Asked before each claim whether the run may continue, and told whether it has just made an attempt."""
 
 
 class Runner:
-    def __init__(self, database: Database, courier: Courier, clock: Clock) -> None:
+    def __init__(self, database: Database, outbound: Outbound, clock: Clock) -> None:
         self._database = database
-        self._courier = courier
+        self._outbound = outbound
         self._clock = clock
         self._leases = database.backend.leases
 
-    async def run(self, owner_id: int, queue_id: int, go_on: Callable[[bool], bool]) -> None:
-        """`go_on` is asked before each attempt, and told whether one has just been made."""
+    async def run(self, owner_id: int, queue_id: int, may_continue: MayContinue) -> None:
         lease = self._leases.current  # a run ends with the lease that it began under
-        try:
-            turn = None
-            if self._database.backend.embedded and go_on(False):
-                # No other process runs queues, so the first attempt need not wait for a commit.
-                peek = partial(queue.peek, queue_id=queue_id, now=self._clock.now())
-                turn = await _patiently(lambda: self._database.read(peek))
-            turn = turn or await self._step(owner_id, queue_id, lease, None, go_on)
-            while turn:
-                turn = await self._step(owner_id, queue_id, lease, await self._attempt(turn, lease), go_on)
-        finally:
-            await self._courier.transports.release(queue_id)
+        settle_and_claim = partial(self._settle_and_claim, owner_id, queue_id, lease, may_continue)
+        claimed: list[Claimed] = []
+        if self._database.backend.embedded and may_continue(False):
+            # No other process runs queues, so the first attempt need not wait for a commit.
+            claimed = await _when_store_is_up(
+                lambda: self._database.read(
+                    lambda tx: queue.claim_without_writing(tx, queue_id, self._clock.now(), _DELIVERIES_AT_A_TIME)
+                )
+            )
+        claimed = claimed or await settle_and_claim([])
+        async with self._outbound.sessions() as sessions:
+            while claimed:
+                claimed = await settle_and_claim(await self._attempt(sessions, claimed, lease))
 
-    async def _step(
-        self, owner_id: int, queue_id: int, lease: str, result: Result | None, go_on: Callable[[bool], bool]
-    ) -> Turn | None:
-        verdict: Verdict | None = None
+    async def _settle_and_claim(
+        self, owner_id: int, queue_id: int, lease: str, may_continue: MayContinue, ended: Sequence[Attempted]
+    ) -> list[Claimed]:
+        decisions: list[Decision | None] = []
         in_doubt = False  # whether an earlier try got as far as its commit, whose reply may have been lost
 
-        def step(tx: Transaction) -> Turn | None:
-            nonlocal verdict, in_doubt
-            if not (self._leases.holds if result else self._leases.claim)(tx, queue_id, lease):
-                verdict = None
-                return None
-            if result:
-                if not (in_doubt and _is_recorded(tx, result)):
-                    verdict = queue.record(tx, result)
-                tx.effects.attempt = _ended(result, verdict)
+        def change(tx: Transaction) -> list[Claimed]:
+            nonlocal decisions, in_doubt
+            if not (self._leases.holds if ended else self._leases.acquire)(tx, queue_id, lease):
+                decisions = []
+                return []
+            if ended and not (in_doubt and queue.is_settled(tx, ended[0])):
+                decisions = queue.settle(tx, ended)
+            tx.effects.attempts = list(map(_for_metrics, ended, decisions))
             in_doubt = not self._database.backend.embedded
-            going_on = go_on(result is not None)
-            turn = queue.advance(tx, queue_id, self._clock.now(), go_on=going_on)
-            if turn is None:
-                self._leases.release(tx, queue_id, hint=not going_on)
-            return turn
+            continuing = may_continue(bool(ended))
+            claimed = queue.claim(tx, queue_id, self._clock.now(), _DELIVERIES_AT_A_TIME if continuing else 0)
+            if not claimed:
+                self._leases.release(tx, queue_id, hint=not continuing)
+            return claimed
 
-        turn = await _patiently(lambda: self._database.write(owner_id, step))
-        if result and verdict:
-            _log(result, verdict)
-        return turn
+        claimed = await _when_store_is_up(lambda: self._database.write(owner_id, change))
+        for attempted, decision in zip(ended, decisions, strict=False):
+            if decision:
+                _log(attempted, decision)
+        return claimed
 
-    async def _attempt(self, turn: Turn, lease: str) -> Result | None:
-        """None if, since the delivery was taken, its submission was erased or the lease may have run out."""
-        delivery, started_at = turn.delivery, self._clock.now()
+    async def _attempt(self, sessions: OpenSessions, claimed: list[Claimed], lease: str) -> list[Attempted]:
+        """Leaves out a delivery whose submission was erased since the claim, and all if the lease may have ended."""
+        started_at = self._clock.now()
         try:
-            revision, large = await _patiently(lambda: self._database.read(partial(_load, delivery)))
-            if revision is None or (revision.deleted and delivery.event != "deleted"):
-                return None
+            messages = await _when_store_is_up(lambda: self._database.read(partial(self._messages, claimed)))
+            claimed = [each for each in claimed if each.delivery.id in messages]
+            if not claimed:
+                return []
             if not self._leases.may_send(lease):
                 await asyncio.sleep(_STORE_RETRY_SECONDS)
-                return None
+                return []
             started_at = self._clock.now()
-            outcome = await self._courier.send(
-                Parcel(delivery.id, turn.destination, revision, delivery.event), large=large
-            )
+            results = await sessions.send(list(messages.values()))
         except Exception as error:
             if not isinstance(error, FormrelayError):
-                log.exception("Delivery %s could not be built", delivery.id)
+                log.exception("Delivery %s could not be built", claimed[0].delivery.id)
             reason = str(error) if isinstance(error, FormrelayError) else "See the server's log."
-            outcome = Outcome(error=f"The delivery could not be built. {reason}")
-            return Result(turn, outcome, started_at, self._clock.now(), unbuildable=True)
-        return Result(turn, outcome, started_at, self._clock.now())
+            results = [Result("permanent", error=f"The delivery could not be built. {reason}")] * len(claimed)
+        finished_at = self._clock.now()
+        return [Attempted(*pair, started_at, finished_at) for pair in zip(claimed, results, strict=True)]
+
+    def _messages(self, claimed: list[Claimed], tx: Transaction) -> dict[str, AnyMessage]:
+        messages = {}
+        for each in claimed:
+            delivery = each.delivery
+            revision, large = revisions.to_send(tx, delivery.respondent_id, delivery.revision)
+            if revision and (delivery.event == "deleted" or not revision.deleted):
+                messages[delivery.id] = self._outbound.message(
+                    delivery.id, each.destination, revision, delivery.event, large=large
+                )
+        return messages
 
 
-def _is_recorded(tx: Transaction, result: Result) -> bool:
-    last = attempts.of_delivery(tx, result.turn.delivery.number)[-1:]
-    return [(each.started_at, each.finished_at) for each in last] == [(result.started_at, result.finished_at)]
+def _for_metrics(attempted: Attempted, decision: Decision | None) -> EndedAttempt:
+    action, end = decision.action if decision else None, attempted.finished_at
+    return EndedAttempt(action, end - attempted.started_at, end - attempted.claimed.delivery.created_at)
 
 
-def _ended(result: Result, verdict: Verdict | None) -> EndedAttempt:
-    action, end = verdict.action if verdict else None, result.finished_at
-    return EndedAttempt(action, end - result.started_at, end - result.turn.delivery.created_at)
-
-
-def _load(delivery: Delivery, tx: Transaction) -> tuple[Revision | None, bool]:
-    return revisions.to_send(tx, delivery.respondent_id, delivery.revision)
-
-
-async def _patiently(use_store: Callable[[], Awaitable[_T]]) -> _T:
-    """Outlast a full disk or an absent database. A result is kept meanwhile, so that its attempt is not repeated."""
+async def _when_store_is_up(use_store: Callable[[], Awaitable[_T]]) -> _T:
+    """Try until a full disk or an absent database is back. Results are kept meanwhile, so no attempt is repeated."""
     while True:
         try:
             return await use_store()
@@ -120,16 +125,19 @@ async def _patiently(use_store: Callable[[], Awaitable[_T]]) -> _T:
             await asyncio.sleep(_STORE_RETRY_SECONDS)
 
 
-def _log(result: Result, verdict: Verdict) -> None:
-    delivery, destination = result.turn.delivery, result.turn.destination
-    level, sequel = logging.INFO, "delivered"
-    match verdict.action:
+def _log(attempted: Attempted, decision: Decision) -> None:
+    delivery, destination, result = attempted.claimed.delivery, attempted.claimed.destination, attempted.result
+    level, consequence = logging.INFO, "delivered"
+    match decision.action:
         case "retry":
-            level, sequel = logging.WARNING, f"next attempt at {iso_seconds(result.finished_at + verdict.wait)}"
+            level, consequence = (
+                logging.WARNING,
+                f"next attempt at {iso_seconds(attempted.finished_at + decision.wait)}",
+            )
         case "fail":
-            level, sequel = logging.ERROR, "failed, and moved to the error queue"
+            level, consequence = logging.ERROR, "failed, and moved to the error queue"
         case "hold":
-            level, sequel = logging.ERROR, f"queue {delivery.queue_id} is held until its owner resumes it"
+            level, consequence = logging.ERROR, f"queue {delivery.queue_id} is held until its owner resumes it"
     log.log(
         level,
         "%s (%s) to destination %d at %s, attempt %d: %s in %d ms; %s",
@@ -138,7 +146,7 @@ def _log(result: Result, verdict: Verdict) -> None:
         destination.id,
         host_of(destination.settings.url),
         delivery.tries + 1,
-        result.outcome.status or (result.outcome.error or "").rstrip("."),
-        result.finished_at - result.started_at,
-        sequel,
+        result.status or (result.error or "accepted").rstrip("."),
+        attempted.finished_at - attempted.started_at,
+        consequence,
     )

@@ -1,78 +1,53 @@
-"""The retry schedule: a pure function of a destination's kind, the attempts so far and the last outcome."""
+"""What follows an attempt. A type of destination classes each result, and its schedule only counts."""
 
 from collections.abc import Sequence
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from typing import Literal
 
 from msgspec import Struct
 
-from formrelay.base.clock import HOUR, MINUTE, SECOND
+from formrelay.base.clock import MINUTE, SECOND
+from formrelay.net.outcomes import Outcome
 
-SENDER_WAITS = tuple(minutes * MINUTE for minutes in (1, 5, 25, *[30] * 48))
-TRIGGER_WAITS = tuple(minutes * MINUTE for minutes in (1, 5, 20, 60, 240))
-MOST_SERVER_ERRORS = 10
-PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
-LONGEST_RETRY_AFTER = 6 * HOUR
+Verdict = Literal["delivered", "retry", "permanent"]
 
 
-class Outcome(Struct, frozen=True):
-    """How one attempt ended."""
+class Result(Struct, frozen=True):
+    """How one attempt at one message ended."""
 
-    status: int | None = None  # of HTTP, or with `ftp` the last reply code
-    error: str | None = None  # in plain words, where there is no status. It holds no secret, path or query
-    response: str | None = None  # the first 4 KiB of the reply
-    retry_after: str | None = None  # the header, as it came
-    ftp: bool = False
-    forbidden: bool = False  # the address rule refused the connection
+    verdict: Verdict
+    status: int | None = None  # the protocol's reply code, if it has one
+    error: str | None = None  # needed for a failure with no status. It is logged, so it holds no secret or answer
+    response: str | None = None  # the start of the receiver's reply, cut by `kept_text`
+    least_wait: int = 0  # how long the receiver asked to be left alone
+    server_error: bool = False  # it counts towards `RetrySchedule.most_server_errors`
 
-    @property
-    def is_server_error(self) -> bool:
-        return self.status == 500 and not self.ftp
+    @classmethod
+    def of(cls, verdict: Verdict, outcome: Outcome) -> "Result":
+        return cls(verdict, outcome.status, outcome.error, outcome.response)
 
 
-class Verdict(Struct, frozen=True):
+class Decision(Struct, frozen=True):
+    """What happens to a delivery after an attempt."""
+
     action: Literal["deliver", "retry", "fail", "hold"]
     wait: int = 0
 
 
-def succeeded(kind: str, outcome: Outcome) -> bool:
-    return outcome.status == 200 if kind == "trigger" else 200 <= (outcome.status or 0) < 300
+class RetrySchedule(Struct, frozen=True):
+    waits: tuple[int, ...]
+    then: Literal["fail", "hold"]  # when the waits are used up: move to the error queue, or hold the queue
+    most_server_errors: int | None = None
+
+    def decide(self, result: Result, attempts: int, server_errors: int, custom: Sequence[float] | None) -> Decision:
+        """`attempts` and `server_errors` include `result`. `custom` is the destination's own waits, in seconds."""
+        if result.verdict != "retry":
+            return Decision("deliver" if result.verdict == "delivered" else "fail")
+        if custom is None and self.most_server_errors and server_errors >= self.most_server_errors:
+            return Decision(self.then)
+        waits = self.waits if custom is None else [round(seconds * SECOND) for seconds in custom]
+        if attempts > len(waits):
+            return Decision(self.then)
+        return Decision("retry", max(waits[attempts - 1], result.least_wait))
 
 
-def judge(
-    kind: str, outcome: Outcome, *, attempts: int, server_errors: int, custom: Sequence[float] | None, now: int
-) -> Verdict:
-    """`attempts` and `server_errors` count this schedule's attempts and 500 replies, `outcome` included."""
-    if succeeded(kind, outcome):
-        return Verdict("deliver")
-    if kind == "sender" and not _may_pass(outcome):
-        return Verdict("fail")
-    if kind == "sender" and custom is None and server_errors >= MOST_SERVER_ERRORS:
-        return Verdict("fail")
-    standard = TRIGGER_WAITS if kind == "trigger" else SENDER_WAITS
-    waits = standard if custom is None else [round(seconds * SECOND) for seconds in custom]
-    if attempts > len(waits):
-        return Verdict("hold" if kind == "trigger" else "fail")
-    return Verdict("retry", max(waits[attempts - 1], _asked_wait(outcome, now) if kind == "sender" else 0))
-
-
-def _may_pass(outcome: Outcome) -> bool:
-    if outcome.status is None:
-        return not outcome.forbidden
-    return outcome.status < 500 if outcome.ftp else outcome.status in PASSING_STATUSES
-
-
-def _asked_wait(outcome: Outcome, now: int) -> int:
-    if outcome.retry_after is None or outcome.status not in (429, 503):
-        return 0
-    text = outcome.retry_after.strip()
-    try:
-        if text.isascii() and text.isdigit():
-            wait = float(text) * SECOND
-        else:
-            moment = parsedate_to_datetime(text)
-            wait = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * SECOND - now
-    except (ValueError, OverflowError):
-        return 0
-    return round(min(wait, LONGEST_RETRY_AFTER))
+RETRY_FOR_A_DAY = RetrySchedule(tuple(minutes * MINUTE for minutes in (1, 5, 25, *[30] * 48)), "fail", 10)

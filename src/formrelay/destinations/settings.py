@@ -1,161 +1,179 @@
-"""A destination's settings, and reading them from what an owner sends."""
+"""How a type of destination declares its settings and its secrets, and those that all types have.
 
-import re
-from collections.abc import Callable
-from typing import Any, Literal, get_args
+A field that is annotated with a `Setting` becomes a member of the API's JSON, a flag of the command line and a control
+in the console. Its Python type decides how it is read and shown: see `Shape`.
+"""
 
-from msgspec import Struct, field
-from msgspec.structs import replace
+from dataclasses import dataclass
+from types import UnionType
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin, get_type_hints
 
-from formrelay.base.errors import BadContent, quoted
-from formrelay.base.exact_json import expect_bool, expect_list, expect_object, expect_one_of, expect_text, optional_text
+from msgspec import NODEFAULT, Struct, structs
+
 from formrelay.destinations.events import EVENTS, Event
-from formrelay.destinations.urls import is_ftp, read_url
-from formrelay.forms.values import as_decimal
-from formrelay.payloads.options import PayloadOptions, read_payload_options
+from formrelay.payloads.options import PayloadOptions
 
-Kind = Literal["sender", "trigger"]
+QuestionKey = NewType("QuestionKey", str)
 
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_OWN_HEADERS = re.compile(
-    r"host|content-length|content-encoding|transfer-encoding|connection|upgrade|expect|te|trailer|formrelay-test"
-    r"|webhook-(id|timestamp|signature)",
-    re.IGNORECASE,
-)
+Shape = Literal["switch", "text", "number", "choice", "choices", "numbers", "questions", "headers"]
+"""In this order: bool, str, float, a Literal; a tuple of a Literal, of float or of `QuestionKey`; dict[str, str]."""
+
+DEFAULT_KIND = "sender"
+
+# The console's folded sections that several types use, in their order on the page. A type may name others.
+SHARED, SIGN_IN, TIMING = SECTIONS = "What is shared", "Sign-in", "Timing"
+
 _A_YEAR = 365 * 24 * 3600
 
 
-class DestinationSettings(Struct, frozen=True):
+@dataclass(frozen=True)
+class Setting:
+    """What people are told about one field, and the limits on its value."""
+
+    label: str  # in the console
+    help: str  # a sentence for the flag, the API's description and the console
+    section: str = ""  # the console's folded section; empty for a setting that is always in view
+    choices: tuple[tuple[Any, str], ...] = ()  # the console's text for each choice, in order; by default its value
+    least: float = 0  # this and `most` bound a number
+    most: float = 1e15
+    unit: str = ""  # what the flag's help calls the value
+    flag: str = ""  # the flag's name, if it is not the field's
+    visible: bool = False  # for a field of `Secrets` that its owner may read back, such as a username
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The settings that every destination has. A type adds its own in a subclass."""
+
     url: str
-    kind: Kind = "sender"
-    events: tuple[Event, ...] = EVENTS
-    payload: PayloadOptions = PayloadOptions()
-    timeout: float = 30
-    retry: tuple[float, ...] | None = None
-    rate: float | None = None
-    attach_files: bool = False
-    rename: bool = True
+    kind: str = DEFAULT_KIND  # chooses between types that share the URL's scheme
+    unused: dict[str, Any] = {}  # the values of `DestinationType.also_accepts`
+    events: Annotated[tuple[Event, ...], Setting("Send when a submission is", "The events to send.", unit="event")] = (
+        EVENTS
+    )
+    only: Annotated[
+        tuple[QuestionKey, ...] | None,
+        Setting("Send only these questions", "Send these questions and no others.", SHARED, unit="key"),
+    ] = None
+    timeout: Annotated[
+        float,
+        Setting("Timeout", "How many seconds an attempt may take.", TIMING, least=0.001, most=300, unit="seconds"),
+    ] = 30
+    retry: Annotated[
+        tuple[float, ...] | None,
+        Setting(
+            "Waits between attempts",
+            "Waits in seconds that replace the retry schedule.",
+            TIMING,
+            most=_A_YEAR,
+            unit="seconds",
+        ),
+    ] = None
+    rate: Annotated[
+        float | None, Setting("Rate", "At most this many attempts a second.", TIMING, least=0.00001, most=1_000_000)
+    ] = None
+
+
+class PayloadSettings(Settings, frozen=True, kw_only=True):
+    """The settings of a type that sends formrelay's own payload."""
+
+    format: Annotated[
+        Literal["json", "xml"], Setting("Format", "The payload's format.", choices=(("json", "JSON"), ("xml", "XML")))
+    ] = "json"
+    data: Annotated[
+        Literal["compact", "full", "simple"],
+        Setting(
+            "Data format",
+            "What the payload holds.",
+            choices=(
+                ("compact", "Compact: what was answered"),
+                ("full", "Full: every question and option"),
+                ("simple", "Simple: answers by key (JSON only)"),
+            ),
+        ),
+    ] = "compact"
+    version: Annotated[
+        Literal[1, 2, "latest"],
+        Setting(
+            "Version",
+            "The payload's version.",
+            choices=(("latest", "Always the latest"), (2, "Use version 2"), (1, "Use version 1")),
+        ),
+    ] = "latest"
+    rbr_link: Annotated[bool, Setting("Add links to the report", "Add links to the report by respondent.", SHARED)] = (
+        False
+    )
+
+    @property
+    def payload(self) -> PayloadOptions:
+        return PayloadOptions(self.format, self.data, self.version, self.rbr_link, self.only)
 
 
 class Secrets(Struct, frozen=True):
-    """What is stored encrypted."""
+    """What is stored encrypted. Every destination has a signing secret, and a type adds its own in a subclass."""
 
     signing: str
     previous_signing: str | None = None
     previous_until: int = 0
-    username: str | None = None
-    password: str | None = None
-    bearer: str | None = None
-    headers: dict[str, str] = field(default_factory=dict)
 
 
-def _amount(value: Any, place: str, least: float, most: float) -> float:
-    amount = as_decimal(expect_text(value, place))
-    if amount is None or not least <= float(amount) <= most:
-        raise BadContent(f"{place}: expected a number from {least:g} to {most:,}, but got {quoted(value)}.")
-    return int(amount) if amount == int(amount) else float(amount)
+class PasswordSecrets(Secrets, frozen=True, kw_only=True):
+    """The secrets of a type that can sign in with `PASSWORD`."""
+
+    username: Annotated[str | None, Setting("Username", "The name to sign in with.", SIGN_IN, visible=True)] = None
+    password: Annotated[str | None, Setting("Password", "The password to sign in with.", SIGN_IN)] = None
 
 
-def _events(value: Any, place: str) -> tuple[Event, ...]:
-    given = {expect_one_of(event, place, EVENTS) for event in expect_list(value, place)}
-    if not given:
-        raise BadContent(f"{place}: name at least one of created, modified and deleted.")
-    return tuple(event for event in EVENTS if event in given)
+class AuthMethod(Struct, frozen=True):
+    """One way to sign in to a receiver: the fields of `Secrets` that the API takes together, as `auth`."""
+
+    name: str
+    label: str
+    fields: tuple[str, ...]
 
 
-_READERS: dict[str, Callable[[Any, str], Any]] = {
-    "kind": lambda value, place: expect_one_of(value, place, get_args(Kind)),
-    "events": _events,
-    "timeout": lambda value, place: _amount(value, place, 0.001, 300),
-    "retry": lambda value, place: tuple(_amount(wait, place, 0, _A_YEAR) for wait in expect_list(value, place)),
-    "rate": lambda value, place: _amount(value, place, 0.00001, 1_000_000),
-    "attach_files": expect_bool,
-    "rename": expect_bool,
-}
-FIELDS = ("url", "when", "auth", "headers", *_READERS, *PayloadOptions.__struct_fields__)
+PASSWORD = AuthMethod("password", "A username and password", ("username", "password"))
 
 
-def read_destination(
-    document: dict[str, Any], settings: DestinationSettings | None, secrets: Secrets
-) -> tuple[DestinationSettings, Secrets]:
-    """Apply the fields in `document` to a destination, or to the defaults. Null gives a field its default again.
+class Field(Struct, frozen=True):
+    """One declared setting or secret, with all that follows from its annotation."""
 
-    `when` is left to the caller, which has the form.
-    """
-    expect_object(document, "The destination", FIELDS)
-    if "auth" in document:
-        secrets = _with_auth(secrets, document["auth"])
-    if "headers" in document:
-        secrets = replace(secrets, headers=_headers(document["headers"] or {}, secrets.headers))
-    if settings is None or "url" in document:
-        typed = read_url(optional_text(document.get("url"), "url") or _no_url())
-        settings = replace(settings, url=typed.url) if settings else DestinationSettings(typed.url)
-        if typed.username is not None:
-            if document.get("auth"):
-                raise BadContent('There are credentials both in the URL and in "auth". Give them once.')
-            secrets = _with_auth(secrets, {"username": typed.username, "password": typed.password})
-    defaults = DestinationSettings(settings.url)
-    changes = {
-        name: getattr(defaults, name) if document[name] is None else read(document[name], name)
-        for name, read in _READERS.items()
-        if name in document
-    }
-    settings = replace(settings, payload=read_payload_options(document, settings.payload), **changes)
-    _check_together(settings, secrets)
-    return settings, secrets
+    name: str
+    setting: Setting
+    annotation: Any
+    shape: Shape
+    default: Any  # None if it is required
+    required: bool
+    choices: dict[str, Any]  # each allowed value, by its text
+    encrypted: bool
+
+    @property
+    def hidden(self) -> bool:
+        """Whether the value is never shown again once it is stored."""
+        return self.encrypted and not self.setting.visible
 
 
-def _no_url() -> str:
-    raise BadContent('The destination needs a "url".')
+_SINGLE: dict[Any, Shape] = {bool: "switch", str: "text", float: "number", Literal: "choice", dict: "headers"}
+_SEVERAL: dict[Any, Shape] = {Literal: "choices", float: "numbers", QuestionKey: "questions"}
 
 
-def _line(value: Any, place: str) -> str:
-    text = expect_text(value, place)
-    if _CONTROL.search(text):
-        raise BadContent(f"{place}: it holds a line break or another control character.")
-    return text
-
-
-def _with_auth(secrets: Secrets, value: Any) -> Secrets:
-    """The API shows a stored password or token as null, so null here keeps it."""
-    auth = expect_object(value or {}, "auth", ("username", "password", "bearer"))
-    cleared = replace(secrets, username=None, password=None, bearer=None)
-    if not auth:
-        return cleared
-    if set(auth) == {"bearer"} and (bearer := auth["bearer"] or secrets.bearer):
-        return replace(cleared, bearer=_line(bearer, "auth.bearer").strip())
-    password = secrets.password if auth.get("password") is None else auth["password"]
-    if "bearer" in auth or auth.get("username") is None or password is None:
-        raise BadContent('auth: give either {"username": …, "password": …} or {"bearer": …}.')
-    return replace(
-        cleared, username=_line(auth["username"], "auth.username"), password=_line(password, "auth.password")
-    )
-
-
-def _headers(value: Any, stored: dict[str, str]) -> dict[str, str]:
-    headers: dict[str, str] = {}
-    for name, text in expect_object(value, "headers").items():
-        if not _HEADER_NAME.fullmatch(name):
-            raise BadContent(f"headers: {quoted(name)} is no header name. Use letters, digits and hyphens.")
-        if _OWN_HEADERS.fullmatch(name):
-            raise BadContent(f"headers: formrelay sets {quoted(name)} itself. Remove it.")
-        if name.lower() in map(str.lower, headers):
-            raise BadContent(f"headers: {quoted(name)} is there twice.")
-        headers[name] = _line(stored.get(name) if text is None else text, f"headers.{name}").strip()
-    return headers
-
-
-def _check_together(settings: DestinationSettings, secrets: Secrets) -> None:
-    if is_ftp(settings.url):
-        if settings.kind == "trigger":
-            raise BadContent("A trigger is a GET, so its URL must start with https:// or http://.")
-        if secrets.bearer or secrets.headers:
-            raise BadContent('FTP has no bearer tokens or headers. Use "auth" with a username and password.')
-        return
-    if settings.attach_files:
-        raise BadContent('"attach_files" is for FTP. Over HTTP the payload has a link to each file.')
-    if ":" in (secrets.username or ""):
-        raise BadContent('auth.username: HTTP cannot send a username that holds ":".')
-    if (secrets.bearer or secrets.username is not None) and "authorization" in map(str.lower, secrets.headers):
-        raise BadContent('There is both "auth" and an Authorization header. Give one of them.')
+def declared_fields(struct: type[Settings] | type[Secrets]) -> dict[str, Field]:
+    hints = get_type_hints(struct, include_extras=True)
+    declared = {}
+    for field in structs.fields(struct):
+        if get_origin(hints[field.name]) is not Annotated:
+            continue
+        annotation, setting = get_args(hints[field.name])
+        value = get_args(annotation)[0] if get_origin(annotation) in (Union, UnionType) else annotation
+        shapes, item = (_SEVERAL, get_args(value)[0]) if get_origin(value) is tuple else (_SINGLE, value)
+        default = field.default if field.default_factory is NODEFAULT else field.default_factory()
+        declared[field.name] = Field(
+            field.name,
+            setting,
+            annotation,
+            shapes[get_origin(item) or item],
+            None if field.required else default,
+            field.required,
+            {str(choice): choice for choice in get_args(item)} if get_origin(item) is Literal else {},
+            encrypted=issubclass(struct, Secrets),
+        )
+    return declared

@@ -1,4 +1,4 @@
-"""A destination's URL: checking it, the queue that it belongs to, and what goes on the wire."""
+"""A destination's URL: checking it, its normal spelling, and what is sent."""
 
 import re
 from functools import lru_cache
@@ -8,7 +8,6 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.forms.answers import Revision
 
-DEFAULT_PORTS = {"http": 80, "https": 443, "ftp": 21, "ftps": 21}
 _PLACEHOLDERS = ("RespondentID", "SurveyID", "SubmissionID")
 _BRACES = re.compile(r"\{([^{}]*)\}")
 _HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?")
@@ -22,18 +21,19 @@ class TypedUrl(NamedTuple):
     password: str | None
 
 
+def scheme_of(url: str) -> str:
+    return url.partition(":")[0].lower()
+
+
 def read_url(text: str) -> TypedUrl:
-    """No message repeats the URL, since it may hold a password."""
-    text = text.strip()
+    """Check a URL that names a server. No message repeats it, since it may hold a password."""
     if len(text) > _LONGEST:
         raise BadContent(f"url: it is longer than {_LONGEST:,} characters.")
     if re.search(r"[\x00-\x1f\x7f]", text):
         raise BadContent("url: it holds a line break or another control character.")
     try:
         parts = urlsplit(text)
-        if parts.scheme not in DEFAULT_PORTS:
-            raise BadContent("url: it must start with https://, http://, ftps:// or ftp://.")
-        _origin(parts)
+        _origin(parts, None)
     except ValueError:
         raise BadContent(
             "url: its host or port is not valid. Write it like https://example.org:8443/hook. Only path and query "
@@ -44,23 +44,17 @@ def read_url(text: str) -> TypedUrl:
     for name in _BRACES.findall(text):
         if name not in _PLACEHOLDERS:
             raise BadContent(f"url: there is no placeholder {quoted(name)}.{suggestion(name, _PLACEHOLDERS)}")
-    if parts.query and is_ftp(text):
-        raise BadContent('url: an FTP URL names a folder and takes no query. Write a "?" in its name as %3F.')
     if parts.username is None:
         return TypedUrl(text, None, None)
     bare = text.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
     return TypedUrl(bare, unquote(parts.username), unquote(parts.password or ""))
 
 
-def is_ftp(url: str) -> bool:
-    return url[:3].lower() == "ftp"
-
-
 @lru_cache(4096)
-def queue_url(url: str) -> str:
-    """The same text for all URLs that share a queue."""
+def normal_url(url: str, default_port: int) -> str:
+    """The same text for all spellings of one URL."""
     parts = urlsplit(url)
-    return _origin(parts) + (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    return _origin(parts, default_port) + (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
 
 
 @lru_cache(4096)
@@ -70,7 +64,7 @@ def host_of(url: str) -> str:
 
 
 def wire_url(url: str, revision: Revision) -> str:
-    """`url` is a `queue_url`. Its placeholders are filled, and what was typed raw is percent-encoded."""
+    """A `normal_url` as it is sent: its placeholders are filled, and what was typed raw is percent-encoded."""
     if "{" in url:
         values = (revision.respondent_id, revision.form_id, revision.submission_id)
         for name, value in zip(_PLACEHOLDERS, values, strict=True):
@@ -78,7 +72,7 @@ def wire_url(url: str, revision: Revision) -> str:
     return quote(_LONE_PERCENT.sub("%25", url), safe="%/:?@!$&'()*+,;=[]")
 
 
-def _origin(parts: SplitResult) -> str:
+def _origin(parts: SplitResult, default_port: int | None) -> str:
     host = parts.hostname or ""
     if ":" in host:
         host = f"[{host}]"
@@ -86,5 +80,5 @@ def _origin(parts: SplitResult) -> str:
         raise ValueError("no host name")
     if parts.port == 0:
         raise ValueError("no port")
-    port = "" if parts.port in (None, DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
+    port = "" if parts.port in (None, default_port) else f":{parts.port}"
     return f"{parts.scheme}://{host}{port}"

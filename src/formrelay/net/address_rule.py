@@ -1,18 +1,16 @@
 """Where deliveries may go: public addresses on standard ports, and whatever the operator allows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from urllib.parse import unquote, urlsplit
 
 from yarl import URL
 
 from formrelay.base.errors import BadContent, SetupError, quoted
-from formrelay.destinations.urls import DEFAULT_PORTS
 from formrelay.net.addresses import LOOPBACK, Address, is_localhost, is_public, literal_address, plain_host
-from formrelay.net.failures import AddressForbidden
+from formrelay.net.outcomes import AddressForbidden
 
-_STANDARD_PORTS = {"http": (80, 443), "https": (80, 443), "ftp": (21,), "ftps": (21,)}
 _LOWEST_DATA_PORT = 1024
 _MAPPED = IPv6Network("::ffff:0:0/96")
 _NAME = re.compile(r"([a-z0-9_-]+\.)*[a-z0-9_-]*[a-z_-][a-z0-9_-]*")
@@ -23,14 +21,16 @@ _RULE = re.compile(
     re.VERBOSE,
 )
 
-Network = IPv4Network | IPv6Network
+_Network = IPv4Network | IPv6Network
 
 
 class AddressRule:
-    def __init__(self, allow: Sequence[str]) -> None:
+    def __init__(self, allow: Sequence[str], ports: Mapping[str, tuple[int, ...]]) -> None:
+        """`ports` gives each scheme's standard ports, with its default first."""
+        self._ports = ports
         # A port of None is any port.
         self._names: set[tuple[str, int | None]] = set()
-        self._networks: list[tuple[Network, int | None]] = []
+        self._networks: list[tuple[_Network, int | None]] = []
         for rule in allow:
             try:
                 target, port = _parse_rule(rule.strip())
@@ -51,12 +51,13 @@ class AddressRule:
         try:
             parts = urlsplit(url)
             scheme, host = parts.scheme, _ascii_host(unquote(parts.hostname or ""))
-            port = DEFAULT_PORTS[scheme] if parts.port is None else parts.port
+            port = self._ports[scheme][0]
+            port = port if parts.port is None else parts.port
             if not host or not port:
                 raise ValueError
         except (ValueError, KeyError):
             raise BadContent(
-                "The URL needs http, https, ftp or ftps, a host, and a port from 1 to 65535 if it names one. "
+                "The URL needs a known scheme, a host, and a port from 1 to 65535 if it names one. "
                 "Write it like https://example.org/hook."
             ) from None
         try:
@@ -71,18 +72,18 @@ class AddressRule:
 
     def check_name(self, scheme: str, host: str, port: int) -> None:
         """Refuse a name on a port where no address at all would be permitted."""
-        if port in _STANDARD_PORTS[scheme] or self._allows_name(host, port):
+        if port in self._ports[scheme] or self._allows_name(host, port):
             return
         if not any(allowed in (None, port) for _, allowed in self._networks):
-            raise _refusal(_wrong_port(scheme, port), host, port)
+            raise _refusal(_wrong_port(scheme, port, self._ports[scheme]), host, port)
 
     def permitted(self, scheme: str, host: str, port: int, addresses: Sequence[Address]) -> list[Address]:
         """Those of a host's addresses that may be dialled. There is at least one, or the host is refused."""
-        standard = port in _STANDARD_PORTS[scheme]
+        standard = port in self._ports[scheme]
         if permitted := [one for one in addresses if self._allows(host, one, port) or (standard and is_public(one))]:
             return permitted
         if any(is_public(address) for address in addresses):
-            raise _refusal(_wrong_port(scheme, port), host, port)
+            raise _refusal(_wrong_port(scheme, port, self._ports[scheme]), host, port)
         verb = "is not" if literal_address(host) else "does not lead to"
         raise _refusal(f"{literal_address(host) or host} {verb} a public address", host, port)
 
@@ -100,7 +101,7 @@ class AddressRule:
         return (host, port) in self._names or (host, None) in self._names
 
 
-def _parse_rule(rule: str) -> tuple[str | Network, int | None]:
+def _parse_rule(rule: str) -> tuple[str | _Network, int | None]:
     if not (parts := _RULE.fullmatch(rule)):
         raise ValueError
     port = int(parts["port"]) if parts["port"] else None
@@ -119,8 +120,8 @@ def _ascii_host(host: str) -> str:
     return plain_host(host if host.isascii() else URL.build(host=host).raw_host or "")
 
 
-def _wrong_port(scheme: str, port: int) -> str:
-    return f"Deliveries by {scheme} go to port {' or '.join(map(str, _STANDARD_PORTS[scheme]))}, not {port}"
+def _wrong_port(scheme: str, port: int, standard: Sequence[int]) -> str:
+    return f"Deliveries by {scheme} go to port {' or '.join(map(str, sorted(standard)))}, not {port}"
 
 
 def _refusal(cause: str, host: str, port: int) -> AddressForbidden:

@@ -1,4 +1,4 @@
-"""Which addresses are public, and which address a host spells. Pure.
+"""What a host's name or address shows with no look-up: whether it is public or loopback, and which address it spells.
 
 The ranges are listed here because `is_global` differs between Python releases, counts multicast as global, and does not
 look inside IPv6 addresses.
@@ -96,7 +96,7 @@ def is_loopback(host: str) -> bool:
 
 
 def network_of(address: str) -> str:
-    """One IPv6 customer has a whole /64."""
+    """What counts as one client: an IPv4 address, or the /64 that one IPv6 customer has."""
     try:
         parsed = ipaddress.IPv6Address(address)
     except ValueError:

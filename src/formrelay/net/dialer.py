@@ -10,7 +10,7 @@ from aiohappyeyeballs import AddrInfoType, start_connection
 from formrelay.base.errors import SetupError
 from formrelay.net.address_rule import AddressRule
 from formrelay.net.addresses import Address, literal_address, plain_host
-from formrelay.net.failures import AttemptFailed
+from formrelay.net.outcomes import AttemptFailed
 from formrelay.net.resolver import Resolve
 
 # Longer than any attempt, whose own timeout is the one that counts.

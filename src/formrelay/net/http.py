@@ -1,4 +1,4 @@
-"""One HTTP attempt."""
+"""The HTTP client: one request, on a kept connection where there is one, and its outcome."""
 
 import asyncio
 import io
@@ -11,10 +11,9 @@ from importlib.metadata import version
 import aiohttp
 from yarl import URL
 
-from formrelay.destinations.retries import Outcome
 from formrelay.net.dialer import Dialer
-from formrelay.net.failures import MOST_KEPT, MOST_READ, AttemptFailed, failure, kept_text
 from formrelay.net.http_connection import Exchange, GuardedConnector, current_exchange
+from formrelay.net.outcomes import MOST_KEPT, MOST_READ, AttemptFailed, Outcome, failure, kept_text
 from formrelay.net.request import HttpRequest
 
 # Under the 5 seconds after which many servers close an idle connection, and far under what a NAT forgets.
@@ -24,7 +23,7 @@ _STALE_WITHIN_SECONDS = 1
 _LARGEST_SINGLE_WRITE = 1024 * 1024
 
 
-class HttpTransport:
+class HttpClient:
     def __init__(self, dialer: Dialer) -> None:
         self._kept = _session(GuardedConnector(dialer, keepalive_timeout=_IDLE_SECONDS))
         self._fresh = _session(GuardedConnector(dialer, force_close=True))
@@ -77,7 +76,7 @@ async def _attempt(session: aiohttp.ClientSession, request: HttpRequest, exchang
                 allow_redirects=False,
             ) as response,
         ):
-            # Reading on to the end lets the connection be kept.
+            # Reading to the end lets the connection be kept.
             while chunk := await response.content.readany():
                 start += chunk[: MOST_KEPT - len(start)]
     except Exception as error:

@@ -10,7 +10,7 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 
 from formrelay.net.dialer import HANDSHAKE_SECONDS, Dialer, certificate_name
-from formrelay.net.failures import MOST_READ
+from formrelay.net.outcomes import MOST_READ
 
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] ([1-5][0-9][0-9])[ \r\n]")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")

@@ -27,6 +27,14 @@ class PayloadOptions(Struct, frozen=True):
     def content_type(self) -> str:
         return f"application/{self.format}"
 
+    def check(self) -> None:
+        if self.data == "simple" and self.format == "xml":
+            raise BadContent('data: "simple" comes as JSON only. Use "compact" or "full" with XML.')
+
+    def describe(self) -> str:
+        version = "latest version" if self.version == "latest" else f"version {self.version}"
+        return f"{self.format.upper()}, {self.data}, {version}"
+
 
 _DEFAULTS = PayloadOptions()
 _VERSIONS = {"1": 1, "2": 2, "latest": "latest"}
@@ -56,6 +64,5 @@ def read_payload_options(given: Mapping[str, Any], options: PayloadOptions = _DE
         if name in given
     }
     options = replace(options, **changes)
-    if options.data == "simple" and options.format == "xml":
-        raise BadContent('data: "simple" comes as JSON only. Use "compact" or "full" with XML.')
+    options.check()
     return options

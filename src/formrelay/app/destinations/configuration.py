@@ -6,16 +6,17 @@ from msgspec import Struct
 
 from formrelay.app.access import Caller, find_destination, find_form
 from formrelay.base.clock import Clock
-from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.base.exact_json import expect_object, optional_text
 from formrelay.base.limits import Limits
 from formrelay.delivery import controls
-from formrelay.delivery.transports import AddressRule
 from formrelay.destinations import signing
-from formrelay.destinations.settings import DestinationSettings, Secrets, read_destination
-from formrelay.destinations.urls import queue_url
+from formrelay.destinations.documents import auth_method_of, read_destination, show_destination
+from formrelay.destinations.interface import AnyType
+from formrelay.destinations.registry import queue_url, type_of
+from formrelay.destinations.settings import AuthMethod, Secrets, Settings
 from formrelay.forms.conditions import Condition, parse_condition, show_condition
 from formrelay.forms.model import Form
+from formrelay.net.address_rule import AddressRule
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
@@ -30,11 +31,11 @@ class ShownDestination(Struct, frozen=True):
     form_id: int
     queue_id: int
     created_at: int
-    settings: DestinationSettings
-    when: str  # spelt for the form's newest version
-    username: str | None
-    has_bearer: bool
-    header_names: tuple[str, ...]
+    type: AnyType
+    settings: Settings
+    when: str  # written for the form's newest version
+    fields: dict[str, Any]  # the settings and secrets as the API shows them
+    auth_method: AuthMethod | None
 
 
 class Destinations:
@@ -46,7 +47,7 @@ class Destinations:
         self._limits = limits
 
     async def add(self, caller: Caller, form_name: str, document: Any) -> tuple[ShownDestination, str]:
-        """The signing secret is returned this once."""
+        """Add a destination. Its signing secret is returned only here."""
         secret = signing.new_secret()
 
         def add(tx: Transaction) -> ShownDestination:
@@ -75,15 +76,13 @@ class Destinations:
         return await self._database.write(caller.owner_id, change, slow=True)
 
     def _read(
-        self, document: Any, form: Form, settings: DestinationSettings | None, secrets: Secrets, condition: Condition
-    ) -> tuple[DestinationSettings, Secrets, Condition]:
+        self, document: Any, form: Form, settings: Settings | None, secrets: Secrets, condition: Condition
+    ) -> tuple[Settings, Secrets, Condition]:
         given = expect_object(document, "The destination")
         settings, secrets = read_destination(given, settings, secrets)
         if "url" in given:
             self._rule.check_url(queue_url(settings.url))
-        for key in settings.payload.only or () if "only" in given else ():
-            if key not in form.by_key:
-                raise BadContent(f"only: there is no question {quoted(key)}.{suggestion(key, form.by_key)}")
+        type_of(settings).check_form(settings, form, given)
         if "when" in given:
             condition = parse_condition(optional_text(given["when"], "when") or "", form, self._limits)
         return settings, secrets, condition
@@ -95,11 +94,11 @@ class Destinations:
             destination.form_id,
             destination.queue_id,
             destination.created_at,
+            destination.type,
             destination.settings,
             show_condition(destination.condition, newest_form(tx, destination)),
-            secrets.username,
-            secrets.bearer is not None,
-            tuple(secrets.headers),
+            show_destination(destination.settings, secrets),
+            auth_method_of(destination.type, secrets),
         )
 
     async def get(self, caller: Caller, destination_id: int) -> ShownDestination:

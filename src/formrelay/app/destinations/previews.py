@@ -1,19 +1,21 @@
 """The request that a destination gets, built but not sent, and with no secret in it."""
 
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
-from formrelay.app.access import Caller, find_delivery, find_form
+from formrelay.app.access import Caller, find_delivery, find_destination, find_form
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, NotFound, TooLarge
 from formrelay.base.limits import Limits
 from formrelay.base.threads import run_in_thread
-from formrelay.delivery.courier import Courier, Parcel
-from formrelay.delivery.transports import FtpRequest
+from formrelay.delivery.outbound import Outbound
 from formrelay.destinations import signing
+from formrelay.destinations.documents import read_destination
 from formrelay.destinations.events import event_to_repeat
-from formrelay.destinations.settings import Secrets, read_destination
+from formrelay.destinations.interface import AnyMessage, Preview
+from formrelay.destinations.settings import Secrets
 from formrelay.forms.answers import Revision
 from formrelay.forms.conditions import Condition, matches, parse_condition
 from formrelay.forms.model import Form
@@ -25,44 +27,29 @@ from formrelay.store.queries import destinations, forms, revisions
 from formrelay.store.queries.destinations import Destination
 
 RECENT = 100
-HIDDEN = "••••••••"
-_OPEN_HEADERS = ("content-type", "webhook-id")
-_FRESH_HEADERS = ("webhook-timestamp", "webhook-signature")
-
-
-class ShownRequest(Struct, frozen=True):
-    method: str
-    url: str
-    headers: dict[str, str]
-    body: bytes | None
 
 
 class Draft(Struct):
-    """What a destination would do, were it saved as it is typed now."""
+    """What a destination would do if it were saved as it is typed now."""
 
     recent: int
     matching: int = 0
     condition_problem: str | None = None
     respondent_id: int = 0  # of the submission in `request`; 0 for made-up answers
-    request: ShownRequest | None = None
+    request: Preview | None = None
     problem: str | None = None
 
 
 class Previews:
-    def __init__(self, store: Store, courier: Courier, clock: Clock, limits: Limits) -> None:
+    def __init__(self, store: Store, outbound: Outbound, clock: Clock, limits: Limits) -> None:
         self._database = store.database
         self._keys = store.keys
-        self._courier = courier
+        self._outbound = outbound
         self._clock = clock
         self._limits = limits
 
     async def draft(self, caller: Caller, form_name: str, when: str, document: dict[str, Any]) -> Draft:
-        def read(tx: Transaction) -> tuple[int, Form, list[Revision]]:
-            stored = find_form(tx, caller, form_name)
-            recent = revisions.newest_of_form(tx, stored.id, Paging(RECENT, newest_first=True)).items
-            return stored.id, forms.definition(tx, stored.id, stored.version), recent
-
-        form_id, form, recent = await self._database.read(read, slow=True)
+        form_id, form, recent = await self._database.read(partial(_recent, caller, form_name), slow=True)
         draft = Draft(len(recent))
         try:
             condition = await run_in_thread(lambda: parse_condition(when, form, self._limits))
@@ -75,15 +62,27 @@ class Previews:
             settings, secrets = read_destination(document, None, Secrets(signing.new_secret()))
             sealed = destinations.seal(secrets, self._keys)
             unsaved = Destination(0, caller.owner_id, form_id, 0, "", 0, None, 0, settings, Condition(), sealed)
-            draft.request = await self._shown(Parcel("…", unsaved, revision, event_to_repeat(revision.number)))
+            draft.request = await self._preview(
+                self._outbound.message("…", unsaved, revision, event_to_repeat(revision.number))
+            )
         except (BadContent, TooLarge) as error:
             draft.problem = str(error)
         return draft
 
-    async def request_of(self, caller: Caller, delivery_id: str) -> ShownRequest:
-        """Requests are not stored, so this is built with the destination's settings as they are now."""
+    async def of_destination(self, caller: Caller, destination_id: int) -> Preview:
+        """What a saved destination would get for its newest matching submission, or for made-up answers."""
+        destination = await self._database.read(lambda tx: find_destination(tx, caller, destination_id))
+        form_id, form, recent = await self._database.read(partial(_recent, caller, str(destination.form_id)), slow=True)
+        revision = await run_in_thread(
+            lambda: next((each for each in recent if matches(destination.condition, each)), None)
+        )
+        revision = revision or made_up_revision(form, form_id, self._clock.now())
+        return await self._preview(self._outbound.message("…", destination, revision, event_to_repeat(revision.number)))
 
-        def pack(tx: Transaction) -> Parcel:
+    async def request_of(self, caller: Caller, delivery_id: str) -> Preview:
+        """A delivery's request. Requests are not stored, so it is built with the destination's current settings."""
+
+        def build(tx: Transaction) -> AnyMessage:
             delivery = find_delivery(tx, caller, delivery_id)
             destination = destinations.get(tx, delivery.destination_id)
             revision = revisions.find(tx, delivery.respondent_id, delivery.revision)
@@ -91,22 +90,16 @@ class Previews:
                 raise NotFound("Its destination has been removed, so the request cannot be shown.")
             if revision is None or (revision.deleted and delivery.event != "deleted"):
                 raise NotFound("The submission has been deleted, and the request with it.")
-            return Parcel(delivery.id, destination, revision, delivery.event)
+            return self._outbound.message(delivery.id, destination, revision, delivery.event)
 
-        return await self._shown(await self._database.read(pack, slow=True))
+        return await self._preview(await self._database.read(build, slow=True))
 
-    async def _shown(self, parcel: Parcel) -> ShownRequest:
-        request = await run_in_thread(lambda: self._courier.build(parcel))
-        if isinstance(request, FtpRequest):
-            payload = request.files[-1]
-            body = b"".join([chunk async for chunk in payload.content()])
-            return ShownRequest("UPLOAD", f"{request.url.rstrip('/')}/{payload.name}", {}, body)
-        own = parcel.destination.open_secrets(self._keys).headers
-        headers = {name: HIDDEN if name in own else _open(name, value) for name, value in request.headers.items()}
-        return ShownRequest(request.method, request.url, headers, request.body)
+    async def _preview(self, message: AnyMessage) -> Preview:
+        return await run_in_thread(lambda: self._outbound.preview(message))
 
 
-def _open(name: str, value: str) -> str:
-    if name in _FRESH_HEADERS:
-        return "(new at each attempt)"
-    return value if name.lower() in _OPEN_HEADERS else HIDDEN
+def _recent(caller: Caller, form_name: str, tx: Transaction) -> tuple[int, Form, list[Revision]]:
+    """A form's id, its newest version and its newest submissions."""
+    stored = find_form(tx, caller, form_name)
+    recent = revisions.newest_of_form(tx, stored.id, Paging(RECENT, newest_first=True)).items
+    return stored.id, forms.definition(tx, stored.id, stored.version), recent

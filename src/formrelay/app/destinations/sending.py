@@ -1,4 +1,4 @@
-"""Sending to a destination on its owner's word: a backfill, and a test."""
+"""Sending to a destination when its owner asks: a backfill, and a test."""
 
 from formrelay.app.access import Caller, find_destination
 from formrelay.app.destinations.configuration import newest_form
@@ -6,8 +6,9 @@ from formrelay.app.submissions.reading import find_revision
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent
 from formrelay.delivery import enqueue
-from formrelay.delivery.courier import Courier, Parcel
+from formrelay.delivery.outbound import Outbound
 from formrelay.destinations.events import event_to_repeat
+from formrelay.destinations.interface import AnyMessage
 from formrelay.payloads.made_up import made_up_revision
 from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import Transaction
@@ -19,9 +20,9 @@ _BEFORE_ALL = -(2**62)
 
 
 class Sending:
-    def __init__(self, database: Database, courier: Courier, clock: Clock) -> None:
+    def __init__(self, database: Database, outbound: Outbound, clock: Clock) -> None:
         self._database = database
-        self._courier = courier
+        self._outbound = outbound
         self._clock = clock
 
     async def backfill(
@@ -33,7 +34,7 @@ class Sending:
         dry_run: bool = False,
         again: bool = False,
     ) -> int:
-        """Returns how many deliveries it queued, or would. Cut short, it can simply be run again."""
+        """Queue what a destination lacks, and return the count. A backfill that was interrupted can be run again."""
         after = queued = 0
 
         def step(tx: Transaction) -> bool:
@@ -51,8 +52,10 @@ class Sending:
         await self._database.write_in_slices(caller.owner_id, step)
         return queued
 
-    async def test(self, caller: Caller, destination_id: int, submission_id: str | None = None) -> Attempt:
-        def pack(tx: Transaction) -> Parcel:
+    async def test(self, caller: Caller, destination_id: int, submission_id: str | None = None) -> tuple[Attempt, bool]:
+        """Make one attempt outside the queue. Also returns whether the receiver accepted it."""
+
+        def build(tx: Transaction) -> AnyMessage:
             destination = find_destination(tx, caller, destination_id)
             if submission_id is None:
                 revision = made_up_revision(newest_form(tx, destination), destination.form_id, self._clock.now())
@@ -60,9 +63,13 @@ class Sending:
                 revision = find_revision(tx, caller, submission_id, None)
             if revision.form_id != destination.form_id:
                 raise BadContent("submission: it is of another form than this destination.")
-            return Parcel(new_delivery_id(), destination, revision, event_to_repeat(revision.number), test=True)
+            return self._outbound.message(
+                new_delivery_id(), destination, revision, event_to_repeat(revision.number), test=True
+            )
 
-        parcel = await self._database.read(pack, slow=True)
+        message = await self._database.read(build, slow=True)
         started_at = self._clock.now()
-        outcome = await self._courier.send(parcel, large=True)
-        return Attempt(started_at, self._clock.now(), outcome.status, outcome.error, outcome.response)
+        async with self._outbound.sessions() as sessions:
+            [result] = await sessions.send([message])
+        attempt = Attempt(started_at, self._clock.now(), result.status, result.error, result.response)
+        return attempt, result.verdict == "delivered"

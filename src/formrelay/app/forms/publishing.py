@@ -128,9 +128,7 @@ def _medium(upload: Upload) -> Medium:
 
 def _check_destinations(tx: Transaction, stored: StoredForm, earlier: Form, form: Form) -> None:
     for destination in destinations.of_form(tx, stored.id):
-        dropped = (
-            key for key in destination.settings.payload.only or () if key in earlier.by_key and key not in form.by_key
-        )
+        dropped = (key for key in destination.settings.only or () if key in earlier.by_key and key not in form.by_key)
         if part := missing_part(destination.condition, form) or next(dropped, None):
             raise Conflict(
                 f"This version drops {part}, which destination {destination.id} ({destination.settings.url}) uses. "

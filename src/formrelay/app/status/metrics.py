@@ -46,7 +46,7 @@ class Monitoring:
     def _count(self, effects: Effects) -> None:
         if effects.accepted:
             self._accepted.inc(effects.accepted)
-        if attempt := effects.attempt:
+        for attempt in effects.attempts:
             self._attempts[attempt.action].inc()
             self._duration.observe(max(attempt.took, 0) / SECOND)
             if attempt.action == "deliver":

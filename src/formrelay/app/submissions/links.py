@@ -65,7 +65,7 @@ class LinkedContent:
             destination = destinations.get(tx, scope.destination_id)
             if destination is None:
                 raise NotFound(_ENDED)
-            salt, only = destination.link_salt, destination.settings.payload.only
+            salt, only = destination.link_salt, destination.settings.only
         signed = self._signer.is_signed(token, scope, salt, target)
         revision = revisions.find(tx, scope.respondent_id, scope.revision) if signed else None
         if revision is None or revision.deleted or (destination and _stopped_matching(tx, destination, revision)):

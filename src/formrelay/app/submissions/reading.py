@@ -25,7 +25,7 @@ class Submissions:
         self._limits = limits
 
     def links(self, revision: Revision) -> SignedLinks:
-        """The owner's own. They end only when the submission is deleted."""
+        """The links that an owner gets. They end only when the submission is deleted."""
         return self._signer.links(LinkScope(0, revision.respondent_id, revision.number))
 
     async def get(self, caller: Caller, submission_id: str, number: int | None = None) -> Revision:
@@ -51,7 +51,7 @@ class Submissions:
         return await run_in_thread(lambda: build_payload(revision, event, options, self.links(revision), self._limits))
 
     async def original(self, revision: Revision) -> tuple[str, AsyncIterator[bytes]]:
-        """Its content type, and its content."""
+        """The content type and the content of the record that a field tool sent."""
         found = await self._database.read(lambda tx: revisions.original(tx, revision.respondent_id, revision.number))
         if found is None or found.original_type is None:
             raise NotFound(

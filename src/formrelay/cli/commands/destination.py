@@ -1,4 +1,4 @@
-"""`formrelay destination`."""
+"""`formrelay destination`: adding, changing, testing and backfilling destinations."""
 
 import shlex
 from typing import Annotated, Any
@@ -10,10 +10,11 @@ from formrelay.base.plurals import counted
 from formrelay.cli.client import call, given, items, segment
 from formrelay.cli.commands.delivery import print_attempt
 from formrelay.cli.commands.form import FormName
-from formrelay.cli.destination_flags import on_top_of, read_fields
-from formrelay.cli.flags import argument, flag, listed, switch, with_flags_of
+from formrelay.cli.destination_flags import on_top_of, with_destination_flags
+from formrelay.cli.flags import argument, flag, listed, switch
 from formrelay.cli.output import AsJson, print_item, print_json, print_list, report
-from formrelay.destinations.retries import Outcome, succeeded
+from formrelay.destinations import registry
+from formrelay.destinations.interface import AnyType
 
 app = typer.Typer(help="Say where a form's submissions go.")
 
@@ -21,11 +22,11 @@ _Id = Annotated[int, argument("ID", "The destination's number.")]
 
 
 @app.command()
-@with_flags_of(read_fields)
+@with_destination_flags
 def add(
     fields: dict[str, Any],
     form: FormName,
-    url: Annotated[str, argument("URL", "An http, https, ftp or ftps URL.")],
+    url: Annotated[str, argument("URL", f"A URL whose scheme is {registry.either(sorted(registry.PORTS))}.")],
     as_json: AsJson = False,
 ) -> None:
     """Add a destination. It gets what is submitted from now on."""
@@ -48,7 +49,7 @@ def list_destinations(
 ) -> None:
     """List the destinations."""
     empty = "No destinations yet. Add one: formrelay destination add FORM URL"
-    print_list(items("/destinations", form=form), as_json, "id form queue kind url when", empty)
+    print_list(items("/destinations", form=form), as_json, "id form queue type url when", empty)
 
 
 @app.command()
@@ -56,15 +57,22 @@ def show(id: _Id, as_json: AsJson = False) -> None:
     """Show a destination's fields, without its secrets."""
     shown = call("GET", f"/destinations/{id}")
     if not as_json:
-        auth = shown["auth"] or {}
-        shown["auth"] = "a bearer token" if "bearer" in auth else auth and f"{auth['username']}, with a password"
-        shown["headers"] = list(shown["headers"])
+        own = registry.TYPES[shown["type"]]
+        shown = {name: value for name, value in shown.items() if name not in own.also_accepts}
+        shown["auth"] = _auth_in_words(own, shown["auth"] or {})
+        shown |= {name: list(value) for name, value in shown.items() if isinstance(value, dict)}
         shown["retry"] = "no retries" if shown["retry"] == [] else shown["retry"] or "the standard schedule"
     print_item(shown, as_json)
 
 
+def _auth_in_words(own: AnyType, auth: dict[str, str | None]) -> str:
+    visible = [value for value in auth.values() if value is not None]
+    hidden = [f"a {own.fields[name].setting.label.lower()}" for name, value in auth.items() if value is None]
+    return ", with ".join(filter(None, (", ".join(visible), " and ".join(hidden))))
+
+
 @app.command()
-@with_flags_of(read_fields)
+@with_destination_flags
 def edit(
     fields: dict[str, Any],
     id: _Id,
@@ -90,19 +98,25 @@ def remove(id: _Id, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def preview(id: _Id, as_json: AsJson = False) -> None:
+    """Show what a destination would get for its newest matching submission. Nothing is sent."""
+    shown = call("GET", f"/destinations/{id}/preview")
+    lines = [f"{shown['method']} {shown['url']}", *(f"{name}: {value}" for name, value in shown["headers"].items())]
+    report(shown, as_json, "\n".join(lines + (["", shown["body"]] if shown["body"] else [])))
+
+
+@app.command()
 def test(
     id: _Id,
     submission: Annotated[str | None, flag("Send this submission, not made-up answers.", "id")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Send one request now and show the reply. Fails unless the receiver takes it."""
-    kind = call("GET", f"/destinations/{id}")["kind"]
+    own = registry.TYPES[call("GET", f"/destinations/{id}")["type"]]
     attempt = call("POST", f"/destinations/{id}/test", json={"submission": submission})
     (print_json if as_json else print_attempt)(attempt)
-    if not succeeded(kind, Outcome(attempt["status"] and int(attempt["status"]))):
-        raise Unavailable(
-            f"The receiver did not take the test. A {kind} needs {'200' if kind == 'trigger' else '2xx'}."
-        )
+    if not attempt["delivered"]:
+        raise Unavailable(f"The receiver did not accept the test. It needs {own.success}.")
 
 
 @app.command()

@@ -30,11 +30,11 @@ class Leases(Protocol):
 
     async def leave(self) -> None: ...
 
-    def claim(self, tx: Transaction, queue_id: int, lease: str) -> bool:
+    def acquire(self, tx: Transaction, queue_id: int, lease: str) -> bool:
         """Take a queue, or confirm that it is taken under this lease."""
 
     def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
-        """Whether the queue has been held without a break since it was claimed."""
+        """Whether the queue has been held without a break since it was acquired."""
 
     def release(self, tx: Transaction, queue_id: int, *, hint: bool) -> None:
         """Give up a queue's lease. With `hint`, the other processes are told to look for due queues."""

@@ -151,7 +151,7 @@ class SoleLease:
         if self._lock:
             self._lock.close()
 
-    def claim(self, tx: Transaction, queue_id: int, lease: str) -> bool:
+    def acquire(self, tx: Transaction, queue_id: int, lease: str) -> bool:
         return True
 
     def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:

@@ -67,7 +67,7 @@ class Effects(Struct):
     erased_files: list[str] = []
     alerted: bool = False
     accepted: int = 0  # new submissions
-    attempt: EndedAttempt | None = None
+    attempts: list[EndedAttempt] = []
     erased: bool = False  # personal data was removed, and must leave the database's log too
 
 

@@ -1,4 +1,4 @@
-"""Deliveries. A queue's order is the position of its pending ones."""
+"""Queries on deliveries. A queue's order is the position of its pending ones."""
 
 from typing import Any, Literal
 
@@ -72,7 +72,9 @@ _ADD = Statement(
 )
 _GET = Statement(_DELIVERIES.where(*_THIS))
 _BY_ID = Statement(_LISTED.join(forms).where(*by(deliveries, "id"), *by(forms, "owner_id")))
-_FIRST = Statement(_DELIVERIES.where(*_IN_QUEUE, IS_PENDING).order_by(deliveries.c.position).limit(1))
+_NEXT_PENDING = Statement(
+    _DELIVERIES.where(*_IN_QUEUE, IS_PENDING).order_by(deliveries.c.position).limit(bindparam("most"))
+)
 _FAILED_AFTER = _DELIVERIES.where(*_IN_QUEUE, IS_FAILED, deliveries.c.number > bindparam("after"))
 _NEXT_FAILED = Statement(_FAILED_AFTER.order_by(deliveries.c.number).limit(1))
 _NEXT_FAILED_TO = Statement(_FAILED_AFTER.where(_PAIR[1]).order_by(deliveries.c.number).limit(1))
@@ -143,8 +145,12 @@ def made_since(tx: Transaction, respondent_id: int, after: int) -> list[tuple[in
     return tx.tuples(_MADE_SINCE, respondent_id=respondent_id, after=after)
 
 
+def next_pending(tx: Transaction, queue_id: int, most: int) -> list[Delivery]:
+    return tx.rows(Delivery, _NEXT_PENDING, queue_id=queue_id, most=most)
+
+
 def first_pending(tx: Transaction, queue_id: int) -> Delivery | None:
-    return tx.row(Delivery, _FIRST, queue_id=queue_id)
+    return tx.row(Delivery, _NEXT_PENDING, queue_id=queue_id, most=1)
 
 
 def next_failed(tx: Transaction, queue_id: int, destination_id: int | None, after: int) -> Delivery | None:
@@ -176,7 +182,7 @@ def end(tx: Transaction, number: int, state: DeliveryState, now: int) -> None:
 def schedule(
     tx: Transaction, number: int, tries: int = 0, server_errors: int = 0, at: int | None = None, *, held: bool = False
 ) -> None:
-    """With no more than a number, this gives a pending delivery a fresh schedule."""
+    """Set a pending delivery's place in its retry schedule. The defaults start the schedule again."""
     tx.run(_SCHEDULE, number=number, tries=tries, server_errors=server_errors, next_attempt_at=at, held=held)
 
 
@@ -202,7 +208,7 @@ def discard_data(tx: Transaction, respondent_id: int, now: int) -> set[int]:
 
 
 def move_undelivered(tx: Transaction, destination_id: int, queue_id: int) -> None:
-    """To the end of another queue, in order, with fresh schedules."""
+    """Move a destination's undelivered deliveries to the end of another queue, in order, with new schedules."""
     tx.run(_MOVE, destination_id=destination_id, queue_id=queue_id, behind=tx.value(_LAST_IN_QUEUE, queue_id=queue_id))
 
 

@@ -1,4 +1,4 @@
-"""Destinations."""
+"""Queries on destinations, whose settings and condition are stored as JSON, and whose secrets are encrypted."""
 
 import secrets
 from functools import lru_cache
@@ -8,14 +8,14 @@ from msgspec import Struct
 from sqlalchemy import bindparam, func, select, update
 
 from formrelay.base.keys import Keys
-from formrelay.destinations.settings import DestinationSettings, Secrets
+from formrelay.destinations.interface import AnyType
+from formrelay.destinations.registry import decode_settings, type_of
+from formrelay.destinations.settings import Secrets, Settings
 from formrelay.forms.conditions import Condition
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.schema import destinations, forms
 
-_read_secrets = msgspec.json.Decoder(Secrets).decode
-_read_settings = lru_cache(4096)(msgspec.json.Decoder(DestinationSettings).decode)
 _read_condition = lru_cache(4096)(msgspec.json.Decoder(Condition).decode)
 
 
@@ -28,12 +28,17 @@ class Destination(Struct, frozen=True):
     created_at: int
     leaving_queue_id: int | None
     rate_limited_until: int
-    settings: DestinationSettings
+    settings: Settings
     condition: Condition
     secrets: bytes  # encrypted
 
+    @property
+    def type(self) -> AnyType:
+        return type_of(self.settings)
+
     def open_secrets(self, keys: Keys) -> Secrets:
-        return _read_secrets(keys.decrypt(self.secrets))
+        opened: Secrets = msgspec.json.decode(keys.decrypt(self.secrets), type=self.type.secrets_struct)
+        return opened
 
 
 def _destination(
@@ -50,7 +55,7 @@ def _destination(
     sealed: bytes,
 ) -> Destination:
     plain = (destination_id, owner_id, form_id, queue_id, link_salt, created_at, leaving_queue_id, rate_limited_until)
-    return Destination(*plain, _read_settings(settings), _read_condition(condition), sealed)
+    return Destination(*plain, decode_settings(settings), _read_condition(condition), sealed)
 
 
 _LIVE = (
@@ -92,7 +97,7 @@ def add(
     tx: Transaction,
     form_id: int,
     queue_id: int,
-    settings: DestinationSettings,
+    settings: Settings,
     condition: Condition,
     sealed: bytes,
     now: int,
@@ -129,7 +134,7 @@ def page(
     return read_page(tx, _destination, query, destinations.c.id, paging)
 
 
-def change(tx: Transaction, destination_id: int, settings: DestinationSettings, condition: Condition) -> None:
+def change(tx: Transaction, destination_id: int, settings: Settings, condition: Condition) -> None:
     tx.run(_CHANGE, id=destination_id, settings=msgspec.json.encode(settings), condition=msgspec.json.encode(condition))
 
 

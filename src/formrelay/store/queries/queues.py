@@ -1,4 +1,4 @@
-"""Queues. What a queue is doing follows from its first pending delivery, and is not stored twice."""
+"""Queries on queues. What a queue is doing follows from its first pending delivery, and is not stored twice."""
 
 from typing import Any, Literal
 
@@ -102,7 +102,7 @@ _RESET = Statement(update(queues).values(paused=False, failing_since=None, stall
 
 
 def for_url(tx: Transaction, owner_id: int, url: str) -> Queue:
-    """The owner's queue for a `queue_url`, made if need be. One that nothing used any more starts afresh."""
+    """The owner's queue for a `queue_url`, made if need be. One that nothing used any more starts as new."""
     if queue := tx.row(Queue, _BY_URL, owner_id=owner_id, url_digest=digest(url)):
         tx.run(_RESET, id=queue.id)
         return queue
@@ -134,13 +134,13 @@ def set_due(tx: Transaction, owner_id: int, queue_id: int, moment: int | None) -
 
 
 def set_due_if_idle(tx: Transaction, owner_id: int, queue_id: int, now: int) -> None:
-    """A delivery has joined the end. That matters only to a queue that no runner is going to look at."""
+    """Mark a queue as due after a delivery was added, unless a runner is going to look at it anyway."""
     if tx.run(_SET_DUE_IF_IDLE, id=queue_id, due_at=now):
         tx.effects.due_queues.append((owner_id, queue_id, now))
 
 
 def due(tx: Transaction, until: int, lease: str) -> list[tuple[int, int, int]]:
-    """But for those that are being run under another lease."""
+    """The queues that are due by then, except those that another node is running."""
     return tx.tuples(_DUE, until=until, lease=lease)
 
 

@@ -1,4 +1,4 @@
-"""Deliveries."""
+"""The API's routes for deliveries."""
 
 from typing import Annotated, get_args
 

@@ -9,6 +9,8 @@ from litestar import Litestar, Router
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 
+from formrelay.destinations import registry
+from formrelay.destinations.documents import AUTH_FIELDS
 from formrelay.web.problems import Problem
 from formrelay.web.request import RelayRequest
 
@@ -36,6 +38,7 @@ def describe_api(routes: list[Router]) -> dict[str, Any]:
     app = Litestar(routes, request_class=RelayRequest, openapi_config=_CONFIG, logging_config=None)
     document: dict[str, Any] = app.openapi_schema.to_schema()
     document["components"]["schemas"] |= bodies["schemas"] | msgspec.json.schema(Problem)["$defs"]
+    _add_destination_fields(document["components"]["schemas"])
     for operations in document["paths"].values():
         for operation in operations.values():
             operation["responses"].pop("400", None)
@@ -43,3 +46,33 @@ def describe_api(routes: list[Router]) -> dict[str, Any]:
             if body := bodies["operations"].get(operation["operationId"]):
                 operation["requestBody"] = body
     return document
+
+
+def _add_destination_fields(schemas: dict[str, Any]) -> None:
+    """Describe the fields that the types of destination declare, in requests and in replies."""
+    text = {"type": "string"}
+    common = {"url": text, "kind": {"enum": list(registry.KINDS)}, "when": text}
+    schemas["DestinationFields"] = {
+        "type": "object",
+        "properties": common | _declared_properties(),
+        "description": "A new destination needs only `url`. Null gives a field its default again.",
+    }
+    for name in ("Destination", "NewDestination"):
+        schemas[name]["properties"] |= {"type": {"enum": list(registry.TYPES)}} | _declared_properties()
+        schemas[name]["description"] = "The fields of a destination's own type. Each secret is shown as null."
+
+
+def _declared_properties() -> dict[str, Any]:
+    properties = {}
+    for name, declared in registry.FIELDS.items():
+        # A header's value is null in a reply, and in a change that keeps it.
+        kinds = {
+            dict[str, str | None] if each.shape == "headers" else each.annotation: None for each in declared.values()
+        }
+        owners = ", ".join(each.name for each in declared)
+        properties[name] = {
+            "anyOf": [msgspec.json.schema(kind | None) for kind in kinds],
+            "description": f"{registry.any_field(name).setting.help} For the types: {owners}.",
+        }
+    auth = {name: properties.pop(name) for name in AUTH_FIELDS}
+    return properties | {"auth": {"type": ["object", "null"], "properties": auth}}

@@ -1,6 +1,6 @@
-"""Destinations."""
+"""The API's routes for destinations."""
 
-from typing import Literal
+from typing import TypedDict, cast
 
 from litestar import delete, get, patch, post
 from litestar.params import FromQuery
@@ -11,8 +11,6 @@ from msgspec.structs import asdict
 from formrelay.app.destinations.configuration import ShownDestination
 from formrelay.base.clock import iso, parse_moment
 from formrelay.base.exact_json import expect_bool, expect_object, optional_text
-from formrelay.destinations.events import Event
-from formrelay.destinations.settings import Kind
 from formrelay.store.engine.pages import Paging
 from formrelay.web.api.deliveries import Attempt, Queued, shown_attempt
 from formrelay.web.api.listing import After, Id, Limit, Listing, listing
@@ -20,28 +18,16 @@ from formrelay.web.bodies import read_json
 from formrelay.web.request import RelayRequest
 
 
-class Destination(Struct):
-    """A password, a bearer token and the values of headers are shown as null."""
+class Destination(TypedDict):
+    """The members that every destination has. `description` adds those that the types declare."""
 
     id: int
     form: int
     queue: int
     url: str
-    kind: Kind
+    type: str
+    kind: str
     when: str
-    events: tuple[Event, ...]
-    format: Literal["json", "xml"]
-    data: Literal["compact", "full", "simple"]
-    version: Literal[1, 2, "latest"]
-    rbr_link: bool
-    only: tuple[str, ...] | None
-    auth: dict[str, str | None] | None
-    headers: dict[str, None]
-    timeout: float
-    retry: tuple[float, ...] | None
-    rate: float | None
-    attach_files: bool
-    rename: bool
     created_at: str
 
 
@@ -49,27 +35,25 @@ class NewDestination(Destination):
     secret: str
 
 
+class TestAttempt(Attempt):
+    delivered: bool
+
+
+class Preview(Struct):
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: str | None
+
+
 class Secret(Struct):
     secret: str
 
 
 def _shown(destination: ShownDestination) -> Destination:
-    settings = asdict(destination.settings)
-    payload = asdict(settings.pop("payload"))
-    auth: dict[str, str | None] | None = {"bearer": None} if destination.has_bearer else None
-    if destination.username is not None:
-        auth = {"username": destination.username, "password": None}
-    return Destination(
-        id=destination.id,
-        form=destination.form_id,
-        queue=destination.queue_id,
-        when=destination.when,
-        auth=auth,
-        headers=dict.fromkeys(destination.header_names),
-        created_at=iso(destination.created_at),
-        **settings,
-        **payload,
-    )
+    ids = {"id": destination.id, "form": destination.form_id, "queue": destination.queue_id}
+    others = {"when": destination.when, "created_at": iso(destination.created_at)}
+    return cast(Destination, ids | destination.fields | others)
 
 
 @post("/forms/{form:str}/destinations")
@@ -78,7 +62,7 @@ async def add_destination(request: RelayRequest) -> NewDestination:
     added, secret = await request.relay.destinations.add(
         request.caller, request.path_text("form"), await read_json(request)
     )
-    return NewDestination(**asdict(_shown(added)), secret=secret)
+    return NewDestination(**_shown(added), secret=secret)
 
 
 @get("/forms/{form:str}/destinations")
@@ -116,12 +100,21 @@ async def remove_destination(request: RelayRequest, id: Id) -> None:
     await request.relay.destinations.remove(request.caller, id)
 
 
+@get("/destinations/{id:int}/preview")
+async def preview_destination(request: RelayRequest, id: Id) -> Preview:
+    """What would be sent for the newest matching submission, or for made-up answers. It holds no secret."""
+    preview = await request.relay.previews.of_destination(request.caller, id)
+    body = None if preview.body is None else preview.body.decode(errors="replace")
+    return Preview(preview.method, preview.url, preview.headers, body)
+
+
 @post("/destinations/{id:int}/test", status_code=200)
-async def test_destination(request: RelayRequest, id: Id) -> Attempt:
+async def test_destination(request: RelayRequest, id: Id) -> TestAttempt:
     """Send one request now, outside the queue: made-up answers, or a stored `submission`."""
     options = expect_object(await read_json(request), "The test", ("submission",))
     submission_id = optional_text(options.get("submission"), "submission")
-    return shown_attempt(await request.relay.sending.test(request.caller, id, submission_id))
+    attempt, delivered = await request.relay.sending.test(request.caller, id, submission_id)
+    return TestAttempt(**asdict(shown_attempt(attempt)), delivered=delivered)
 
 
 @post("/destinations/{id:int}/backfill", status_code=200)
@@ -164,6 +157,7 @@ ROUTES: list[ControllerRouterHandler] = [
     get_destination,
     change_destination,
     remove_destination,
+    preview_destination,
     test_destination,
     backfill_destination,
     replay_destination,

@@ -1,4 +1,4 @@
-"""Queues and their alerts."""
+"""The API's routes for queues and their alerts."""
 
 from functools import partial
 

@@ -8,7 +8,6 @@ from formrelay.app.destinations.configuration import ShownDestination
 from formrelay.base.clock import parse_moment
 from formrelay.base.errors import BadContent, NotFound
 from formrelay.base.plurals import counted
-from formrelay.destinations.retries import Outcome, succeeded
 from formrelay.store.engine.pages import Paging
 from formrelay.store.queries.deliveries import DeliveryFilter
 from formrelay.store.queries.forms import StoredForm
@@ -47,10 +46,11 @@ async def destination(request: RelayRequest, id: Id) -> Html:
 async def send_test(request: RelayRequest, id: Id) -> Html:
     values = await _values(request, id)
     try:
-        attempt = await request.relay.sending.test(request.caller, id, fields_of(request).text("submission") or None)
+        attempt, passed = await request.relay.sending.test(
+            request.caller, id, fields_of(request).text("submission") or None
+        )
     except (BadContent, NotFound) as error:
         return refused(request, error, "destination.html", test=None, **values)
-    passed = succeeded(values["destination"].settings.kind, Outcome(attempt.status))
     return render(request, "destination.html", test=attempt, passed=passed, **values)
 
 

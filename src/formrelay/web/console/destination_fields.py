@@ -1,86 +1,166 @@
-"""Between a destination and the boxes of its page."""
+"""Converts between a destination and the controls of its page. Each control is named after its declared field."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from formrelay.app.destinations.configuration import ShownDestination
 from formrelay.base.errors import BadContent, quoted
-from formrelay.destinations.settings import DestinationSettings
+from formrelay.destinations import registry
+from formrelay.destinations.interface import HIDDEN, AnyType
+from formrelay.destinations.settings import DEFAULT_KIND, SECTIONS, Field
 from formrelay.forms.model import Form
 from formrelay.web.console.posted import Fields
 
-_NO_RETRIES = "none"
-_TEXTS = ("url", "kind", "format", "data", "version", "timeout", "rate")
-_TICKS = ("rbr_link", "attach_files", "rename")
+URL_UNTIL_TYPED = "https://example.org/hook"
+
+_NO_NUMBERS = "none"
 
 
 def as_fields(destination: ShownDestination | None, form: Form) -> Fields:
-    """What the boxes hold before anything is typed. Questions go by number, since a browser may respell a key."""
-    settings = destination.settings if destination else DestinationSettings("")
-    values = {
-        name: getattr(settings if hasattr(settings, name) else settings.payload, name) for name in _TEXTS + _TICKS
-    }
-    pairs = [(name, str(value)) for name, value in values.items() if value]
-    pairs += [("events", event) for event in settings.events]
-    pairs += [("only", str(form.by_key[key].id)) for key in settings.payload.only or () if key in form.by_key]
-    if settings.retry is not None:
-        pairs.append(("retry", ", ".join(str(wait).removesuffix(".0") for wait in settings.retry) or _NO_RETRIES))
-    if destination:
-        auth = "bearer" if destination.has_bearer else "" if destination.username is None else "password"
-        pairs += [("when", destination.when), ("auth", auth), ("username", destination.username or "")]
-        for name in destination.header_names:
-            pairs += [("header_name", name), ("header_value", "")]
-    return Fields([(name, value.removesuffix(".0") if name in ("timeout", "rate") else value) for name, value in pairs])
+    """What the controls hold before anything is typed."""
+    if destination is None:
+        return Fields([])
+    pairs = [("url", destination.settings.url), ("kind", destination.settings.kind), ("when", destination.when)]
+    pairs += [
+        ("type", destination.type.name),
+        ("auth", destination.auth_method.name if destination.auth_method else ""),
+    ]
+    values = destination.fields | (destination.fields["auth"] or {})
+    for name, field in destination.type.fields.items():
+        pairs += _as_pairs(field, values.get(name), form)
+    return Fields(pairs)
 
 
-def typed_condition(fields: Fields) -> str:
-    return fields.text("when").replace("\r\n", "\n")
+def _as_pairs(field: Field, value: Any, form: Form) -> Iterator[tuple[str, str]]:
+    if value is None or value is False:
+        return
+    match field.shape:
+        case "choices":
+            yield from ((field.name, str(choice)) for choice in value)
+        case "questions":  # by number, since a browser may change the characters of a key
+            yield from ((field.name, str(form.by_key[key].id)) for key in value if key in form.by_key)
+        case "numbers":
+            yield field.name, ", ".join(str(number).removesuffix(".0") for number in value) or _NO_NUMBERS
+        case "number":
+            yield field.name, str(value).removesuffix(".0")
+        case "headers":
+            for name in value:
+                yield from ((f"{field.setting.flag}_name", name), (f"{field.setting.flag}_value", ""))
+        case _:
+            yield field.name, str(value)
 
 
-def typed_headers(fields: Fields) -> list[tuple[str, str]]:
-    rows = zip(fields.all("header_name"), fields.all("header_value"), strict=False)
+def chosen_type(typed: Fields) -> AnyType:
+    """The type for the URL and kind as they are typed. Until the URL has a known scheme, it is the type last shown."""
+    candidates = registry.types_for(typed.text("url"))
+    if not candidates:
+        shown = registry.TYPES.get(typed.text("type"))
+        candidates = registry.types_for(f"{next(iter(shown.ports))}:" if shown else URL_UNTIL_TYPED)
+    return next((each for each in candidates if each.kind == (typed.text("kind") or DEFAULT_KIND)), candidates[0])
+
+
+def for_chosen_type(typed: Fields, form: Form) -> Fields:
+    """The posted fields, with the defaults of those settings that the page did not have when it was posted."""
+    chosen, shown = chosen_type(typed), registry.TYPES.get(typed.text("type"))
+    missing = (
+        field for name, field in chosen.fields.items() if not (shown and name in shown.fields) and not typed.all(name)
+    )
+    return Fields([*typed.pairs, *(pair for field in missing for pair in _as_pairs(field, field.default, form))])
+
+
+def sections(own: AnyType) -> dict[str, list[Field]]:
+    """A type's fields by section, in the page's order. The first section has no name and is not folded."""
+    grouped: dict[str, list[Field]] = {name: [] for name in ("", *SECTIONS)}
+    for field in own.fields.values():
+        grouped.setdefault(field.setting.section, []).append(field)
+    return {name: fields for name, fields in grouped.items() if fields}
+
+
+def is_default(field: Field, typed: Fields, form: Form) -> bool:
+    if field.shape == "headers":
+        return not typed_headers(field, typed)
+    texts = [text for text in typed.all(field.name) if text]
+    return (
+        bool(texts) == bool(field.default)
+        if field.shape == "switch"
+        else texts in ([], [text for _, text in _as_pairs(field, field.default, form)])
+    )
+
+
+def typed_condition(typed: Fields) -> str:
+    return typed.text("when").replace("\r\n", "\n")
+
+
+def typed_headers(field: Field, typed: Fields) -> list[tuple[str, str]]:
+    rows = zip(typed.all(f"{field.setting.flag}_name"), typed.all(f"{field.setting.flag}_value"), strict=False)
     return [(name.strip(), value.strip()) for name, value in rows if name.strip()]
 
 
-def request_shape(fields: Fields, form: Form) -> dict[str, Any]:
-    """Those of the API's fields that a preview needs."""
+def as_document(typed: Fields, form: Form, stored: ShownDestination | None) -> dict[str, Any]:
+    """The page's fields as the API takes them. A secret that is left blank is null, which keeps the stored one.
+
+    What the page does not show is reset, so that no setting of an earlier type can block saving.
+    """
+    chosen, old = chosen_type(typed), stored.fields if stored else {}
+    document: dict[str, Any] = {name: None for name in old if name in registry.FIELDS}
+    for name, field in chosen.fields.items():
+        if name not in chosen.auth_fields:
+            document[name] = _value(field, typed, form, old.get(name))
+    auth = _auth(chosen, typed, old.get("auth") or {})
+    return document | {"url": typed.text("url"), "kind": chosen.kind, "when": typed_condition(typed), "auth": auth}
+
+
+def as_draft(typed: Fields, form: Form) -> dict[str, Any]:
+    """The document for a preview, with a placeholder for each secret: the page's script does not send those."""
+    chosen = chosen_type(typed)
+    hidden = [field for field in chosen.fields.values() if field.hidden]
+    names = [f"{field.setting.flag}_value" if field.shape == "headers" else field.name for field in hidden]
+    pairs = [(name, value) for name, value in typed.pairs if name not in names]
+    pairs += [(name, HIDDEN) for name in names for _ in typed.all(name.removesuffix("_value") + "_name") or [""]]
+    return as_document(Fields(pairs), form, None) | {"url": typed.text("url") or URL_UNTIL_TYPED}
+
+
+def _value(field: Field, typed: Fields, form: Form, stored: Any) -> Any:
+    text = typed.text(field.name)
+    match field.shape:
+        case "switch":
+            return bool(text)
+        case "choices":
+            return typed.all(field.name)
+        case "questions":
+            return _questions(typed.all(field.name), form) or None
+        case "numbers":
+            return [] if text.lower() == _NO_NUMBERS else text.replace(",", " ").replace(";", " ").split() or None
+        case "headers":
+            return _headers(typed_headers(field, typed), stored or {})
+    return text or None
+
+
+def _questions(numbers: list[str], form: Form) -> list[str]:
     keys = {str(question.id): question.key for question in form.reading_order}
-    if not keys.keys() >= set(fields.all("only")):
-        raise BadContent(
-            "A question that was ticked is not in the form's newest version. Check the ticks and save again."
-        )
-    return {
-        **{name: fields.text(name) or None for name in _TEXTS},
-        **{name: bool(fields.text(name)) for name in _TICKS},
-        "only": [keys[number] for number in fields.all("only")] or None,
-    }
+    if not keys.keys() >= set(numbers):
+        raise BadContent("A selected question is not in the form's newest version. Check the questions and save again.")
+    return [keys[number] for number in numbers]
 
 
-def as_document(fields: Fields, form: Form, stored: ShownDestination | None) -> dict[str, Any]:
-    """As the API takes it. A secret that is left blank is null, which keeps the stored one."""
-    retry = fields.text("retry").lower()
-    return request_shape(fields, form) | {
-        "when": typed_condition(fields),
-        "events": fields.all("events"),
-        "retry": [] if retry == _NO_RETRIES else retry.replace(",", " ").replace(";", " ").split() or None,
-        "auth": _auth(fields, stored),
-        "headers": _headers(fields, stored.header_names if stored else ()),
-    }
+def _auth(chosen: AnyType, typed: Fields, stored: dict[str, Any]) -> dict[str, str | None] | None:
+    method = next((each for each in chosen.auth_methods if each.name == typed.text("auth")), None)
+    if method is None:
+        return None
+    auth: dict[str, str | None] = {}
+    for name in method.fields:
+        if not chosen.fields[name].hidden:
+            auth[name] = typed.text(name)
+        else:
+            auth[name] = typed.exact(name) or (None if name in stored else "")
+    if all(value == "" for value in auth.values()):
+        raise BadContent(f"Type {method.label[0].lower()}{method.label[1:]}, or choose another way to sign in.")
+    return auth
 
 
-def _auth(fields: Fields, stored: ShownDestination | None) -> dict[str, str | None] | None:
-    if fields.text("auth") == "bearer":
-        if not fields.text("bearer") and not (stored and stored.has_bearer):
-            raise BadContent("Type the bearer token, or choose another way to sign in to the receiver.")
-        return {"bearer": fields.text("bearer") or None}
-    if fields.text("auth") == "password":
-        blank = None if stored and stored.username is not None else ""
-        return {"username": fields.text("username"), "password": fields.exact("password") or blank}
-    return None
-
-
-def _headers(fields: Fields, stored: tuple[str, ...]) -> dict[str, str | None]:
+def _headers(rows: list[tuple[str, str]], stored: dict[str, None]) -> dict[str, str | None]:
     headers: dict[str, str | None] = {}
-    for name, value in typed_headers(fields):
+    for name, value in rows:
         if name in headers:
             raise BadContent(f"The header {quoted(name)} is there twice.")
         if not value and name not in stored:

@@ -8,14 +8,14 @@ from formrelay.app.destinations.configuration import ShownDestination
 from formrelay.app.destinations.previews import Draft
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base.errors import BadContent
+from formrelay.destinations import registry
+from formrelay.destinations.settings import SIGN_IN
 from formrelay.web.api.listing import Id
 from formrelay.web.console import destination_fields
 from formrelay.web.console.destination_actions import secret_page
 from formrelay.web.console.pages import Html, paging_of, redirect, refused, render, render_in_thread
 from formrelay.web.console.posted import Fields, fields_of
 from formrelay.web.request import RelayRequest
-
-_URL_UNTIL_TYPED = "https://example.org/hook"
 
 
 @get("/forms/{id:int}/destinations")
@@ -29,37 +29,43 @@ async def of_form(request: RelayRequest, id: Id) -> Html:
 
 async def _draft(request: RelayRequest, shown: FormVersion, typed: Fields) -> Draft:
     try:
-        shape = destination_fields.request_shape(typed, shown.form)
+        document = destination_fields.as_draft(typed, shown.form)
     except BadContent as error:
         return Draft(0, problem=str(error))
-    shape["url"] = shape["url"] or _URL_UNTIL_TYPED
-    when = destination_fields.typed_condition(typed)
-    return await request.relay.previews.draft(request.caller, str(shown.stored.id), when, shape)
+    return await request.relay.previews.draft(request.caller, str(shown.stored.id), document.pop("when"), document)
 
 
 async def _values(
     request: RelayRequest, shown: FormVersion, stored: ShownDestination | None, typed: Fields
 ) -> dict[str, Any]:
+    chosen = destination_fields.chosen_type(typed)
+    changed = (each for each in chosen.fields.values() if not destination_fields.is_default(each, typed, shown.form))
     return {
         "form": shown.stored,
         "questions": shown.form.reading_order,
         "stored": stored,
         "typed": typed,
-        "only": set(typed.all("only")),
-        "headers": destination_fields.typed_headers(typed),
+        "schemes": registry.either(sorted(registry.PORTS)),
+        "chosen": chosen,
+        "alternatives": [each for each in registry.TYPES.values() if each.ports.keys() & chosen.ports.keys()],
+        "sections": destination_fields.sections(chosen),
+        "open_sections": {field.setting.section for field in changed} | ({SIGN_IN} if typed.text("auth") else set()),
+        "typed_headers": destination_fields.typed_headers,
         "draft": await _draft(request, shown, typed),
     }
 
 
 async def _settings_page(request: RelayRequest, form_id: int, stored: ShownDestination | None) -> Html:
     shown = await request.relay.forms.get(request.caller, str(form_id))
-    values = await _values(request, shown, stored, destination_fields.as_fields(stored, shown.form))
+    typed = destination_fields.for_chosen_type(destination_fields.as_fields(stored, shown.form), shown.form)
+    values = await _values(request, shown, stored, typed)
     return await render_in_thread(request, "destination_settings.html", **values)
 
 
 async def _save(request: RelayRequest, form_id: int, stored: ShownDestination | None) -> Html:
-    destinations, caller, typed = request.relay.destinations, request.caller, fields_of(request)
+    destinations, caller = request.relay.destinations, request.caller
     shown = await request.relay.forms.get(caller, str(form_id))
+    typed = destination_fields.for_chosen_type(fields_of(request), shown.form)
     if typed.text("preview"):
         template = "destination_draft.html" if "x-refresh" in request.headers else "destination_settings.html"
         return await render_in_thread(request, template, **await _values(request, shown, stored, typed))

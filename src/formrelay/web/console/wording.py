@@ -5,9 +5,9 @@ import re
 import msgspec
 from lxml import etree
 
-from formrelay.alerts.texts import status_in_words
 from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND, as_datetime
 from formrelay.base.plurals import counted
+from formrelay.destinations.registry import describe_status
 from formrelay.store.queries.attempts import Attempt
 from formrelay.store.queries.scans import MOST_COUNTED
 
@@ -21,7 +21,7 @@ def number(amount: int) -> str:
 
 
 def so_far(amount: int) -> str:
-    """Of a count that stopped early."""
+    """A count that may have stopped early."""
     return f"Over {MOST_COUNTED:,}" if amount > MOST_COUNTED else number(amount)
 
 
@@ -44,19 +44,18 @@ def utc(moment: int) -> str:
 
 
 def outcome(attempt: Attempt, url: str) -> str:
-    if attempt.error or attempt.status is None:
-        error = attempt.error or "no reply"
-        return error[0].upper() + error[1:]
-    return f"Answered {status_in_words(attempt.status, url)}"
+    if attempt.error:
+        return attempt.error[0].upper() + attempt.error[1:]
+    return "Accepted" if attempt.status is None else f"Answered {describe_status(attempt.status, url)}"
 
 
-def readable(payload: bytes) -> str:
-    """Indented, or where it is too long for a page, its beginning."""
+def readable(payload: bytes, format: str) -> str:
+    """A payload with indentation, or its beginning if it is too long for a page."""
     if len(payload) > _MOST_SHOWN:
         return f"{payload[:_MOST_SHOWN].decode(errors='ignore')}\n… and {len(payload) - _MOST_SHOWN:,} more bytes"
-    if payload.startswith(b"<"):
+    if format == "xml":
         return etree.tostring(etree.fromstring(payload), encoding="unicode", pretty_print=True)
-    return msgspec.json.format(payload).decode()
+    return (msgspec.json.format(payload) if format == "json" else payload).decode(errors="replace")
 
 
 def without_flags(message: str) -> str:

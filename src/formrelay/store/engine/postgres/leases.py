@@ -75,7 +75,7 @@ class NodeLeases:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._give_up)
         self._thread.shutdown()
 
-    def claim(self, tx: Transaction, queue_id: int, lease: str) -> bool:
+    def acquire(self, tx: Transaction, queue_id: int, lease: str) -> bool:
         return tx.run(_ACQUIRE, id=queue_id, lease=lease) > 0
 
     def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:

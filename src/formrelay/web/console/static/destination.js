@@ -1,14 +1,14 @@
-// Checks a destination's condition and redraws its request while it is being typed.
+// While a destination is typed, this checks its condition, redraws its preview, and shows its type's own settings.
 
 const form = document.getElementById("destination");
-const SECRETS = ["password", "bearer", "header_value"];
+const secretBoxes = (parent) => [...parent.querySelectorAll("input[type=password]")];
 let timer, underWay;
 
 async function preview() {
   underWay?.abort();
   underWay = new AbortController();
   const body = new URLSearchParams(new FormData(form));
-  for (const name of SECRETS) body.delete(name);
+  for (const box of secretBoxes(form)) body.delete(box.name);
   body.set("preview", "yes");
   try {
     const reply = await fetch(form.action, { method: "POST", body, headers: { "X-Refresh": "1" }, signal: underWay.signal });
@@ -16,14 +16,42 @@ async function preview() {
     for (const id of ["matching", "request"]) {
       document.getElementById(id).replaceChildren(...fresh.getElementById(id).childNodes);
     }
+    if (fresh.getElementById("settings")) changeType(fresh);
     form.elements.when.ariaInvalid = String(Boolean(document.querySelector("#matching .field-error")));
   } catch (error) {
     if (error.name !== "AbortError") document.getElementById("matching").textContent = "This cannot be checked now.";
   }
 }
 
+// The server was not sent the secrets, so they are copied into the new type's boxes here.
+function changeType(fresh) {
+  const focused = form.contains(document.activeElement) && document.activeElement;
+  const typed = secretBoxes(form);
+  for (const box of secretBoxes(fresh)) {
+    const at = typed.findIndex((old) => old.name === box.name);
+    if (at >= 0) box.value = typed.splice(at, 1)[0].value;
+  }
+  for (const section of fresh.querySelectorAll("details")) {
+    section.open ||= Boolean(form.querySelector(`[data-section="${CSS.escape(section.dataset.section)}"][open]`));
+  }
+  for (const id of ["kinds", "settings"]) document.getElementById(id).replaceWith(fresh.getElementById(id));
+  showAuth();
+  if (focused?.name && !focused.isConnected) {
+    const namesakes = [...form.elements].filter((each) => each.name === focused.name);
+    (namesakes.find((each) => each.value === focused.value) ?? namesakes[0])?.focus();
+  }
+}
+
+function showAuth() {
+  const chosen = form.elements.auth?.value;
+  for (const box of form.querySelectorAll("[data-auth]")) box.hidden = !chosen || !box.dataset.auth.split(" ").includes(chosen);
+}
+
 document.getElementById("preview").hidden = true;
+showAuth();
 form.addEventListener("input", () => {
+  showAuth();
+  underWay?.abort(); // its reply would be for what was typed before
   clearTimeout(timer);
   timer = setTimeout(preview, 250);
 });

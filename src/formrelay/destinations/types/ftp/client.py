@@ -1,17 +1,18 @@
-"""One FTP attempt, and the connections that are kept between attempts."""
+"""Uploads files by FTP, and keeps the connection for the next upload."""
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from urllib.parse import unquote, urlsplit
 
-from formrelay.destinations.retries import Outcome
-from formrelay.destinations.urls import DEFAULT_PORTS
+from msgspec import Struct
+
+from formrelay.destinations.types.ftp.connection import Account, FtpConnection, Refused, Reply
 from formrelay.net.dialer import Dialer
-from formrelay.net.failures import AttemptFailed, failure, kept_text
-from formrelay.net.ftp_connection import Account, FtpConnection, Refused, Reply
-from formrelay.net.request import FtpFile, FtpRequest
+from formrelay.net.outcomes import AttemptFailed, Outcome, failure, kept_text
+
+PORT = 21
 
 _PROBE_SECONDS = 3
 # Control characters could end a command. Surrogates stand for bytes that are not UTF-8.
@@ -20,10 +21,26 @@ _NAME_NOT_ALLOWED = 553
 _RENAMING = "to rename the file. For an account that may only upload, set rename to false"
 
 
-class FtpTransport:
+class FtpFile(Struct, frozen=True):
+    name: str
+    content: Callable[[], AsyncIterator[bytes]]
+
+
+class FtpRequest(Struct, frozen=True):
+    url: str  # its path is the folder, from where the account signs in; `//in` starts at the server's root
+    username: str | None
+    password: str | None
+    files: Sequence[FtpFile]  # uploaded in this order
+    timeout: float  # seconds for the whole attempt
+    rename: bool  # upload as `.<name>.part`, then rename
+    remove: bool  # delete the files again, as a test does
+    make_folder: bool = False  # for a folder with placeholders. Elsewhere a missing folder is a mistake to report
+
+
+class FtpClient:
     def __init__(self, dialer: Dialer) -> None:
         self._dialer = dialer
-        self._kept: dict[int, FtpConnection] = {}  # by channel; one that is in use is not here
+        self._kept: FtpConnection | None = None  # None while it is in use
 
     async def send(self, request: FtpRequest) -> Outcome:
         connection = None
@@ -31,36 +48,35 @@ class FtpTransport:
             account, folder = _account_and_folder(request)
             if fault := _unsendable(account, folder, request):
                 # As a server would answer, so that the delivery fails at once and does not block its queue for a day.
-                return Outcome(_NAME_NOT_ALLOWED, error=f"Nothing was sent: {fault}.", ftp=True)
+                return Outcome(_NAME_NOT_ALLOWED, error=f"Nothing was sent: {fault}.")
             async with asyncio.timeout(request.timeout):
                 connection = await self._take_kept(request, account) or await FtpConnection.open(self._dialer, account)
                 reply = await _deliver(connection, folder, request)
-            if request.channel is not None:
-                self.release(request.channel)
-                self._kept[request.channel], connection = connection, None
-            return Outcome(reply.code, response=kept_text(reply.text), ftp=True)
+            self.close()
+            self._kept, connection = connection, None
+            return Outcome(reply.code, response=kept_text(reply.text))
         except Refused as refusal:
             code, text = refusal.reply
-            if code < 400:  # out of turn, and must not pass for success
-                return Outcome(error=f"The FTP server answered {code} out of turn.", response=kept_text(text), ftp=True)
-            return Outcome(code, error=f"The FTP server refused {refusal.step}.", response=kept_text(text), ftp=True)
+            if code < 400:  # an unexpected reply, which must not pass for success
+                return Outcome(
+                    error=f"The FTP server answered {code}, which was not expected.", response=kept_text(text)
+                )
+            return Outcome(code, error=f"The FTP server refused {refusal.step}.", response=kept_text(text))
         except Exception as error:
-            return failure(error, request.timeout, ftp=True)
+            return failure(error, request.timeout)
         finally:
             if connection:
                 connection.quit()
 
-    def release(self, channel: int) -> None:
-        if connection := self._kept.pop(channel, None):
-            connection.quit()
-
     def close(self) -> None:
-        for channel in list(self._kept):
-            self.release(channel)
+        if self._kept:
+            self._kept.quit()
+            self._kept = None
 
     async def _take_kept(self, request: FtpRequest, account: Account) -> FtpConnection | None:
-        """The channel's connection, if it is to this account and still answers."""
-        if request.channel is None or not (connection := self._kept.pop(request.channel, None)):
+        """The kept connection, if it is to this account and still answers."""
+        connection, self._kept = self._kept, None
+        if connection is None:
             return None
         usable = False
         try:
@@ -76,11 +92,11 @@ class FtpTransport:
 
 
 def _account_and_folder(request: FtpRequest) -> tuple[Account, str]:
-    """The folder is empty or ends in a slash."""
+    """The account that a request signs in to, and its folder, which is empty or ends in a slash."""
     url = urlsplit(request.url)
     username = request.username or "anonymous"
     password = request.password or ("" if request.username else "formrelay@")
-    account = Account(url.scheme, url.hostname or "", url.port or DEFAULT_PORTS[url.scheme], username, password)
+    account = Account(url.scheme, url.hostname or "", url.port or PORT, username, password)
     folder = unquote(url.path[1:], errors="surrogateescape")
     return account, folder and folder.rstrip("/") + "/"
 

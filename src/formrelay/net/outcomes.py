@@ -1,4 +1,4 @@
-"""Why an attempt got no status, in plain words.
+"""How an exchange with a server ended, and in plain words why it got no reply.
 
 The words go to logs. The text of a library's exception can hold a URL or a header, so it is never passed on.
 """
@@ -7,22 +7,30 @@ import errno
 import os
 import ssl
 
-from formrelay.destinations.retries import Outcome
+from msgspec import Struct
 
 MOST_READ = 64 * 1024
 MOST_KEPT = 4 * 1024
 
 
+class Outcome(Struct, frozen=True):
+    status: int | None = None  # of HTTP, or the last reply code of another protocol
+    error: str | None = None  # in plain words. It holds no secret, path or query
+    response: str | None = None  # the first 4 KiB of the reply
+    retry_after: str | None = None  # HTTP's header, as it came
+    forbidden: bool = False  # the address rule refused the connection
+
+
 class AttemptFailed(Exception):
-    """Its message is fit for a log."""
+    """A failure whose message is safe to show and to log."""
 
 
 class AddressForbidden(AttemptFailed):
     pass
 
 
-def failure(error: Exception, timeout: float, *, ftp: bool = False) -> Outcome:
-    return Outcome(error=_in_words(error, timeout), ftp=ftp, forbidden=isinstance(error, AddressForbidden))
+def failure(error: Exception, timeout: float) -> Outcome:
+    return Outcome(error=_in_words(error, timeout), forbidden=isinstance(error, AddressForbidden))
 
 
 def _in_words(error: Exception, timeout: float) -> str:
@@ -34,7 +42,7 @@ def _in_words(error: Exception, timeout: float) -> str:
         case ssl.SSLCertVerificationError():
             return (
                 f"The receiver's TLS certificate was refused: {error.verify_message.rstrip('.')}. "
-                "The receiver must mend it or, for a private CA, the operator can add that CA."
+                "The receiver must fix it or, for a private CA, the operator can add that CA."
             )
         case ssl.SSLError():
             reason = (getattr(error, "reason", None) or "no reason given").replace("_", " ").lower()

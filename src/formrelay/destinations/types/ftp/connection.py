@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from typing import Any, NamedTuple, Self
 
 from formrelay.net.dialer import HANDSHAKE_SECONDS, Dialer, certificate_name
-from formrelay.net.failures import MOST_READ, AttemptFailed
+from formrelay.net.outcomes import MOST_READ, AttemptFailed
 
 _FIRST_LINE = re.compile(rb"[1-5][0-9][0-9][ \r\n-]")
 _EXTENDED_PORT = re.compile(r"\((.)\1\1([0-9]{1,5})\1\)")
@@ -36,7 +36,7 @@ class Reply(NamedTuple):
 
 
 class Refused(Exception):
-    """The server gave another reply than the one that lets the work go on."""
+    """The server gave another reply than the one that lets the work continue."""
 
     def __init__(self, reply: Reply, step: str) -> None:
         self.reply = reply
@@ -148,8 +148,10 @@ class FtpConnection:
         if secure:
             await self.require("AUTH TLS", "TLS")
             # What came in the clear after that reply would be read as if TLS had protected it.
-            if self._reader._buffer:  # type: ignore[attr-defined]
-                raise AttemptFailed(_NOT_FTP)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0):  # `read` does not wait if anything has arrived
+                    await self._reader.read(1)
+                    raise AttemptFailed(_NOT_FTP)
             await self._start_tls(self._writer, self._dialer.tls)
             self._data_tls = _Resuming(ssl.PROTOCOL_TLS_CLIENT)
             self._data_tls.control = self._writer.get_extra_info("ssl_object")

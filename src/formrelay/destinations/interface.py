@@ -1,0 +1,141 @@
+"""What a type of destination provides, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from formrelay.base.clock import Clock
+from formrelay.base.errors import BadContent, quoted, suggestion
+from formrelay.base.limits import Limits
+from formrelay.destinations import urls
+from formrelay.destinations.events import Event
+from formrelay.destinations.retries import Result, RetrySchedule
+from formrelay.destinations.settings import DEFAULT_KIND, AuthMethod, Field, Secrets, Settings, declared_fields
+from formrelay.forms.answers import Revision
+from formrelay.forms.model import Form
+from formrelay.payloads.links import Links
+
+if TYPE_CHECKING:
+    from formrelay.net.network import Network
+
+_Settings = TypeVar("_Settings", bound=Settings)
+_Secrets = TypeVar("_Secrets", bound=Secrets)
+
+HIDDEN = "••••••••"
+"""What a preview shows in place of a secret."""
+
+
+class Message(Struct, Generic[_Settings, _Secrets], frozen=True):
+    """One event of one submission, with all that is needed to send it to one destination."""
+
+    id: str  # the delivery's, and the same at every attempt
+    event: Event
+    revision: Revision  # with all its answers: the type applies `only`
+    settings: _Settings
+    secrets: _Secrets
+    links: Links
+    test: bool = False
+    large: bool = False  # work on its answers takes long enough to need a thread
+
+
+class Preview(Struct, frozen=True):
+    """What would be sent for a message, with no secret in it."""
+
+    method: str
+    url: str
+    headers: dict[str, str] = {}
+    body: bytes | None = None
+    format: Literal["json", "xml", "text"] = "text"  # how the console indents the body
+
+
+class Resources(Struct, frozen=True):
+    """All of the running service that a type may use. It must open every connection through `network`."""
+
+    network: "Network"
+    clock: Clock
+    limits: Limits
+    read_file: Callable[[str], AsyncIterator[bytes]]  # the content of an uploaded file, by its id
+
+
+class Session(ABC, Generic[_Settings, _Secrets]):
+    """Sends during one run of a queue, and may keep a connection until it is closed.
+
+    Destinations that share a queue share its session, so messages may differ in their settings and secrets.
+    """
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+
+    @abstractmethod
+    async def send(self, messages: Sequence[Message[_Settings, _Secrets]]) -> list[Result]:
+        """Make one attempt at each message, and return a result for each, in their order.
+
+        A failure of the receiver is a result. An exception means that the messages can never be built, and fails them.
+        """
+
+    async def close(self) -> None:
+        """Release what the session has kept."""
+
+
+class DestinationType(ABC, Generic[_Settings, _Secrets]):
+    name: ClassVar[str]  # the API's `type`
+    title: ClassVar[str]  # for people
+    summary: ClassVar[str]  # one sentence on what it does
+    ports: ClassVar[Mapping[str, tuple[int, ...]]]  # by scheme: the ports that need no --allow, the default first
+    kind: ClassVar[str] = DEFAULT_KIND  # tells apart the types of one scheme
+    schedule: ClassVar[RetrySchedule]
+    success: ClassVar[str]  # completes "A test needs …"
+    auth_methods: ClassVar[tuple[AuthMethod, ...]] = ()
+    also_accepts: ClassVar[
+        tuple[str, ...]
+    ] = ()  # other types' settings, which the API keeps and shows but does not use
+    settings_struct: type[_Settings]
+    secrets_struct: type[_Secrets]
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        return declared_fields(self.settings_struct) | declared_fields(self.secrets_struct)
+
+    @cached_property
+    def auth_fields(self) -> frozenset[str]:
+        return frozenset(name for method in self.auth_methods for name in method.fields)
+
+    def read_url(self, text: str) -> urls.TypedUrl:
+        """Check a URL of one of this type's schemes, and take the credentials out of it."""
+        return urls.read_url(text)
+
+    def queue_url(self, url: str) -> str:
+        """The name of a URL's queue. An owner's destinations with the same name share one."""
+        return urls.normal_url(url, self.ports[urls.scheme_of(url)][0])
+
+    def check(self, settings: _Settings, secrets: _Secrets) -> None:
+        """Raise `BadContent` for values that are each valid but do not work together."""
+
+    def check_form(self, settings: _Settings, form: Form, changed: Collection[str]) -> None:
+        """Raise `BadContent` if one of the `changed` settings does not fit the form's newest version."""
+        for key in settings.only or () if "only" in changed else ():
+            if key not in form.by_key:
+                raise BadContent(f"only: there is no question {quoted(key)}.{suggestion(key, form.by_key)}")
+
+    def describe(self, settings: _Settings) -> str:
+        """A few words on what is sent, for lists."""
+        return ""
+
+    def describe_status(self, status: int) -> str:
+        """A `Result.status`, for people."""
+        return str(status)
+
+    @abstractmethod
+    def preview(self, message: Message[_Settings, _Secrets], resources: Resources) -> Preview:
+        """What would be sent. It runs in a thread, and opens no connection."""
+
+    @abstractmethod
+    def open_session(self, resources: Resources) -> Session[_Settings, _Secrets]:
+        """A session that has not connected yet."""
+
+
+AnyType = DestinationType[Any, Any]
+AnyMessage = Message[Any, Any]
