@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from formrelay.base.settings import StorageSettings
 from tests.support.postgres import PostgresServer
 from tests.support.receiver import Receiver
+from tests.support.samples import NO_SAMPLES
 from tests.support.server import Server
 
 settings.register_profile(
@@ -19,10 +20,10 @@ ON_BOTH_DATABASES = [Path(__file__).parent / name for name in ("monitoring", "se
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    """In CI everything is installed, so a skip means that something went untested."""
+def pytest_runtest_makereport(call):
+    """Fails a skip in CI, which installs every program. Only the public samples may be missing: a clone has none."""
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and os.environ.get("CI") and str(call.excinfo.value) != NO_SAMPLES:
         report.outcome = "failed"
         report.longrepr = f"A skip fails in CI: {report.longrepr}"
     return report
@@ -54,7 +55,7 @@ def postgres():
 
 @pytest.fixture
 def new_storage(request, tmp_path, database_kind):
-    """Gives one more empty installation each time that it is called, by default of the test's kind."""
+    """A function that returns the storage of a new, empty installation, by default on the test's kind of database."""
     numbers = itertools.count()
 
     def make(kind=database_kind):
@@ -82,7 +83,7 @@ async def server(storage):
 
 @pytest.fixture
 async def api(server):
-    """An owner who has published the form `visits`."""
+    """The API client of an owner who has published the form `visits`."""
     owner = await server.new_owner("owner@example.org")
     await owner.publish()
     return owner

@@ -7,12 +7,14 @@ import pytest
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "tests" / "examples"
 SAMPLES = ROOT.parent / "shared" / "samples"
+NO_SAMPLES = f"the public sample forms are not in {SAMPLES}"
 ENCRYPTED = {"xlsform_spec_test.xlsx", "tutorial_encrypted.xlsx"}
 
 
 def sample(path):
+    """The path of a public sample. Call it inside a test, which it skips where the samples are missing."""
     if not SAMPLES.is_dir():
-        pytest.skip(f"the public sample forms are not in {SAMPLES}")
+        pytest.skip(NO_SAMPLES)
     return SAMPLES / path
 
 
