@@ -1,7 +1,7 @@
 # From the root of a clone: docker build -f deploy/Dockerfile -t formrelay .
 FROM python:3.11-slim-bookworm
 
-# For PDF reports in every script.
+# For PDF reports in every writing system.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends fonts-noto-core fonts-noto-cjk \
     && rm -rf /var/lib/apt/lists/*
