@@ -1,1 +1,1 @@
-"""Measurements of speed and size. They are run by hand, on a quiet machine, and are no tests."""
+"""Measurements of speed and memory, run by hand on a quiet machine. Checks of behaviour belong in tests/."""

@@ -30,7 +30,7 @@ from tests.support.process import COMMAND, ServerProcess, environment, formrelay
 
 MORE_QUESTIONS = [{"type": "text", "name": f"q{number}", "label": [f"Question {number}"]} for number in range(28)]
 SMALL_LIST = 10
-ONE_IN = 100  # of the records is edited before the last run
+ONE_IN = 100  # one record in this many is edited before the last run
 
 
 def survey_record(number: int, edit: int = 0) -> dict[str, object]:
@@ -39,7 +39,7 @@ def survey_record(number: int, edit: int = 0) -> dict[str, object]:
 
 
 def peak_mib(pid: int) -> float:
-    """Zero once the process has ended."""
+    """The peak resident memory of a process, or zero once it has ended."""
     with suppress(OSError):
         if found := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
             return int(found[1]) / 1024
@@ -81,7 +81,7 @@ async def import_rows(count: int, *, again: bool) -> list[list[str]]:
 
 
 class NoLinks:
-    """The record has no files, and the payload no report."""
+    """A stand-in for the maker of links. None is needed: the record has no files, and the payload no report."""
 
 
 def payload_row(choices: int) -> list[str]:

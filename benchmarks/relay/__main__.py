@@ -16,7 +16,7 @@ from benchmarks.relay import machine
 from benchmarks.relay.bench import QUICK, Bench, Row, Sizes
 from benchmarks.relay.errors import Unmeasurable
 from benchmarks.relay.measures import backlog, growth, postgres, speed
-from benchmarks.relay.processes import forget_settings
+from benchmarks.relay.processes import clear_environment
 from benchmarks.relay.receivers import receiving
 
 MEASURES = {
@@ -98,7 +98,7 @@ async def _run(arguments: argparse.Namespace) -> int:
 
 def main() -> None:
     arguments = _arguments()
-    forget_settings()
+    clear_environment()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a thousand connections hang at once
     try:

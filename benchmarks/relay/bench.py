@@ -1,4 +1,4 @@
-"""What every measure is given, and what it gives back."""
+"""The sizes and resources that every measure is given, and the table rows that it returns."""
 
 import tempfile
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ class Sizes:
     submissions: int = 5_000  # in one round
     trial_submissions: int = 800  # to warm up, and to try one setting of Celery
     latency_seconds: float = 15
-    troubled_queues: int = 2_000
+    failing_queues: int = 2_000
     blocked_queues: int = 1_000
     blocked_deliveries: int = 1_000_000
     waiting_queues: int = 10_000
-    idle_seconds: float = 62  # long enough for the chores that run once a minute
+    idle_seconds: float = 62  # long enough for the background tasks that run once a minute
     many_answers: int = 10_000
     backfilled: int = 100_000
     postgres_submissions: int = 3_000
@@ -32,7 +32,7 @@ QUICK = Sizes(
     submissions=500,
     trial_submissions=100,
     latency_seconds=2,
-    troubled_queues=200,
+    failing_queues=200,
     blocked_queues=100,
     blocked_deliveries=10_000,
     waiting_queues=500,

@@ -1,11 +1,11 @@
-"""Something that relays submissions, and how fast it does so."""
+"""Measures the rate of a contender: formrelay, or one of the baselines that it is compared with."""
 
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from benchmarks.relay.bench import Bench
-from benchmarks.relay.load import Lane, Timings, flat_out, percentile, steadily
+from benchmarks.relay.load import Endpoint, Timings, at_fixed_rate, at_full_speed, percentile
 from benchmarks.relay.processes import processor_seconds
 
 
@@ -34,7 +34,7 @@ def spread(waits: list[float]) -> str:
 @dataclass(frozen=True)
 class Contender:
     bench: Bench
-    lanes: list[Lane]
+    endpoints: list[Endpoint]
     pids: list[int]
     store_pid: int | None = None
 
@@ -42,21 +42,21 @@ class Contender:
         await self.rate(self.bench.sizes.trial_submissions // 2)
 
     async def rate(self, submissions: int) -> Rate:
-        """From the first submission's sending to the last one's arrival."""
+        """Measures the rate, from when the first submission is sent until the last one arrives."""
         before = self._processor()
-        timings = await flat_out(self.bench.receiver, self.lanes, submissions)
+        timings = await at_full_speed(self.bench.receiver, self.endpoints, submissions)
         own, store = ((now - then) / submissions for now, then in zip(self._processor(), before, strict=True))
         return Rate(submissions / timings.elapsed, own + store, store, timings.overtaken)
 
     async def latency(self) -> Timings:
-        return await steadily(self.bench.receiver, self.lanes, asyncio.sleep(self.bench.sizes.latency_seconds))
+        return await at_fixed_rate(self.bench.receiver, self.endpoints, asyncio.sleep(self.bench.sizes.latency_seconds))
 
     def _processor(self) -> tuple[float, float]:
         return sum(map(processor_seconds, self.pids)), processor_seconds(self.store_pid) if self.store_pid else 0
 
 
 async def rates_in_turn(bench: Bench, *contenders: Contender) -> list[Rate]:
-    """Each one's median. They take turns, so that a slow spell of the machine falls on all alike."""
+    """The median rate of each contender. They take turns, so that a slow period of the machine affects all equally."""
     for contender in contenders:
         await contender.warm_up()
     rounds = [[await each.rate(bench.sizes.submissions) for each in contenders] for _ in range(bench.sizes.rounds)]

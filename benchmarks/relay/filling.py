@@ -7,20 +7,22 @@ from contextlib import closing
 from formrelay.base.settings import StorageSettings
 
 # An original's copies have its id plus multiples of `span`, so the rows that belong together still do.
-_SUBMISSION = "respondent_id + turn * :span"
-_DELIVERY = "turn * :delivery_span"
+_SUBMISSION = "respondent_id + copy_index * :span"
+_DELIVERY = "copy_index * :delivery_span"
 _COPIED = {
     "submissions": {
         "respondent_id": _SUBMISSION,
         # Real ids begin with the time. These rise as they do, and lie before any that are made later.
-        "submission_id": "printf('00000000-%04x-7%03x-8000-%012x', turn / 4096, turn % 4096, respondent_id)",
+        "submission_id": (
+            "printf('00000000-%04x-7%03x-8000-%012x', copy_index / 4096, copy_index % 4096, respondent_id)"
+        ),
     },
     "revisions": {"respondent_id": _SUBMISSION},
     "deliveries": {
         "number": f"number + {_DELIVERY}",
         "id": f"printf('msg_%012x%020x', number + {_DELIVERY}, abs(random()))",
         "respondent_id": _SUBMISSION,
-        "position": "position + turn",
+        "position": "position + copy_index",
         "tries": "0",
         "server_errors": "0",
         "next_attempt_at": "NULL",
@@ -30,7 +32,10 @@ _COPIED = {
 
 
 def multiply(storage: StorageSettings, times: dict[str, int]) -> None:
-    """By form key: how many submissions its only one becomes, with their deliveries. No server may be running."""
+    """Copies the only submission of each form, with its deliveries, until the form has `times[key]` of them.
+
+    No server may be running.
+    """
     with closing(sqlite3.connect(storage.data_dir / "formrelay.db")) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")
         database.execute("CREATE TEMP TABLE originals (original_id INTEGER PRIMARY KEY, times INTEGER)")
@@ -59,8 +64,9 @@ def _copy_rows(database: sqlite3.Connection, table: str, changed: dict[str, str]
     )
     columns = [changed.get(name, f'"{name}"') for _, name, *_ in database.execute(f"PRAGMA table_info({table})")]
     database.execute(
-        "WITH RECURSIVE turns(turn) AS (SELECT 1 UNION ALL SELECT turn + 1 FROM turns WHERE turn < :most) "
-        f"INSERT INTO {table} SELECT {', '.join(columns)} FROM turns CROSS JOIN patterns WHERE turn < times",
+        "WITH RECURSIVE indexes(copy_index) AS "
+        "(SELECT 1 UNION ALL SELECT copy_index + 1 FROM indexes WHERE copy_index < :most) "
+        f"INSERT INTO {table} SELECT {', '.join(columns)} FROM indexes CROSS JOIN patterns WHERE copy_index < times",
         values,
     )
     database.execute("DROP TABLE patterns")

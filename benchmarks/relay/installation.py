@@ -15,7 +15,7 @@ from benchmarks.relay import survey
 from benchmarks.relay.bench import ANSWERS, QUEUES, Bench
 from benchmarks.relay.contender import Contender
 from benchmarks.relay.errors import Unmeasurable
-from benchmarks.relay.load import Lane
+from benchmarks.relay.load import Endpoint
 from benchmarks.relay.processes import free_port, started
 from formrelay.app.accounts.owners import Owners
 from formrelay.base.clock import Clock
@@ -27,7 +27,7 @@ _CALLS_AT_ONCE = 20
 
 @dataclass(frozen=True)
 class Api:
-    """One node, as one owner."""
+    """A client for the API of one node, with the token of one owner."""
 
     session: aiohttp.ClientSession
     port: int
@@ -48,12 +48,12 @@ class Api:
     async def add_destination(self, form: str, url: str, **settings: Any) -> Any:
         return await self.call("POST", f"/api/forms/{form}/destinations", json={"url": url, **settings})
 
-    async def add_lane(self, bench: Bench, form: str, answers: int = ANSWERS) -> Lane:
+    async def add_endpoint(self, bench: Bench, form: str, answers: int = ANSWERS) -> Endpoint:
         await self.add_form(form, f"{bench.receiver.url}/{form}", answers=answers)
-        return Lane(self.port, form, self.token, answers)
+        return Endpoint(self.port, form, self.token, answers)
 
     async def submit(self, form: str) -> None:
-        """One that is not expected to arrive."""
+        """Sends a submission whose delivery is not expected to arrive."""
         body = (b"0" * survey.SERIAL_DIGITS).join(survey.around_serial(ANSWERS))
         await self.call("POST", f"/api/forms/{form}/submissions", data=body)
 
@@ -108,10 +108,10 @@ class Installation:
 
 
 async def under_load(bench: Bench, nodes: Sequence[Node], store_pid: int | None = None) -> Contender:
-    """Adds the queues of the load, dealt out over the nodes and the owners."""
+    """Adds the queues of the load, spread over the nodes and the owners."""
     apis = [node.apis[number % len(node.apis)] for number, node in zip(range(QUEUES), cycle(nodes))]
-    lanes = await asyncio.gather(*(api.add_lane(bench, f"load-{number}") for number, api in enumerate(apis)))
-    return Contender(bench, lanes, [node.pid for node in nodes], store_pid)
+    endpoints = await asyncio.gather(*(api.add_endpoint(bench, f"load-{number}") for number, api in enumerate(apis)))
+    return Contender(bench, endpoints, [node.pid for node in nodes], store_pid)
 
 
 @asynccontextmanager

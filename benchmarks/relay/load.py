@@ -21,8 +21,8 @@ _serials = count(1)
 
 
 @dataclass(frozen=True)
-class Lane:
-    """The way into one queue. Its deliveries arrive at the path `/{form}`."""
+class Endpoint:
+    """Where to send the submissions for one queue. Its deliveries arrive at the path `/{form}`."""
 
     port: int
     form: str
@@ -33,7 +33,7 @@ class Lane:
 
 @dataclass
 class Timings:
-    """In seconds. Each wait runs from when a submission was due, even if its connection was still busy then."""
+    """A run's times, in seconds. Each wait starts when a submission was due, even if its connection was busy."""
 
     acceptances: list[float] = field(default_factory=list)
     arrivals: list[float] = field(default_factory=list)
@@ -80,15 +80,15 @@ class _Run:
 
 
 class _Sender(Messages):
-    def __init__(self, run: _Run, lane: Lane) -> None:
+    def __init__(self, run: _Run, endpoint: Endpoint) -> None:
         super().__init__()
         self._run = run
-        self._lane = lane
-        self._path = f"/{lane.form}".encode()
-        before, self._after = survey.around_serial(lane.answers)
+        self._lane = endpoint
+        self._path = f"/{endpoint.form}".encode()
+        before, self._after = survey.around_serial(endpoint.answers)
         head = (
-            f"POST /api/forms/{lane.form}/submissions HTTP/1.1\r\nHost: 127.0.0.1:{lane.port}\r\n"
-            f"Authorization: Bearer {lane.token}\r\nContent-Type: application/json\r\n"
+            f"POST /api/forms/{endpoint.form}/submissions HTTP/1.1\r\nHost: 127.0.0.1:{endpoint.port}\r\n"
+            f"Authorization: Bearer {endpoint.token}\r\nContent-Type: application/json\r\n"
             f"Content-Length: {len(before) + survey.SERIAL_DIGITS + len(self._after)}\r\n\r\n"
         )
         self._before = head.encode() + before
@@ -136,12 +136,14 @@ class _Sender(Messages):
 
 
 @asynccontextmanager
-async def _running(receiver: Receiver, lanes: Sequence[Lane]) -> AsyncIterator[_Run]:
-    """Ends once all that the block has sent is accepted and has arrived."""
+async def _running(receiver: Receiver, endpoints: Sequence[Endpoint]) -> AsyncIterator[_Run]:
+    """A run of the load, which ends once all that the block has sent is accepted and has arrived."""
     run, loop = _Run(receiver), asyncio.get_running_loop()
     try:
-        for lane in lanes:
-            run.senders.append((await loop.create_connection(partial(_Sender, run, lane), "127.0.0.1", lane.port))[1])
+        for endpoint in endpoints:
+            run.senders.append(
+                (await loop.create_connection(partial(_Sender, run, endpoint), "127.0.0.1", endpoint.port))[1]
+            )
         started = perf_counter()
         yield run
         await run.finish()
@@ -151,17 +153,17 @@ async def _running(receiver: Receiver, lanes: Sequence[Lane]) -> AsyncIterator[_
             sender.transport.abort()
 
 
-async def flat_out(receiver: Receiver, lanes: Sequence[Lane], submissions: int) -> Timings:
-    """Each lane sends its next submission as soon as its last is accepted."""
-    async with _running(receiver, lanes) as run:
-        run.to_follow = max(0, submissions - len(lanes))
+async def at_full_speed(receiver: Receiver, endpoints: Sequence[Endpoint], submissions: int) -> Timings:
+    """Each endpoint sends its next submission as soon as its last is accepted."""
+    async with _running(receiver, endpoints) as run:
+        run.to_follow = max(0, submissions - len(endpoints))
         for sender in run.senders[:submissions]:
             sender.submit()
     return run.timings
 
 
-async def steadily(receiver: Receiver, lanes: Sequence[Lane], during: Awaitable[object]) -> Timings:
-    """Sends by the clock, to each lane in turn and however the server copes, until `during` is done."""
+async def at_fixed_rate(receiver: Receiver, endpoints: Sequence[Endpoint], during: Awaitable[object]) -> Timings:
+    """Sends at a fixed rate, to each endpoint in turn and however slow the server is, until `during` is done."""
 
     async def pace(senders: list[_Sender]) -> None:
         started = perf_counter()
@@ -169,7 +171,7 @@ async def steadily(receiver: Receiver, lanes: Sequence[Lane], during: Awaitable[
             sender.submit()
             await asyncio.sleep(started + number / STEADY_RATE - perf_counter())
 
-    async with _running(receiver, lanes) as run:
+    async with _running(receiver, endpoints) as run:
         pacing = asyncio.create_task(pace(run.senders))
         try:
             await during

@@ -1,4 +1,4 @@
-"""The machine, as far as it explains the figures."""
+"""Describes the hardware and software that affect the figures."""
 
 import os
 import platform

@@ -1,4 +1,4 @@
-"""As little of HTTP/1.1 as the load needs, since it shares the processors with what it measures."""
+"""A minimal HTTP/1.1 parser. The load must be cheap, since it shares the processors with what it measures."""
 
 import asyncio
 import re

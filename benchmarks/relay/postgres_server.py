@@ -21,8 +21,8 @@ def _program(name: str) -> str | Path:
 
 @asynccontextmanager
 async def postgres_server() -> AsyncIterator[tuple[str, int]]:
-    """Gives the URL of an empty database, and the server's process id."""
-    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    """Yields the URL of an empty database, and the server's process id."""
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
     port, password = free_port(), secrets.token_hex(16)
     # Not in the scratch folder, which that user cannot enter.
     with tempfile.TemporaryDirectory(prefix="formrelay-benchmark-") as name:

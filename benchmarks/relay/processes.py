@@ -20,8 +20,8 @@ _START_SECONDS = 60
 _STOP_SECONDS = 15
 
 
-def forget_settings() -> None:
-    """These variables would change a default, or point a program at a server that is not the benchmark's."""
+def clear_environment() -> None:
+    """Removes environment variables that would change a default, or point at a server that is not the benchmark's."""
     for name in [name for name in os.environ if name.startswith(("FORMRELAY_", "CELERY_", "PG"))]:
         del os.environ[name]
 
@@ -38,7 +38,7 @@ def free_port() -> int:
 
 
 def processor_seconds(pid: int) -> float:
-    """Of a process and its descendants, living or ended."""
+    """The processor time of a process and its descendants, running or ended."""
     process, seconds = psutil.Process(pid), 0.0
     for each in (process, *process.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
@@ -61,7 +61,7 @@ async def started(
     variables: dict[str, str] | None = None,
     **options: Any,
 ) -> AsyncIterator[int]:
-    """Gives the process's id once it has logged `ready`. Neither it nor its children outlive the block."""
+    """Starts a process, and yields its id once it has logged `ready`. It and its children end with the block."""
     options |= {"env": os.environ | (variables or {}), "start_new_session": True}
     with log.open("wb") as output:
         process = subprocess.Popen(

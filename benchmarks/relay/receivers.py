@@ -13,7 +13,7 @@ class Receiver:
     def __init__(self) -> None:
         self.url = ""
         self.hung: list[asyncio.Transport] = []  # one for each request that was left unanswered
-        self.awaited: dict[int, Callable[[int, bytes], None]] = {}  # by serial number; told that and the path
+        self.awaited: dict[int, Callable[[int, bytes], None]] = {}  # by serial number; given that and the path
 
 
 class _Hanging(Messages):

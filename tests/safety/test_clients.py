@@ -1,4 +1,4 @@
-"""Slow, idle and rude clients. Their deadlines run on the real clock, so these tests shorten them."""
+"""Clients that are slow, idle or break the protocol. Deadlines use the real clock, so they are shortened."""
 
 import asyncio
 import io
@@ -18,7 +18,7 @@ TIMEOUT = 0.25  # so a body may stall for a second
 
 
 @pytest.fixture
-async def impatient(server, api):
+async def short_timeout(server, api):
     await server.restart(client_timeout=TIMEOUT)
     return server
 
@@ -31,14 +31,14 @@ async def trickle(wire, data, size, pause):
 
 
 @pytest.mark.parametrize("sent", [b"", b"GET /health HTTP/1.1\r\nHost: x\r\n", head("GET", "/health")])
-async def test_a_client_that_goes_silent_is_dropped(impatient, sent):
-    async with connect(impatient) as wire:
+async def test_a_client_that_goes_silent_is_dropped(short_timeout, sent):
+    async with connect(short_timeout) as wire:
         await wire.send(sent)
         assert bool(await wire.until_closed()) == sent.endswith(b"\r\n\r\n")
 
 
-async def test_a_head_that_trickles_is_dropped(impatient):
-    async with connect(impatient) as wire:
+async def test_a_head_that_trickles_is_dropped(short_timeout):
+    async with connect(short_timeout) as wire:
         sending = asyncio.create_task(trickle(wire, head("GET", "/health", X_Long="x" * 5000), 1, 0.02))
         assert await wire.until_closed() == 0
         sending.cancel()
@@ -51,9 +51,9 @@ async def test_a_tls_handshake_that_never_comes_is_dropped(server, authority):
 
 
 @pytest.mark.parametrize("pause", [60, 0.05], ids=["stalls", "trickles"])
-async def test_a_body_that_does_not_keep_up_is_dropped_and_stores_nothing(impatient, api, pause):
+async def test_a_body_that_does_not_keep_up_is_dropped_and_stores_nothing(short_timeout, api, pause):
     body = json.dumps({"answers": {"note": "x" * 5000}}).encode()
-    async with connect(impatient) as wire:
+    async with connect(short_timeout) as wire:
         await wire.send(head("POST", SUBMISSIONS, api.token, Content_Length=len(body)))
         sending = asyncio.create_task(trickle(wire, body, 1, pause))
         assert await wire.until_closed() == 0
@@ -61,29 +61,29 @@ async def test_a_body_that_does_not_keep_up_is_dropped_and_stores_nothing(impati
     assert await api.items(SUBMISSIONS) == []
 
 
-async def test_a_slow_phone_may_take_longer_than_any_one_deadline(impatient, api):
+async def test_a_slow_phone_may_take_longer_than_any_one_deadline(short_timeout, api):
     body = json.dumps({"answers": {"note": "x" * 2000}}).encode()
-    async with connect(impatient) as wire:
+    async with connect(short_timeout) as wire:
         await wire.send(head("POST", SUBMISSIONS, api.token, Content_Length=len(body)))
         await trickle(wire, body, 100, 0.1)
         assert (await wire.reply())[0] == 201
 
 
-async def test_the_time_that_the_server_takes_is_not_held_against_the_client(impatient, api, receiver):
+async def test_the_time_that_the_server_takes_does_not_count_against_the_client(short_timeout, api, receiver):
     receiver.reply = lambda _: asyncio.sleep(5 * TIMEOUT, 204)
     destination = await api.add_destination(receiver.url)
     assert (await api.post(f"/api/destinations/{destination['id']}/test"))["status"] == 204
 
 
-async def test_a_client_that_does_not_take_its_reply_is_dropped(impatient, api):
+async def test_a_client_that_does_not_take_its_reply_is_dropped(short_timeout, api):
     answers = json.dumps({"answers": {"photo": "a.bin"}})
     stored = await api.post(
         SUBMISSIONS, data=multipart(("file", "a.bin", io.BytesIO(bytes(30 * MIB))), submission=answers)
     )
     link = (await api.get(f"/api/submissions/{stored['id']}"))["answers"]["photo"]
     link = (link[0] if isinstance(link, list) else link)["url"]
-    async with connect(impatient) as wire:
-        await wire.send(head("GET", link.removeprefix(impatient.url)))
+    async with connect(short_timeout) as wire:
+        await wire.send(head("GET", link.removeprefix(short_timeout.url)))
         await asyncio.sleep(8 * TIMEOUT)
         assert 0 < await wire.until_closed() < 30 * MIB
     assert len((await api.send("GET", link)).body) == 30 * MIB
@@ -153,7 +153,7 @@ async def test_a_request_that_offers_to_upgrade_keeps_its_body_and_its_connectio
 
 
 @pytest.mark.parametrize("sent", [head("CONNECT", "/"), head("GET", "/?é"), b"\x16\x03\x01"])
-async def test_what_is_no_request_for_this_server_gets_400(server, sent):
+async def test_what_is_not_a_request_for_this_server_gets_400(server, sent):
     async with connect(server) as wire:
         await wire.send(sent)
         assert (await wire.reader.read()).startswith(b"HTTP/1.1 400 ")
@@ -173,7 +173,7 @@ async def test_a_client_that_asks_first_is_refused_before_it_sends(server, api):
 
 
 @pytest.mark.parametrize("secure", [False, True], ids=["http", "https"])
-async def test_idle_connections_make_way_and_an_upload_among_them_goes_on(server, api, authority, secure):
+async def test_a_full_server_drops_idle_connections_and_an_upload_continues(server, api, authority, secure):
     await server.restart(limits=Limits(connections=8), tls_cert=authority.server_file() if secure else None)
     context = ssl.create_default_context(cafile=authority.ca_file) if secure else None
     body = b'{"answers": {"note": "slow"}}'

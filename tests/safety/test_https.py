@@ -3,7 +3,7 @@ import ssl
 import pytest
 
 from formrelay.base.errors import SetupError
-from formrelay.web.server.https import Proxies
+from formrelay.web.server.https import TrustedProxies
 from tests.support.ports import free_port
 from tests.support.server import Server
 
@@ -67,7 +67,7 @@ async def test_over_plain_http_pages_are_redirected_programs_are_refused_and_hea
         ((), {}, 200),
     ],
 )
-async def test_only_a_trusted_proxy_can_vouch_for_https(server, api, trusted, headers, status):
+async def test_only_a_trusted_proxy_can_report_https(server, api, trusted, headers, status):
     await server.restart(public_url=PUBLIC, trusted_proxy=trusted)
     assert (await api.send("GET", "/api/forms", headers=headers)).status == status
 
@@ -85,11 +85,11 @@ async def test_only_a_trusted_proxy_can_vouch_for_https(server, api, trusted, he
 )
 def test_the_client_is_the_last_address_that_a_trusted_proxy_reports(peer, forwarded, client):
     scope = {"client": (peer, 1), "scheme": "http", "headers": [(b"x-forwarded-for", forwarded.encode())]}
-    Proxies(("10.0.0.0/24",)).apply(scope)
+    TrustedProxies(("10.0.0.0/24",)).apply(scope)
     assert scope["client"][0] == client
 
 
-async def test_the_log_says_once_why_a_browser_behind_an_unnamed_proxy_goes_in_circles(server, api, caplog):
+async def test_the_log_says_once_why_a_browser_behind_an_unnamed_proxy_is_redirected_in_a_loop(server, api, caplog):
     await server.restart(public_url=PUBLIC, trusted_proxy=("192.0.2.1",))
     for _ in range(2):
         assert (await api.send("GET", "/", headers=SECURE)).status == 308
@@ -114,12 +114,12 @@ async def test_with_a_certificate_the_public_url_is_https_by_default(storage, au
         ({"host": "0.0.0.0", "public_url": "http://forms.example.org"}, f"must be https.*Use {PUBLIC}"),
         ({"public_url": "http://localhost.example.org"}, "must be https"),
         ({"host": "0.0.0.0", "public_url": PUBLIC}, "--tls-cert.*--trusted-proxy"),
-        ({"public_url": "forms.example.org"}, "no web address"),
-        ({"public_url": "https://forms.example.org:port"}, "no web address"),
+        ({"public_url": "forms.example.org"}, "not a web address"),
+        ({"public_url": "https://forms.example.org:port"}, "not a web address"),
         ({"public_url": PUBLIC + "/relay"}, "nothing more"),
-        ({"trusted_proxy": ("proxy.example.org",)}, "no address or network"),
+        ({"trusted_proxy": ("proxy.example.org",)}, "not an address or network"),
         ({"http_port": 8080}, "use --port"),
-        ({"port": 70000}, "--port 70000 is no port"),
+        ({"port": 70000}, "--port 70000 is not a valid port"),
     ],
 )
 async def test_settings_that_are_unsafe_or_mistyped_stop_the_start(storage, settings, message):

@@ -38,7 +38,7 @@ def deliver(path: str, body: str) -> None:
 
 
 def _serve(threads: int) -> None:
-    """From threads, several submissions share one of Redis's syncs. Without them, no thread waits for another."""
+    """Runs the intake. Threads let several submissions share one sync in Redis, but must wait for each other."""
     from benchmarks.relay.baselines.intake import serve  # a worker need not load the web framework
 
     pool = ThreadPoolExecutor(threads) if threads else None

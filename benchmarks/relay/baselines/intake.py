@@ -10,7 +10,7 @@ from litestar.params import FromPath
 
 
 def serve(accept: Callable[[str, bytes], Awaitable[None]]) -> None:
-    """`accept` is given the path at the receiver, and the body."""
+    """Serves HTTP, and calls `accept` with each submission's path at the receiver and its body."""
 
     @post("/api/forms/{form:str}/submissions")
     async def submit(request: Request[Any, Any, Any], form: FromPath[str]) -> dict[str, bool]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from benchmarks.relay.bench import QUEUES, Bench
 from benchmarks.relay.contender import Contender
-from benchmarks.relay.load import Lane
+from benchmarks.relay.load import Endpoint
 from benchmarks.relay.processes import free_port, installed, started
 
 _CELERY_RELAY = "benchmarks.relay.baselines.celery_relay"
@@ -38,17 +38,17 @@ _OTHER_INTAKE_THREADS = (4, 32)
 
 
 @asynccontextmanager
-async def _intake(bench: Bench, module: str, variables: dict[str, str]) -> AsyncIterator[tuple[list[Lane], int]]:
+async def _intake(bench: Bench, module: str, variables: dict[str, str]) -> AsyncIterator[tuple[list[Endpoint], int]]:
     port, log = free_port(), bench.new_folder() / "intake.log"
     variables = variables | {"INTAKE_PORT": str(port), "RECEIVER_URL": bench.receiver.url}
     async with started(sys.executable, "-m", module, log=log, ready="Uvicorn running", variables=variables) as pid:
-        yield [Lane(port, f"load-{number}", ordered=False) for number in range(QUEUES)], pid
+        yield [Endpoint(port, f"load-{number}", ordered=False) for number in range(QUEUES)], pid
 
 
 @asynccontextmanager
 async def storeless_relay(bench: Bench) -> AsyncIterator[Contender]:
-    async with _intake(bench, "benchmarks.relay.baselines.storeless", {}) as (lanes, pid):
-        yield Contender(bench, lanes, [pid])
+    async with _intake(bench, "benchmarks.relay.baselines.storeless", {}) as (endpoints, pid):
+        yield Contender(bench, endpoints, [pid])
 
 
 @asynccontextmanager
@@ -78,8 +78,8 @@ async def celery_on_redis(bench: Bench, settings: CelerySettings) -> AsyncIterat
             pids.append(
                 await enter(started(*worker, log=log, ready="[queues]", stop=signal.SIGKILL, variables=variables))
             )
-        lanes, intake_pid = await enter(_intake(bench, _CELERY_RELAY, variables))
-        yield Contender(bench, lanes, [intake_pid, *pids], redis_pid)
+        endpoints, intake_pid = await enter(_intake(bench, _CELERY_RELAY, variables))
+        yield Contender(bench, endpoints, [intake_pid, *pids], redis_pid)
 
 
 async def tune_celery(bench: Bench) -> CelerySettings:

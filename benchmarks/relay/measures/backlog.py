@@ -33,8 +33,8 @@ async def backlog(bench: Bench) -> list[Row]:
     async with installation.serving() as node:
         await _block(node.api, forms, 1)
     multiply(installation.storage, dict.fromkeys(forms, blocked // len(forms)))
-    async with installation.serving() as node, fresh_formrelay(bench) as (_, unburdened):
-        behind, clear = await rates_in_turn(bench, await under_load(bench, [node]), unburdened)
+    async with installation.serving() as node, fresh_formrelay(bench) as (_, without_backlog):
+        behind, clear = await rates_in_turn(bench, await under_load(bench, [node]), without_backlog)
         memory = peak_memory(node.pid) / MIB
         found = sum(queue["pending"] for queue in await node.api.queues() if queue["state"] == "waiting")
     if found != blocked:

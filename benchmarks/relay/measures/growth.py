@@ -1,4 +1,4 @@
-"""Whether ten times the work takes about ten times as long, and whether intake goes on meanwhile."""
+"""Whether ten times the work takes about ten times as long, and whether other submissions are accepted meanwhile."""
 
 from statistics import median
 from time import perf_counter
@@ -8,7 +8,7 @@ from benchmarks.relay.contender import spread
 from benchmarks.relay.errors import Unmeasurable
 from benchmarks.relay.filling import multiply
 from benchmarks.relay.installation import Api, Installation, fresh_formrelay, under_load
-from benchmarks.relay.load import Timings, flat_out, steadily
+from benchmarks.relay.load import Timings, at_fixed_rate, at_full_speed
 
 _STALL_SECONDS = 0.25
 _LARGE_SUBMISSIONS = 9
@@ -35,13 +35,13 @@ async def answers(bench: Bench) -> list[Row]:
     many = bench.sizes.many_answers
     async with fresh_formrelay(bench) as (node, formrelay):
         await formrelay.warm_up()
-        small, large = [await node.api.add_lane(bench, f"of-{size}", size) for size in (many // 10, many)]
+        small, large = [await node.api.add_endpoint(bench, f"of-{size}", size) for size in (many // 10, many)]
         turns = [
-            [(await flat_out(bench.receiver, [lane], 1)).elapsed for lane in (small, large)]
+            [(await at_full_speed(bench.receiver, [endpoint], 1)).elapsed for endpoint in (small, large)]
             for _ in range(_LARGE_SUBMISSIONS)
         ]
-        meanwhile = await steadily(
-            bench.receiver, formrelay.lanes, flat_out(bench.receiver, [large], _LARGE_SUBMISSIONS)
+        meanwhile = await at_fixed_rate(
+            bench.receiver, formrelay.endpoints, at_full_speed(bench.receiver, [large], _LARGE_SUBMISSIONS)
         )
     small_seconds, large_seconds = map(median, zip(*turns, strict=True))
     return _rows("answers in a submission", many, small_seconds, large_seconds, meanwhile)
@@ -70,6 +70,6 @@ async def backfill(bench: Bench) -> list[Row]:
     async with installation.serving() as node:
         formrelay = await under_load(bench, [node])
         await formrelay.warm_up()
-        await steadily(bench.receiver, formrelay.lanes, fill(node.api, "few"))
-        meanwhile = await steadily(bench.receiver, formrelay.lanes, fill(node.api, "many"))
+        await at_fixed_rate(bench.receiver, formrelay.endpoints, fill(node.api, "few"))
+        meanwhile = await at_fixed_rate(bench.receiver, formrelay.endpoints, fill(node.api, "many"))
     return _rows("submissions in a backfill", many, seconds["few"], seconds["many"], meanwhile)

@@ -1,4 +1,4 @@
-"""The rate beside the baselines, and the latency alone and beside queues in trouble."""
+"""The rate beside the baselines, and the latency alone and beside failing queues."""
 
 import asyncio
 from time import perf_counter
@@ -14,7 +14,7 @@ from benchmarks.relay.profiling import record_profile
 from benchmarks.relay.receivers import receiving, refusing
 
 _LATENCY_TARGET = 0.025
-# On the standard schedule, a troubled queue would do nothing at all in the time that is measured.
+# On the standard schedule, a failing queue would do nothing at all in the time that is measured.
 _FAILURE_EVERY_SECONDS = 10
 _RETRIES = 50
 
@@ -27,7 +27,7 @@ async def rate(bench: Bench) -> list[Row]:
         storeless_relay(bench) as storeless,
     ):
         own, celerys, most = await rates_in_turn(bench, formrelay, celery, storeless)
-        if bench.profile:  # a round of its own, since being watched slows it
+        if bench.profile:  # a round of its own, since profiling slows the server
             await record_profile(
                 node.pid, bench.profile, bench.new_folder(), formrelay.rate(2 * bench.sizes.submissions)
             )
@@ -41,12 +41,12 @@ async def rate(bench: Bench) -> list[Row]:
 
 
 async def latency(bench: Bench) -> list[Row]:
-    queues = bench.sizes.troubled_queues
+    queues = bench.sizes.failing_queues
     with refusing() as refusing_url:
         async with fresh_formrelay(bench) as (node, formrelay), receiving(hang=True) as hanging:
             await formrelay.warm_up()
             alone = (await formrelay.latency()).arrivals
-            await _start_trouble(node.api, queues, hanging.url, refusing_url)
+            await _start_failing_queues(node.api, queues, hanging.url, refusing_url)
             beside = (await formrelay.latency()).arrivals
             troubled = sum(queue["pending"] for queue in await node.api.queues() if "/troubled-" in queue["url"])
     if troubled != queues or len(hanging.hung) < queues // 2:
@@ -68,7 +68,7 @@ async def latency(bench: Bench) -> list[Row]:
     ]
 
 
-async def _start_trouble(api: Api, queues: int, hanging_url: str, refusing_url: str) -> None:
+async def _start_failing_queues(api: Api, queues: int, hanging_url: str, refusing_url: str) -> None:
     """Half of the queues hang and half are refused. They start one by one, as the submissions of a day would."""
     forms = [f"troubled-{number}" for number in range(queues)]
     hang: dict[str, Any] = {"timeout": _FAILURE_EVERY_SECONDS, "retry": [0] * _RETRIES}

@@ -1,4 +1,7 @@
-"""The listening sockets, and the application served on them."""
+"""The HTTP server: listening sockets, TLS, trusted proxies, and the limits on connections and slow clients.
+
+It serves any ASGI application. Routes, authentication and the reading of request bodies belong elsewhere in `web`.
+"""
 
 import asyncio
 import errno
@@ -15,19 +18,19 @@ from formrelay.base.settings import Settings
 from formrelay.web.server.clients import Clients
 from formrelay.web.server.connection import STALL_FACTOR, Connection
 from formrelay.web.server.exposure import checked_public_url, tls_context
-from formrelay.web.server.https import Proxies, behind_https
+from formrelay.web.server.https import TrustedProxies, enforce_https
 
 _BACKLOG = 4096
 
 
 class WebServer(AbstractContextManager["WebServer"]):
-    """Checks its settings and binds at once, so that a fault is reported before anything else starts."""
+    """The server checks its settings and binds when it is created, so a mistake is reported before anything starts."""
 
     def __init__(self, settings: Settings) -> None:
         if settings.client_timeout <= 0 or settings.limits.connections < 1:
             raise SetupError("--client-timeout and --max-connections must be at least 1.")
         self._settings = settings
-        self._proxies = Proxies(settings.trusted_proxy)
+        self._proxies = TrustedProxies(settings.trusted_proxy)
         tls, public_url = tls_context(settings), checked_public_url(settings)
         http_port = 80 if settings.http_port is None and tls and settings.port == 443 else settings.http_port
         with ExitStack() as sockets:
@@ -43,12 +46,12 @@ class WebServer(AbstractContextManager["WebServer"]):
     async def start(self, app: ASGIApp) -> None:
         settings, timeout = self._settings, self._settings.client_timeout
         config = Config(
-            behind_https(app, settings, self.public_url, self._proxies),
+            enforce_https(app, settings, self.public_url, self._proxies),
             interface="asgi3",
             lifespan="off",
             ws="none",
             log_config=None,
-            log_level="error",  # any stranger could fill the log with its warnings about malformed requests
+            log_level="error",  # or anybody could fill the log with warnings about malformed requests
             access_log=False,
             proxy_headers=False,
             timeout_keep_alive=timeout * STALL_FACTOR,  # a connection's own deadline comes first
@@ -85,7 +88,7 @@ class WebServer(AbstractContextManager["WebServer"]):
 def _bind(host: str, port: int, flag: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     if not 0 <= port <= 65535:
-        raise SetupError(f"{flag} {port} is no port. Choose one up to 65535.")
+        raise SetupError(f"{flag} {port} is not a valid port. Choose one from 0 to 65535.")
     try:
         return socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Accepts connections, never more than the open files allow, and drops those whose clients are overdue."""
+"""Accepts connections, up to what the limit on open files allows, and drops those that have missed a deadline."""
 
 import asyncio
 import resource
@@ -11,29 +11,35 @@ from time import monotonic
 from formrelay.net.addresses import network_of
 from formrelay.web.server.connection import STALL_FACTOR, Connection
 
-_OWN_FILES = 64  # the database, the log, the event loop
-_FEWEST_CONNECTIONS = 8
+_RESERVED_FILES = 64  # the database, the log, the event loop
+_MIN_CONNECTIONS = 8
 _PAUSE_SECONDS = 0.05
 
 
-def room_for_connections(wanted: int) -> int:
-    """Half of the open files are for deliveries. A connection may need a second one, for an upload or a download."""
+def _connection_limit(wanted: int) -> int:
+    """How many connections the server may hold: `wanted`, or fewer if the process may not open enough files.
+
+    Half of the open files are kept for deliveries. A connection may need two: its socket, and an upload or download.
+    """
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return min(wanted, max(_FEWEST_CONNECTIONS, (files // 2 - _OWN_FILES) // 2))
+    return min(wanted, max(_MIN_CONNECTIONS, (files // 2 - _RESERVED_FILES) // 2))
 
 
 class Clients:
-    """The event loop's own server would accept without bound, and hide connections until their TLS handshake ends."""
+    """The open connections of all clients.
 
-    def __init__(self, new_connection: Callable[[], Connection], most: int, timeout: float) -> None:
+    The event loop's own server is not used: it accepts without limit, and hides a connection during its TLS handshake.
+    """
+
+    def __init__(self, new_connection: Callable[[], Connection], limit: int, timeout: float) -> None:
         self._new_connection = new_connection
-        self._wanted = most
+        self._wanted = limit
         self._timeout = timeout
         self._tasks: dict[Connection, asyncio.Task[None]] = {}  # each lasts as long as its connection
         self._by_peer: dict[str, dict[Connection, None]] = {}  # oldest first
 
     async def accept(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        most = room_for_connections(self._wanted)
+        limit = _connection_limit(self._wanted)
         listener.setblocking(False)
         while True:
             try:
@@ -45,15 +51,15 @@ class Clients:
                 await asyncio.sleep(_PAUSE_SECONDS)
                 continue
             try:
-                while len(self._tasks) >= most:
+                while len(self._tasks) >= limit:
                     await self._make_room()
             except asyncio.CancelledError:
                 client.close()
                 raise
-            self._admit(client, network_of(address[0]), tls)
-            await asyncio.sleep(0)  # lets it start, and lets requests go on during a flood
+            self._add(client, network_of(address[0]), tls)
+            await asyncio.sleep(0)  # lets the connection start, and lets other requests continue during a flood
 
-    def _admit(self, client: socket.socket, peer: str, tls: ssl.SSLContext | None) -> None:
+    def _add(self, client: socket.socket, peer: str, tls: ssl.SSLContext | None) -> None:
         connection = self._new_connection()
 
         def forget(_: object) -> None:
@@ -63,11 +69,11 @@ class Clients:
                 del self._by_peer[peer]
 
         self._by_peer.setdefault(peer, {})[connection] = None
-        self._tasks[connection] = asyncio.create_task(self._hold(connection, client, tls))
+        self._tasks[connection] = asyncio.create_task(self._run(connection, client, tls))
         self._tasks[connection].add_done_callback(forget)
 
-    async def _hold(self, connection: Connection, client: socket.socket, tls: ssl.SSLContext | None) -> None:
-        with suppress(OSError):  # a handshake that failed is the client's affair
+    async def _run(self, connection: Connection, client: socket.socket, tls: ssl.SSLContext | None) -> None:
+        with suppress(OSError):  # a failed handshake is the client's problem, and is not logged
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             await asyncio.get_running_loop().connect_accepted_socket(
                 lambda: connection,
@@ -79,12 +85,13 @@ class Clients:
             await connection.closed
 
     async def _make_room(self) -> None:
-        """Whoever holds the most gives one up: the oldest that is idle, else the one that is nearest its deadline."""
-        crowd = max(self._by_peer.values(), key=len)
-        # One that has only just come is idle too, and should have its chance to speak.
-        settled = list(crowd)[: (len(crowd) + 1) // 2]
-        chosen = next((each for each in settled if each.is_idle), None) or min(crowd, key=lambda each: each.due)
-        if chosen.due == float("inf"):  # all of them wait for the server, and so can the newcomer
+        """Drops a connection of the address that has the most: its oldest idle one, or the one nearest its deadline."""
+        candidates = max(self._by_peer.values(), key=len)
+        # A new connection is idle too. Only the older half counts, so that a new one has time to send its request.
+        older = list(candidates)[: (len(candidates) + 1) // 2]
+        idle = next((each for each in older if each.is_idle), None)
+        chosen = idle or min(candidates, key=lambda each: each.client_deadline)
+        if chosen.client_deadline == float("inf"):  # all are waiting for the server, so the new client waits too
             await asyncio.sleep(_PAUSE_SECONDS)
         else:
             self._drop(chosen)
@@ -97,11 +104,11 @@ class Clients:
 
     def drop_overdue(self) -> None:
         now = monotonic()
-        for connection in [each for each in self._tasks if each.due < now]:
+        for connection in [each for each in self._tasks if each.client_deadline < now]:
             self._drop(connection)
 
     async def close(self, grace_seconds: float) -> None:
-        """Requests that are under way may finish."""
+        """Closes all connections. Requests in progress get `grace_seconds` to finish."""
         for connection in list(self._tasks):
             if connection.transport is None or (connection.is_idle and not connection.flow.write_paused):
                 self._drop(connection)

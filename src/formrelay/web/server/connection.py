@@ -1,4 +1,4 @@
-"""One client's connection: uvicorn's HTTP, with a deadline on everything that the client has to do."""
+"""One client's connection: uvicorn's HTTP protocol, with a deadline on everything that the client has to do."""
 
 import asyncio
 import math
@@ -13,43 +13,45 @@ from uvicorn.server import ServerState
 
 from formrelay.web.problems import Problem
 
-HEAD_BYTES = 64 * 1024
+MAX_HEAD_BYTES = 64 * 1024
 STALL_FACTOR = 4  # a phone may lose its signal for minutes in the middle of an upload
-SLOWEST_BYTES_A_SECOND = 250  # a tenth of what GPRS carries
+MIN_BYTES_PER_SECOND = 250  # a tenth of what GPRS carries
 
 _REPLY_SLICE = 32 * 1024
-_MOST_PIPELINED = 32
-_MOST_DISCARDED = 1 << 30
+_MAX_PIPELINED = 32
+_MAX_DISCARDED_BYTES = 1 << 30
 _NEVER = math.inf
-_LONG_HEAD = msgspec.json.encode(
+_HEAD_TOO_LARGE = msgspec.json.encode(
     Problem("about:blank", "Request Header Fields Too Large", 431, "The URL and headers are over the limit of 64 KiB.")
 )
 
 
 class Connection(HttpToolsProtocol):
+    """A subclass of uvicorn's private protocol class, which is why pyproject.toml bounds uvicorn's version."""
+
     def __init__(self, config: Config, state: ServerState, timeout: float) -> None:
         super().__init__(config, state, {})
         self.closed: asyncio.Future[None] = self.loop.create_future()
         self._application: Any = self.app
         self.app = self._serve
         self._timeout = timeout
-        self._stall = timeout * STALL_FACTOR
-        # Each is a moment on the monotonic clock, and `_NEVER` while the client does not owe that.
-        self._head_by = monotonic() + timeout  # the first includes the TLS handshake
-        self._body_by = _NEVER
-        self._taken_by = _NEVER
-        self._head_bytes = 0  # since the last that were body; chunk headers and trailers count too
-        self._still_sending: object = None  # the scope of the request whose body has not all come
+        self._stall_timeout = timeout * STALL_FACTOR
+        # Deadlines on the monotonic clock. Each is `_NEVER` while the server is not waiting for the client to do that.
+        self._head_deadline = monotonic() + timeout  # for the first request, this includes the TLS handshake
+        self._body_deadline = _NEVER
+        self._reply_deadline = _NEVER
+        self._head_bytes = 0  # received since the last byte of a body; chunk headers and trailers count too
+        self._still_sending: object = None  # the scope of the request whose body has not fully arrived
         self._unanswered: list[RequestResponseCycle] = []
 
     @property
-    def due(self) -> float:
-        """When the client will have kept it waiting too long. Infinite while the server is the one at work."""
-        return min(self._head_by, self._body_by, self._taken_by)
+    def client_deadline(self) -> float:
+        """When the client will have kept the server waiting too long. Infinite while the client is the one waiting."""
+        return min(self._head_deadline, self._body_deadline, self._reply_deadline)
 
     @property
     def is_idle(self) -> bool:
-        return self._head_by != _NEVER
+        return self._head_deadline != _NEVER
 
     def drop(self) -> None:
         self._abandon_requests()
@@ -69,18 +71,18 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         while data and not self.transport.is_closing():
-            room = HEAD_BYTES - self._head_bytes
+            room = MAX_HEAD_BYTES - self._head_bytes
             piece, data = data[:room], data[room:]
             self._head_bytes += len(piece)
             data = self._parse(piece) + data
-            if self._head_bytes >= HEAD_BYTES and not self.transport.is_closing():
+            if self._head_bytes >= MAX_HEAD_BYTES and not self.transport.is_closing():
                 self._refuse_head()
 
     def _parse(self, data: bytes) -> bytes:
-        """Gives what is still to be parsed.
+        """Feeds `data` to the parser, and returns the bytes that must be fed to it again.
 
-        Java and curl offer to upgrade to HTTP/2. The parser takes all that follows such an offer for the new protocol,
-        and the request would lose its body. So it is read again, without the offer.
+        Java and curl offer to upgrade to HTTP/2. The parser treats all that follows the offer as the new protocol,
+        so the request would lose its body. The request is therefore parsed again, without the offer.
         """
         self._unset_keepalive_if_required()
         try:
@@ -98,7 +100,7 @@ class Connection(HttpToolsProtocol):
                     b"".join(lines),
                     data[offer.args[0] :],
                 )
-            self.send_400_response("This server is no proxy.")
+            self.send_400_response("This server is not a proxy.")
         except httptools.HttpParserError:
             self.send_400_response("This is not a valid HTTP request. Check the URL's scheme, and percent-encode it.")
         return b""
@@ -107,7 +109,7 @@ class Connection(HttpToolsProtocol):
         self._abandon_requests()
         self.transport.write(
             b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: application/problem+json\r\n"
-            b"connection: close\r\ncontent-length: %d\r\n\r\n%s" % (len(_LONG_HEAD), _LONG_HEAD)
+            b"connection: close\r\ncontent-length: %d\r\n\r\n%s" % (len(_HEAD_TOO_LARGE), _HEAD_TOO_LARGE)
         )
         self.transport.close()
 
@@ -115,10 +117,10 @@ class Connection(HttpToolsProtocol):
         if self.parser.should_upgrade():
             return
         self._unanswered = [cycle for cycle in self._unanswered if not cycle.response_complete]
-        if len(self._unanswered) >= _MOST_PIPELINED:
+        if len(self._unanswered) >= _MAX_PIPELINED:
             self.drop()
             return
-        self._head_bytes, self._head_by, self._still_sending = 0, _NEVER, self.scope
+        self._head_bytes, self._head_deadline, self._still_sending = 0, _NEVER, self.scope
         super().on_headers_complete()
         self._unanswered.append(self.cycle)
 
@@ -132,26 +134,26 @@ class Connection(HttpToolsProtocol):
             super().on_message_complete()
 
     async def _serve(self, scope: Any, receive: Any, send: Any) -> None:
-        patience = self._stall
+        time_left = self._stall_timeout
 
         async def receive_in_time() -> Any:
-            """Waiting uses patience up and bytes earn it back, so a trickle ends as surely as a stall."""
-            nonlocal patience
+            """Receives more of the body. Waiting uses up time and bytes add to it, so a very slow upload ends too."""
+            nonlocal time_left
             if self._still_sending is not scope:
                 return await receive()
-            self._body_by = deadline = monotonic() + patience
+            self._body_deadline = deadline = monotonic() + time_left
             try:
                 message = await receive()
             finally:
-                self._body_by = _NEVER
-            earned = len(message.get("body", b"")) / SLOWEST_BYTES_A_SECOND
-            patience = min(self._stall, deadline - monotonic() + earned)
+                self._body_deadline = _NEVER
+            earned = len(message.get("body", b"")) / MIN_BYTES_PER_SECOND
+            time_left = min(self._stall_timeout, deadline - monotonic() + earned)
             return message
 
         async def send_in_time(message: Any) -> None:
-            self._taken_by = monotonic() + self._stall
+            self._reply_deadline = monotonic() + self._stall_timeout
             await send(message)
-            self._taken_by = _NEVER
+            self._reply_deadline = _NEVER
 
         async def reply(message: Any) -> None:
             early = self._still_sending is scope
@@ -165,7 +167,7 @@ class Connection(HttpToolsProtocol):
                 await send_in_slices(message)
 
         async def send_in_slices(message: Any) -> None:
-            """So that a slow reader is seen to make progress."""
+            """Sends a large body in slices, each with its own deadline, so that a slow reader is not dropped."""
             for start in range(0, len(message["body"]), _REPLY_SLICE):
                 await send_in_time(message | {"body": message["body"][start : start + _REPLY_SLICE], "more_body": True})
             if not message.get("more_body"):
@@ -173,9 +175,9 @@ class Connection(HttpToolsProtocol):
                 await send_in_time(message | {"body": b""})
 
         async def discard_rest() -> None:
-            """Closing on unread bytes resets the connection, and a client that is still sending loses the reply."""
+            """Discards the rest of the request. Closing with unread bytes would make the client lose the reply."""
             discarded = 0
-            while self._still_sending is scope and discarded < _MOST_DISCARDED:
+            while self._still_sending is scope and discarded < _MAX_DISCARDED_BYTES:
                 message = await receive_in_time()
                 if message["type"] == "http.disconnect":
                     return
@@ -184,7 +186,7 @@ class Connection(HttpToolsProtocol):
         try:
             await self._application(scope, receive_in_time, reply)
         finally:
-            self._taken_by = _NEVER
+            self._reply_deadline = _NEVER
             if self.cycle.scope is scope and not self.closed.done():
                 draining = self.flow.write_paused or self.transport.get_write_buffer_size()
-                self._head_by = monotonic() + (self._stall if draining else self._timeout)
+                self._head_deadline = monotonic() + (self._stall_timeout if draining else self._timeout)

@@ -16,7 +16,7 @@ _EXAMPLE = "https://forms.example.org"
 
 
 def checked_public_url(settings: Settings) -> str | None:
-    """None if it is the listening address."""
+    """The origin given as --public-url, or None if there is none and the listening address is used."""
     url = _read_url(settings.public_url) if settings.public_url else None
     on_loopback = is_loopback(settings.host)
     if url is None and not on_loopback:
@@ -27,21 +27,21 @@ def checked_public_url(settings: Settings) -> str | None:
     wants_https = url.scheme == "https" if url else bool(settings.tls_cert)
     if url and not wants_https and not is_loopback(url.host or ""):
         raise SetupError(
-            f"--public-url must be https unless its host is loopback, or tokens and answers would travel in the clear. "
+            f"--public-url must be https unless its host is loopback, or tokens and answers would be sent unencrypted. "
             f"Use {url.with_scheme('https')}, with --tls-cert and --tls-key or behind a --trusted-proxy."
         )
     if settings.tls_cert and not wants_https:
         raise SetupError("With --tls-cert this server speaks HTTPS, so --public-url must begin with https://.")
     if settings.http_port is not None and not wants_https:
-        raise SetupError("--http-port only points to HTTPS, which is not set up. To choose the port, use --port.")
+        raise SetupError("--http-port only redirects to HTTPS, which is not set up. To choose the port, use --port.")
     if wants_https and not (settings.tls_cert or settings.trusted_proxy):
         advice = (
-            "--public-url is https, but nothing serves that. Give --tls-cert and --tls-key, "
+            "--public-url is https, but nothing serves HTTPS. Give --tls-cert and --tls-key, "
             "or name the proxy that does with --trusted-proxy."
         )
         if not on_loopback:
             raise SetupError(advice)
-        log.warning("%s Until then, what a proxy marks as forwarded counts as plain HTTP.", advice)
+        log.warning("%s Until then, requests that a proxy forwards count as plain HTTP.", advice)
     return str(url.origin()) if url else None
 
 
@@ -51,7 +51,7 @@ def _read_url(text: str) -> URL:
     except ValueError:
         url = URL()
     if url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]+", url.raw_host or ""):
-        raise SetupError(f"--public-url {quoted(text)} is no web address. Write it like {_EXAMPLE}.")
+        raise SetupError(f"--public-url {quoted(text)} is not a web address. Write it like {_EXAMPLE}.")
     if url.user or url.password or url.path.strip("/") or url.query_string or url.fragment:
         raise SetupError(f"--public-url takes a scheme, a host and a port, and nothing more. Use {url.origin()}.")
     return url
@@ -67,7 +67,7 @@ def tls_context(settings: Settings) -> ssl.SSLContext | None:
     try:
         for path in filter(None, (settings.tls_cert, settings.tls_key)):
             path.open("rb").close()  # OpenSSL would not say which of the two it cannot read
-        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")  # or it would ask the terminal
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")  # or OpenSSL prompts for one
     except ssl.SSLError as error:
         if error.reason == "KEY_VALUES_MISMATCH":
             raise SetupError(f"--tls-key is not the key of the certificate {settings.tls_cert}.") from None

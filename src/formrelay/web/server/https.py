@@ -1,4 +1,4 @@
-"""Which requests came over HTTPS, who sent them, and what those get that did not."""
+"""Finds the real scheme and client of a request, and redirects or refuses plain HTTP where HTTPS is required."""
 
 import ipaddress
 import logging
@@ -18,15 +18,20 @@ log = logging.getLogger(__name__)
 
 _PROXY_ADVICE = "A proxy must be named with --trusted-proxy, and must set X-Forwarded-Proto."
 _HSTS = (b"strict-transport-security", b"max-age=31536000")
-# A program would follow a redirect in silence, and go on sending its secret in the clear first. A link is a secret too.
+# These paths are refused, not redirected: a program would follow the redirect, and nobody would notice that it sends
+# its token or link unencrypted first.
 _REFUSED = ("api", "odk", "metrics", "links")
 _SECRET_IN_PATH = ("odk", "links")
 _KEPT_IN_URL = "/?%:@!$&'()*+,;=[]"
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
-class Proxies:
-    """Those whose X-Forwarded-* headers are believed."""
+class TrustedProxies:
+    """The proxies whose X-Forwarded-* headers are believed.
+
+    uvicorn's ProxyHeadersMiddleware is not used. It ignores a list of schemes, as a chain of proxies sends, and it
+    takes any text in X-Forwarded-For as the client's address, by which wrong passwords are counted.
+    """
 
     def __init__(self, rules: tuple[str, ...]) -> None:
         self._networks: list[ipaddress.IPv4Network | ipaddress.IPv6Network] = []
@@ -36,17 +41,18 @@ class Proxies:
                 self._networks += [ipaddress.ip_network(each, strict=False) for each in networks]
             except ValueError:
                 raise SetupError(
-                    f"--trusted-proxy {quoted(rule)} is no address or network. Write it like 127.0.0.1 or 10.0.0.0/24."
+                    f"--trusted-proxy {quoted(rule)} is not an address or network. "
+                    "Write it like 127.0.0.1 or 10.0.0.0/24."
                 ) from None
 
     def apply(self, scope: Any) -> None:
-        """Put the scheme and the client that a trusted proxy reports in place of its own."""
+        """If the request came from a trusted proxy, replaces its scheme and client with what the proxy reports."""
         if not (self._networks and scope["client"] and self._trusts(_address(scope["client"][0]))):
             return
-        if schemes := _listed(scope, b"x-forwarded-proto"):
+        if schemes := _header_values(scope, b"x-forwarded-proto"):
             scope["scheme"] = "https" if schemes[-1].lower() == "https" else "http"
-        # Each proxy appends its peer. What stands before the first stranger is that stranger's own word.
-        for entry in reversed(_listed(scope, b"x-forwarded-for")):
+        # Each proxy appends its peer. Entries to the left of the last untrusted address may be forged.
+        for entry in reversed(_header_values(scope, b"x-forwarded-for")):
             if address := _address(entry):
                 scope["client"] = (str(address), 0)
             if not self._trusts(address):
@@ -56,13 +62,13 @@ class Proxies:
         return address is not None and any(address in network for network in self._networks)
 
 
-def _listed(scope: Any, header: bytes) -> list[str]:
+def _header_values(scope: Any, header: bytes) -> list[str]:
     values = (value.decode("latin-1") for name, value in scope["headers"] if name == header)
     return [entry.strip() for value in values for entry in value.split(",")]
 
 
 def _address(text: str) -> _Address | None:
-    """Some proxies add the port."""
+    """The IP address in `text`, or None. Some proxies add a port to it."""
     for host in (text, text.rpartition(":")[0]):
         with suppress(ValueError):
             address = ipaddress.ip_address(host.strip("[]"))
@@ -70,14 +76,15 @@ def _address(text: str) -> _Address | None:
     return None
 
 
-def behind_https(app: ASGIApp, settings: Settings, public_url: str, proxies: Proxies) -> ASGIApp:
+def enforce_https(app: ASGIApp, settings: Settings, public_url: str, proxies: TrustedProxies) -> ASGIApp:
+    """Wraps `app` so that, with an https public URL, plain HTTP is redirected or refused and replies carry HSTS."""
     wants_https = public_url.startswith("https:")
-    # Then it listens on loopback, where a request that no proxy has touched never crossed a network.
+    # With neither, the server listens on loopback, where a request that was not forwarded never crossed a network.
     local_only = not (settings.tls_cert or settings.trusted_proxy)
-    advised = False  # once only, as any stranger can send these headers
+    warned = False  # the warning is logged only once, since anybody can send these headers
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        nonlocal advised
+        nonlocal warned
 
         async def send_with_hsts(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -93,10 +100,10 @@ def behind_https(app: ASGIApp, settings: Settings, public_url: str, proxies: Pro
         elif scope["path"] == "/health" or (local_only and not _is_forwarded(scope)):
             await app(scope, receive, send)
         else:
-            if not advised and _may_have_been_https(scope):  # all that a browser shows is "too many redirects"
-                advised = True
+            if not warned and _may_have_been_https(scope):  # all that a browser shows is "too many redirects"
+                warned = True
                 log.warning("A request forwarded by %s counts as plain HTTP. %s", peer and peer[0], _PROXY_ADVICE)
-            await _point_to_https(scope, send, public_url)
+            await _redirect_or_refuse(scope, send, public_url)
 
     return guarded
 
@@ -106,10 +113,10 @@ def _is_forwarded(scope: Scope) -> bool:
 
 
 def _may_have_been_https(scope: Scope) -> bool:
-    return _is_forwarded(scope) and _listed(scope, b"x-forwarded-proto") != ["http"]
+    return _is_forwarded(scope) and _header_values(scope, b"x-forwarded-proto") != ["http"]
 
 
-async def _point_to_https(scope: Scope, send: Send, public_url: str) -> None:
+async def _redirect_or_refuse(scope: Scope, send: Send, public_url: str) -> None:
     area = scope["path"].lstrip("/").partition("/")[0]
     address = f"{public_url}/{quote(scope['raw_path'].lstrip(b'/'), _KEPT_IN_URL)}"
     if area not in _REFUSED:
@@ -118,7 +125,7 @@ async def _point_to_https(scope: Scope, send: Send, public_url: str) -> None:
         return
     detail = (
         f"Plain HTTP is refused. Use {f'{public_url}/{area}/…' if area in _SECRET_IN_PATH else address} instead, "
-        "and replace any token that was sent in the clear."
+        "and replace any token that was sent unencrypted."
     )
     if _may_have_been_https(scope):
         detail += f" {_PROXY_ADVICE}"
