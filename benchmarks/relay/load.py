@@ -83,7 +83,7 @@ class _Sender(Messages):
     def __init__(self, run: _Run, endpoint: Endpoint) -> None:
         super().__init__()
         self._run = run
-        self._lane = endpoint
+        self._endpoint = endpoint
         self._path = f"/{endpoint.form}".encode()
         before, self._after = survey.around_serial(endpoint.answers)
         head = (
@@ -126,11 +126,11 @@ class _Sender(Messages):
         run = self._run
         run.timings.arrivals.append(perf_counter() - due)
         if path != self._path:
-            run.fail(f"A submission to {self._lane.form} arrived at {path.decode()}.")
+            run.fail(f"A submission to {self._endpoint.form} arrived at {path.decode()}.")
         if serial < self._last_arrived:
             run.timings.overtaken += 1
-            if self._lane.ordered:
-                run.fail(f"The submissions to {self._lane.form} arrived out of order.")
+            if self._endpoint.ordered:
+                run.fail(f"The submissions to {self._endpoint.form} arrived out of order.")
         self._last_arrived = max(serial, self._last_arrived)
         run.tick_off()
 
