@@ -99,7 +99,7 @@ async def test_a_list_updates_itself_and_keeps_selection_and_focus(server, page,
     await api.submit("b")
     await server.settled()
     await page.goto("/deliveries")
-    box = page.get_by_label("Tick Submission 1 created")
+    box = page.get_by_label("Select Submission 1 created")
     await box.press("Space")
     await api.submit("c")
     await expect(page.locator("tbody .badge")).to_have_text(["Failed"] * 3)
