@@ -71,7 +71,7 @@ async def test_a_backfill_counts_first_and_then_sends(cli, api, server, receiver
     assert await cli.text("destination", "backfill", 1) == "Queued 1 delivery.\n"
     assert await cli.json("destination", "backfill", 1) == {"queued": 0}
     assert await cli.json("destination", "backfill", 1, "--all") == {"queued": 1}
-    await server.settled()
+    await server.until_idle()
     assert len(receiver.requests) == 2
 
 
@@ -92,7 +92,7 @@ async def test_a_secret_is_rotated_links_are_revoked_and_a_destination_is_remove
 
 async def test_a_queue_is_retried_paused_and_resumed(cli, api, server, receiver):
     async def state():
-        await server.settled()
+        await server.until_idle()
         return (await cli.json("queue", "show", 1))["state"], len(receiver.requests)
 
     await api.add_destination(receiver.url)
@@ -111,7 +111,7 @@ async def test_a_queue_is_retried_paused_and_resumed(cli, api, server, receiver)
 
 async def test_failed_deliveries_are_listed_replayed_and_discarded(cli, api, server, receiver):
     async def failed():
-        await server.settled()
+        await server.until_idle()
         return [each["id"] for each in await cli.items("delivery", "list", "--state=failed", "--queue=1")]
 
     await api.add_destination(receiver.url)
@@ -120,9 +120,9 @@ async def test_failed_deliveries_are_listed_replayed_and_discarded(cli, api, ser
     first, second, third = await failed()
     assert third in await cli.text("delivery", "list", "--destination=1", f"--submission={submissions[2]['id']}")
     assert await cli.text("queue", "replay", 1) == "Queued 3 deliveries.\n"
-    await server.settled()
+    await server.until_idle()
     assert await cli.json("destination", "replay", 1) == {"queued": 3}
-    await server.settled()
+    await server.until_idle()
     receiver.reply = 200
     await cli.text("delivery", "replay", first)
     await cli.text("delivery", "discard", second)
@@ -138,7 +138,7 @@ async def test_answers_labels_and_replies_stay_text(cli, api, server, receiver):
     await api.add_destination(receiver.url, kind="trigger", retry=[])
     receiver.reply = lambda request: web.Response(status=500, text=text)
     submission = (await api.submit(note=text))["id"]
-    await server.settled()
+    await server.until_idle()
     assert "held" in await cli.text("alert", "list")
     for command in [
         ("submission", "list", "visits"),

@@ -91,7 +91,7 @@ async def test_status_shows_every_owners_trouble_without_the_secret_part_of_a_ur
     await other.add_destination(f"{receiver.url}/secret", kind="trigger", retry=[])
     await api.submit(note="1")
     await other.submit(note="1")
-    await server.settled()
+    await server.until_idle()
     printed = (await formrelay("status", "--json", *storage_flags(storage))).out
     assert [(each["owner"], each["state"], each["failed"]) for each in json.loads(printed)["items"]] == [
         ("owner@example.org", "idle", 1),

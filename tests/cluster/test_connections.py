@@ -109,7 +109,7 @@ async def test_a_commit_whose_reply_is_lost_records_its_attempt_once(proxied, pr
             await api.submit(key)
         receiver.reply, proxy.lose_commit_after = status, b"INSERT INTO attempts"
         await api.post(f"{queue}/resume")
-        await server.settled()
+        await server.until_idle()
         first, _ = await api.items("/api/deliveries")
         assert len((await api.get(f"/api/deliveries/{first['id']}"))["attempts"]) == 1
         assert ([key for _, key, _ in receiver.summaries()], proxy.lost_replies) == (keys, 1)

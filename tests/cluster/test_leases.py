@@ -54,10 +54,10 @@ async def test_a_queue_that_a_live_node_runs_is_neither_swept_nor_taken(server, 
     assert len(await server.service.store.database.read(lambda tx: queues.due(tx, now, lease_of(server)))) == 1
     await other.api(api.token).post("/api/queues/1/retry")
     await other.api(api.token).submit("c")
-    await other.settled()
+    await other.until_idle()
     assert keys(receiver) == ["a"]
     gate.set()
-    await server.settled()
+    await server.until_idle()
     assert keys(receiver) == ["a", "b", "c"]
 
 
@@ -69,7 +69,7 @@ async def test_a_clean_stop_hands_its_queues_over_with_no_sweep(server, other, r
     await stopping
     assert query(storage.database, "SELECT lease FROM nodes") == [(lease_of(other),)]
     await receiver.wait_for(2)
-    await other.settled()
+    await other.until_idle()
     assert keys(receiver) == ["a", "b"]
 
 
@@ -90,7 +90,7 @@ async def test_a_turn_that_was_taken_before_the_lease_was_lost_is_not_sent(serve
     while lease_of(server) == lost:
         await asyncio.sleep(0.01)
     thawed.set()
-    await server.settled()
+    await server.until_idle()
     assert keys(receiver) == []
     await server.advance(2 * SECOND)
     assert keys(receiver) == ["a"]

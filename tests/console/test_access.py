@@ -25,7 +25,7 @@ async def owned(server, api, receiver):
     await api.add_destination(receiver.url + "/private-path")
     submission = await api.submit(note="private answer")
     await api.put("/api/models/private-model", data=multipart(("file", "sites.csv", b"id,name\n1,a")))
-    await server.settled()
+    await server.until_idle()
     [delivery] = await api.items("/api/deliveries")
     ids = {"submissions": submission["id"], "deliveries": delivery["id"]}
     return lambda path: re.sub(r"\{.*?\}", ids.get(path.split("/")[1], "1"), path)

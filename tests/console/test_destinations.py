@@ -34,7 +34,7 @@ async def test_saving_a_destination_untouched_changes_nothing_and_shows_no_secre
     await api.submit(status="unsafe")
     first, second = await receiver.wait_for(2)
     assert all(first.headers.get(name) == second.headers.get(name) for name in ("Authorization", "X-Key"))
-    await server.settled()
+    await server.until_idle()
     for path in ("/destinations/1", "/destinations/1/edit", f"/deliveries/{second.id}", "/queues/1"):
         shown = await console.get(path)
         assert shown.status == 200
@@ -99,7 +99,7 @@ async def test_a_backfill_gives_its_count_before_it_sends(server, console, api, 
     asked = await console.post("/destinations/1/backfill")
     assert "Send 2 deliveries?" in asked.text and await api.items("/api/deliveries") == []
     await console.confirm(asked)
-    await server.settled()
+    await server.until_idle()
     assert receiver.summaries() == [("created", "a", 1), ("created", "c", 1)]
     assert "nothing to send" in (await console.post("/destinations/1/backfill")).text
     assert "Send 2 deliveries?" in (await console.post("/destinations/1/backfill", {"all": "yes"})).text

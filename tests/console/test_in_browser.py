@@ -97,7 +97,7 @@ async def test_a_list_updates_itself_and_keeps_selection_and_focus(server, page,
     await api.add_destination(receiver.url)
     await api.submit("a")
     await api.submit("b")
-    await server.settled()
+    await server.until_idle()
     await page.goto("/deliveries")
     box = page.get_by_label("Select Submission 1 created")
     await box.press("Space")
@@ -122,7 +122,7 @@ async def test_markup_in_names_answers_and_replies_stays_text_and_fits_a_phone(s
     url = f"{receiver.url}/{MARKUP.removesuffix('{{7*7}}')}"
     await api.add_destination(url, retry=[], when="note <> '</textarea><img id=planted>'")
     await api.submit(MARKUP, note=MARKUP)
-    await server.settled()
+    await server.until_idle()
     await page.set_viewport_size({"width": 360, "height": 700})
     for path in (
         *("/", "/forms", "/alerts", "/tokens", "/models", "/queues", "/queues/1", "/deliveries"),

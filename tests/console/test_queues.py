@@ -38,13 +38,13 @@ async def test_a_waiting_queue_says_what_blocks_it_and_until_when(server, consol
     await api.add_destination(receiver.url)
     await api.submit()
     await api.submit()
-    await server.settled()
+    await server.until_idle()
     text = (await console.get("/queues/1")).text
     assert "The next is in 1 minute" in text and "Answered 503 Service Unavailable" in text
     assert "Submission 1 created is first in the queue, after 1 attempt, with 1 behind it" in text
     receiver.reply = 200
     await console.post("/queues", {"do": "retry", "chosen": 1})
-    await server.settled()
+    await server.until_idle()
     assert await states(api) == ["delivered"] * 2
 
 
@@ -58,13 +58,13 @@ async def test_queues_are_paused_and_resumed_in_bulk(server, console, api, recei
     assert "until it is resumed" in (await console.post("/queues", both | {"do": "retry"})).text
     assert await states(api) == ["pending"] * 2
     await console.post("/queues", both | {"do": "resume"})
-    await server.settled()
+    await server.until_idle()
     asked = await console.post("/queues", {"do": "discard", "chosen": 2})
     assert await states(api) == ["failed"] * 2
     await console.confirm(asked)
     receiver.reply = 200
     assert "Queued 1 delivery again" in (await console.post("/queues", both | {"do": "replay"})).text
-    await server.settled()
+    await server.until_idle()
     assert await states(api) == ["delivered", "discarded"]
 
 
@@ -73,12 +73,12 @@ async def test_a_bulk_replay_sends_each_submission_once_and_oldest_first(server,
     await api.add_destination(receiver.url)
     await api.edit(await api.submit("a"), note="edited")
     await api.submit("b")
-    await server.settled()
+    await server.until_idle()
     receiver.reply, receiver.requests = 200, []
     selected = (await console.get("/deliveries?state=failed")).html.xpath("//input[@name='chosen']/@value")
     assert len(selected) == 3
     await console.post("/deliveries", {"do": "replay", "chosen": selected})
-    await server.settled()
+    await server.until_idle()
     assert receiver.summaries() == [("created", "a", 2), ("created", "b", 1)]
 
 
@@ -88,18 +88,18 @@ async def test_discarding_several_sends_none_of_them(server, console, api, recei
     await api.add_destination(receiver.url)
     for key in "abcd":
         await api.submit(key)
-    await server.settled()
+    await server.until_idle()
     receiver.reply, receiver.requests = 200, []
     in_order = (await console.get("/queues/1?state=pending")).html.xpath("//td/input[@name='chosen']/@value")
     await console.confirm(await console.post("/deliveries", {"do": "discard", "chosen": in_order[:3]}))
-    await server.settled()
+    await server.until_idle()
     assert receiver.summaries() == [("created", "d", 1)]
 
 
 async def test_a_delivery_of_a_deleted_submission_shows_no_answers(server, console, api, receiver):
     await api.add_destination(receiver.url)
     submission = await api.submit(note="personal")
-    await server.settled()
+    await server.until_idle()
     assert "personal" in (await console.get(f"/deliveries/{receiver.requests[0].id}")).text
     await api.delete(f"/api/submissions/{submission['id']}")
     for request in await receiver.wait_for(2):

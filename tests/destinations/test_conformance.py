@@ -50,7 +50,7 @@ async def test_a_saved_destination_fits_the_schema_and_can_be_sent_back_unchange
     assert changes.keys() >= own.fields.keys() - own.auth_fields
     assert await api.patch("/api/destinations/1", changes) == shown
     await api.submit(note="after")
-    await server.settled()
+    await server.until_idle()
     assert remote.copy() == {1: 1}
 
 
@@ -71,7 +71,7 @@ async def test_no_secret_is_shown_logged_or_stored_in_the_clear(server, api, con
     caplog.set_level(logging.INFO, "formrelay")
     await api.add_destination(**remote.fields(remote.port))
     await api.submit(note="hello")
-    await server.settled()
+    await server.until_idle()
     delivery = await api.only_delivery()
     paths = ("/destinations/1", "/destinations/1/edit", "/forms/1/destinations", f"/deliveries/{delivery['id']}")
     pages = [await console.get(path) for path in paths]
@@ -106,12 +106,12 @@ async def test_the_copy_follows_edits_deletions_the_condition_and_only(server, a
     edited, fixed, deleted, _ = [
         await api.submit(status=status, note="private") for status in ["unsafe"] * 3 + ["safe"]
     ]
-    await server.settled()
+    await server.until_idle()
     assert remote.copy() == {1: 1, 2: 1, 3: 1, 4: 1}
     await api.edit(edited, note="private too")
     await api.edit(fixed, status="safe")
     await api.delete(f"/api/submissions/{deleted['id']}")
-    await server.settled()
+    await server.until_idle()
     assert remote.copy() == {earlier["respondent_id"]: 1, edited["respondent_id"]: 2}
     assert b"private" not in remote.everything()
 
@@ -124,7 +124,7 @@ async def test_a_receiver_that_is_down_or_silent_is_retried_and_loses_nothing(
         unused_socket.listen()
     await api.add_destination(**remote.fields(unused_socket.getsockname()[1]), timeout=0.2)
     await api.submit(note="hello")
-    await server.settled()
+    await server.until_idle()
     delivery = await api.only_delivery()
     assert (delivery["state"], delivery["next_attempt_at"]) == (
         "pending",
@@ -132,7 +132,7 @@ async def test_a_receiver_that_is_down_or_silent_is_retried_and_loses_nothing(
     )
     assert fault in delivery["attempts"][0]["error"]
     await api.patch("/api/destinations/1", remote.fields(remote.port) | {"timeout": None})
-    await server.settled()
+    await server.until_idle()
     assert remote.copy() == {1: 1}
 
 
@@ -142,7 +142,7 @@ async def test_the_address_rule_holds_when_saving_and_when_connecting(server, ap
     refused = await api.send("POST", "/api/forms/visits/destinations", remote.fields(remote.port))
     assert refused.status == 422 and f"--allow 127.0.0.1:{remote.port}" in refused.detail
     await api.submit(note="hello")
-    await server.settled()
+    await server.until_idle()
     assert "--allow" in (await api.only_delivery())["attempts"][0]["error"]
     assert remote.everything() == b""
 

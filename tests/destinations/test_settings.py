@@ -64,7 +64,7 @@ def test_on_the_wire_placeholders_are_filled_and_only_raw_text_is_encoded():
         ({"auth": {"bearer": "hunter2\nX: y"}}, "auth.bearer"),
         ({"auth": {"bearer": "x"}, "headers": {"authorization": "hunter2"}}, "both"),
         ({"headers": {"X-Key": "hunter2\r\nX: y"}}, "headers.X-Key"),
-        ({"headers": {"X Key": "x"}}, "no header name"),
+        ({"headers": {"X Key": "x"}}, "not a header name"),
         ({"headers": {"Webhook-Id": "x"}}, "sets"),
         ({"format": "xml", "data": "simple"}, "JSON only"),
         ({"version": 3}, "version"),

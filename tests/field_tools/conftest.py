@@ -19,7 +19,7 @@ async def phone(server, api, receiver):
 @pytest.fixture
 def delivered(server, receiver):
     async def documents():
-        await server.settled()
+        await server.until_idle()
         return [request.json for request in receiver.requests]
 
     return documents

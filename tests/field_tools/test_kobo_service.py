@@ -54,7 +54,7 @@ async def test_a_validation_status_alone_is_an_edit_that_conditions_can_use(serv
     await api.add_destination(f"{receiver.url}/approved", UID, when='_validation_status = "approved"')
     for status in (None, "approved", "approved", None):
         await post(record(7, status=status))
-    await server.settled()
+    await server.until_idle()
     assert receiver.summaries("/approved") == [("created", "7", 2), ("deleted", "7", 3)]
 
 

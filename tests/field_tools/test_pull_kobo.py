@@ -43,7 +43,7 @@ async def test_the_form_and_history_come_in_order_and_a_second_run_sends_only_ch
     kobo.records[0]["padding"] = "x" * 6_000_000
     assert (await pull()).counts == (1, 2, 3, 0)
     assert (await pull()).counts == (0, 0, 6, 0)
-    await server.settled()
+    await server.until_idle()
     assert receiver.summaries() == [("modified", "2", 2), ("modified", "3", 2)]
     assert (await api.get(f"/api/forms/{UID}"))["version"] == 2
 

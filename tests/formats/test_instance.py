@@ -2,8 +2,8 @@ import pytest
 
 from formrelay.base.errors import BadContent, TooLarge
 from formrelay.base.limits import Limits
-from formrelay.formats.instance import parse_instance, read_instance
-from formrelay.formats.record import Record, carry_files, record_fingerprint
+from formrelay.formats.record import Record, record_fingerprint, reuse_stored_files
+from formrelay.formats.xforms.instance import parse_instance, read_instance
 from formrelay.forms.answers import files_in
 from formrelay.forms.fields import flatten
 from formrelay.forms.uploads import Upload
@@ -127,9 +127,9 @@ def test_stored_files_are_carried_into_a_record_that_still_names_them(form):
     front, second, retaken = photo("a.jpg"), photo("b.jpg"), photo("a.jpg", b"better")
     stored = [front.as_answer(), photo("dropped.jpg").as_answer()]
     for parts in ([second], [second, photo("a.jpg")]):
-        record = carry_files(fill_in(form, PHOTOS, parts), form, stored)
+        record = reuse_stored_files(fill_in(form, PHOTOS, parts), form, stored)
         assert (files_in(form, record.answers), record.uploads) == ([front.as_answer(), second.as_answer()], (second,))
-    assert carry_files(fill_in(form, PHOTOS, [retaken]), form, stored).uploads == (retaken,)
+    assert reuse_stored_files(fill_in(form, PHOTOS, [retaken]), form, stored).uploads == (retaken,)
 
 
 @pytest.mark.parametrize(

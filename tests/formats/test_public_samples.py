@@ -8,8 +8,8 @@ import pytest
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
-from formrelay.formats.instance import parse_instance, read_instance
 from formrelay.formats.kobo import read_kobo_record
+from formrelay.formats.xforms.instance import parse_instance, read_instance
 from formrelay.forms.fields import flatten
 from tests.support.field_forms import publish
 from tests.support.samples import ENCRYPTED, is_form, leaves, sample

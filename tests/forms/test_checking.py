@@ -74,7 +74,7 @@ def test_a_lookup_copies_only_the_columns_that_it_names():
         ({"hours": {"work": 7.5}}, "add up to 7.5, but must add up to 8"),
         ({"site": "S-999"}, 'the data model "sites" has no id "S-999"'),
         ({"equipment": ["E1", "E1"]}, "in the list twice"),
-        ({"evidence": "a.jpg"}, 'the file "a.jpg" did not come'),
+        ({"evidence": "a.jpg"}, 'the file "a.jpg" was not sent'),
         ({"evidence": {"name": "a", "base64": "?"}}, "this is not base64"),
         ({"evidence": {"base64": ""}}, 'the file has no "name"'),
         ({"defects": [{}, {"cost": "lots"}]}, "answers.defects[1].cost: expected a number"),
@@ -161,7 +161,7 @@ def test_only_the_answers_of_a_submission_are_required():
     [
         ({"complete": True}, 'Did you mean "completed"?'),
         ({"completed": "no"}, "completed: expected true or false"),
-        ({"submitted_at": "03/04/2026"}, "is no ISO 8601 time"),
+        ({"submitted_at": "03/04/2026"}, "is not an ISO 8601 time"),
         ({"form_version": 1.5}, "form_version: expected a whole number"),
     ],
 )

@@ -18,7 +18,7 @@ def test_a_date_or_time_fits_only_in_a_shape_of_iso_8601(box_input, right, wrong
 
 
 def test_milliseconds_since_1970_are_not_taken_for_a_day_in_1701():
-    with pytest.raises(BadContent, match="is no ISO 8601 time"):
+    with pytest.raises(BadContent, match="is not an ISO 8601 time"):
         parse_moment("1701011200123", "submitted_at")
 
 

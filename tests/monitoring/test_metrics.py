@@ -17,7 +17,7 @@ async def server(storage):
 
 
 async def scrape(server):
-    await server.settled()
+    await server.until_idle()
     reply = await server.api(TOKEN).send("GET", "/metrics")
     assert (reply.status, reply.headers["Content-Type"]) == (200, "text/plain; version=0.0.4; charset=utf-8")
     return list(text_string_to_metric_families(reply.body.decode()))

@@ -31,9 +31,9 @@ async def test_each_event_is_a_file_named_for_its_revision(server, api, ftp):
     await api.add_destination(ftp.url, auth=AUTH)
     stored = await api.submit(note="first")
     await api.edit(stored, note="second")
-    await server.settled()
+    await server.until_idle()
     await api.delete(f"/api/submissions/{stored['id']}")
-    await server.settled()
+    await server.until_idle()
     assert {name: json.loads(body)["Event"] for name, body in ftp.files().items()} == {
         "1-1-r1.json": "created",
         "1-1-r2.json": "modified",
@@ -45,7 +45,7 @@ async def test_each_event_is_a_file_named_for_its_revision(server, api, ftp):
 async def test_xml_goes_to_the_folder_of_the_url(server, api, ftp):
     await api.add_destination(ftp.url + "in/{SurveyID}/", auth=AUTH, format="xml")
     await api.submit(note="<&>")
-    await server.settled()
+    await server.until_idle()
     assert "<&>" in etree.fromstring(ftp.files()["in/1/1-1-r1.xml"]).itertext()
 
 
@@ -54,7 +54,7 @@ async def test_only_the_chosen_files_are_attached_and_come_before_the_payload(se
     await api.add_destination(ftp.url, auth=AUTH, attach_files=True, only=["photo"])
     photos = [inline("../a\r\nDELE b.jpg", b"one"), inline("../a\r\nDELE b.jpg", b"two")]
     await api.submit(photo=photos, passport=inline("passport.jpg", b"private"))
-    await server.settled()
+    await server.until_idle()
     *attached, payload = (line.removeprefix("RNTO ") for line in commands(ftp, "RNTO"))
     files = ftp.files()
     assert (payload, len(files)) == ("1-1-r1.json", 3)
@@ -67,7 +67,7 @@ async def test_an_account_that_may_only_upload_is_served_without_renaming(server
     with FtpReceiver(tmp_path / "ftp", permissions=UPLOAD_ONLY) as ftp:
         await api.add_destination(ftp.url, auth=AUTH, rename=False)
         await api.submit()
-        await server.settled()
+        await server.until_idle()
     assert (await api.only_delivery())["state"] == "delivered"
     assert commands(ftp, "STOR", "RNFR") == ["STOR 1-1-r1.json"]
 
@@ -90,7 +90,7 @@ async def test_a_lasting_refusal_fails_at_once_even_where_its_code_is_retried_in
     ftp.replies["STOR"] = [reply]
     await api.add_destination(ftp.url, auth=AUTH)
     await api.submit()
-    await server.settled()
+    await server.until_idle()
     delivery = await api.only_delivery()
     assert (delivery["state"], [attempt["status"] for attempt in delivery["attempts"]]) == ("failed", [int(reply[:3])])
 
@@ -101,7 +101,7 @@ async def test_a_run_of_deliveries_shares_one_connection(server, api, ftp):
     for _ in range(5):
         await api.submit()
     await api.post(f"/api/queues/{queue}/resume")
-    await server.settled()
+    await server.until_idle()
     assert commands(ftp, "RNTO") == [f"RNTO 1-{number}-r1.json" for number in range(1, 6)]
     assert ftp.connections == 1
 
@@ -118,7 +118,7 @@ async def test_ftps_sends_nothing_until_the_operator_trusts_the_certificate(serv
     with FtpReceiver(tmp_path / "ftp", certificate=authority.server_file()) as ftp:
         await api.add_destination(ftp.url, auth=AUTH)
         await api.submit()
-        await server.settled()
+        await server.until_idle()
         assert "certificate" in (await api.only_delivery())["attempts"][0]["error"]
         assert commands(ftp, "USER", "PASS") == []
         await server.restart(ca_file=authority.ca_file)
@@ -133,5 +133,5 @@ async def test_another_port_than_21_needs_the_operators_leave(server, api, ftp):
     await server.restart(allow=(refused.detail.rpartition("--allow ")[2],))
     await api.add_destination(ftp.url, auth=AUTH)
     await api.submit()
-    await server.settled()
+    await server.until_idle()
     assert list(ftp.files()) == ["1-1-r1.json"]

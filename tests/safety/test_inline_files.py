@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from formrelay.app.submissions.json_body import BASE64_MEMBER, DATA_URL, FileFinder, JsonBody
 from formrelay.base import exact_json
 from formrelay.base.limits import Limits
-from formrelay.store.files.scratch import LARGEST_IN_MEMORY, Scratch, Spool
+from formrelay.store.files.scratch import LARGEST_IN_MEMORY, Scratch, UploadBuffer
 from tests.safety.wire import SUBMISSIONS
 from tests.support.api import multipart
 
@@ -60,7 +60,7 @@ def test_any_json_reads_the_same_from_disk_however_it_was_cut(tmp_path_factory, 
 
 def from_disk(folder, sent, opening):
     scratch = Scratch(folder)
-    spool = Spool(scratch)
+    spool = UploadBuffer(scratch)
     spool.write(sent + b" " * LARGEST_IN_MEMORY)
     return JsonBody(spool.finish("", None), opening, scratch, Limits()).decode()
 

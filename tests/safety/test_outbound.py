@@ -40,7 +40,7 @@ async def test_what_is_no_longer_allowed_is_not_dialled_for_a_delivery_or_a_test
     destination = await api.add_destination(receiver.url)
     await server.restart(allow=())
     await api.submit()
-    await server.settled()
+    await server.until_idle()
     [delivery] = await api.items("/api/deliveries", state="failed")
     [attempt] = (await api.get(f"/api/deliveries/{delivery['id']}"))["attempts"]
     for refused in (attempt, await try_out(api, destination)):

@@ -115,7 +115,7 @@ class World:
         await api.put("/api/models/sites", data=multipart(("file", "sites.csv", f"id,{MARK}\n1,a".encode())))
         destination = await api.add_destination(f"{receiver.url}/{MARK}")
         submission = await api.post(SUBMISSIONS, data=INSTANCE, headers=XML)
-        await server.settled()
+        await server.until_idle()
         self.things = {
             "forms": form["id"],
             "models": "sites",
@@ -166,7 +166,7 @@ class World:
         return any(str(sign) in text for sign in (MARK, self.things["submissions"], self.things["deliveries"]))
 
     async def everything(self):
-        await self.server.settled()
+        await self.server.until_idle()
         nouns = ["forms/visits/submissions", *(noun for noun in self.things if noun not in ("submissions", "media"))]
         return [await self.owner.items(f"/api/{noun}") for noun in nouns], len(self.receiver.requests)
 

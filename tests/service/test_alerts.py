@@ -59,9 +59,9 @@ async def test_each_hold_has_its_own_alert_with_its_own_attempts(server, api, re
     receiver.reply = 503
     destination = await api.add_destination(receiver.url, kind="trigger", retry=[0])
     await api.submit()
-    await server.settled()
+    await server.until_idle()
     await api.post(f"/api/queues/{destination['queue']}/resume")
-    await server.settled()
+    await server.until_idle()
     alerts = await api.items("/api/alerts")
     assert [(each["kind"], each["text"].count("Attempt "), each["emailed_at"]) for each in alerts] == [
         ("held", 2, None)
@@ -90,11 +90,11 @@ async def test_failures_that_were_dealt_with_unannounced_do_not_delay_the_next_a
     destination = await api.add_destination(receiver.url)
     for _ in range(2):
         await api.submit()
-    await server.settled()
+    await server.until_idle()
     await api.post(f"/api/queues/{destination['queue']}/discard-failed")
     await server.advance(HOUR)
     await api.submit()
-    await server.settled()
+    await server.until_idle()
     assert await kinds(api) == ["failed", "failed"]
 
 
@@ -111,7 +111,7 @@ async def test_an_outage_gives_one_stalled_alert_and_one_when_it_ends(server, ap
     receiver.reply = 200
     await server.advance(30 * MINUTE)
     await api.submit()
-    await server.settled()
+    await server.until_idle()
     assert (await kinds(api), len(mail.messages)) == (["stalled", "recovered"], 2)
 
 
@@ -122,13 +122,13 @@ async def test_a_stalled_queue_that_is_emptied_needs_no_attention_but_still_tell
     await api.add_destination(receiver.url)
     await api.submit()
     await server.advance(HOUR)
-    troubled = partial(server.service.store.database.read, queues.troubled)
-    assert [queue.stalled for queue in await troubled()] == [True]
+    needing_attention = partial(server.service.store.database.read, queues.needing_attention)
+    assert [queue.stalled for queue in await needing_attention()] == [True]
     await api.post(f"/api/deliveries/{receiver.requests[0].id}/discard")
-    assert await troubled() == []
+    assert await needing_attention() == []
     receiver.reply = 200
     await api.submit()
-    await server.settled()
+    await server.until_idle()
     assert await kinds(api) == ["stalled", "recovered"]
 
 
@@ -148,7 +148,7 @@ async def test_an_email_that_cannot_be_sent_is_retried_across_a_restart_and_bloc
     await api.add_destination(receiver.url)
     await api.submit("bad")
     await api.submit("good")
-    await server.settled()
+    await server.until_idle()
     assert (len(receiver.requests), (await api.items("/api/alerts"))[0]["emailed_at"]) == (2, None)
     mail.refusing = False
     await server.restart()
@@ -165,12 +165,12 @@ async def test_an_outage_that_stopped_the_mail_too_is_not_told_after_its_end(ser
         await server.advance(wait)
     mail.refusing, receiver.reply = mail_is_late, 200
     await api.post(f"/api/queues/{destination['queue']}/retry")
-    await server.settled()
+    await server.until_idle()
     mail.refusing = False
     await server.advance(MINUTE)
     assert [message["Subject"].partition(" are ")[2] for message in mail.messages] == [
-        "not getting through",
-        "getting through again",
+        "not arriving",
+        "arriving again",
     ]
 
 
@@ -192,7 +192,7 @@ async def test_a_mail_server_that_is_not_on_loopback_must_offer_tls(
         receiver.reply = 404
         await api.add_destination(receiver.url)
         await api.submit()
-        await server.settled()
+        await server.until_idle()
     assert (len(mail.messages), sign_ins) == ((1, [(b"relay", b"p@ss")]) if offers_tls else (0, []))
 
 

@@ -57,7 +57,7 @@ async def test_a_change_applies_to_undelivered_deliveries_but_a_new_condition_do
     receiver.reply = 503
     destination = await api.add_destination(receiver.url)
     await api.submit(status="safe")
-    await server.settled()
+    await server.until_idle()
     await change(api, destination, format="xml", auth={"bearer": "new"}, when="status.unsafe", events=["deleted"])
     await server.advance(MINUTE - 1)
     assert len(receiver.requests) == 1
@@ -73,7 +73,7 @@ async def test_with_a_new_url_the_backlog_joins_its_queue_in_order_with_a_fresh_
     there = await api.add_destination(f"{receiver.url}/new", "audits")
     for key, form in (("failed", "visits"), ("a", "visits"), ("b", "visits"), ("there", "audits")):
         await api.submit(key, form)
-    await server.settled()
+    await server.until_idle()
     assert (await change(api, moving, url=f"{receiver.url}/new"))["queue"] == there["queue"]
     await api.submit("c")
     await api.post(f"/api/destinations/{moving['id']}/replay")
@@ -107,7 +107,7 @@ async def test_a_new_url_gets_nothing_until_the_attempt_under_way_has_ended(serv
     await api.submit("w", "audits")
     assert [request.path for request in await receiver.wait_for(2)] == ["/old", "/witness"]
     answer.set()
-    await server.settled()
+    await server.until_idle()
     assert [(request.path, request.summary[1]) for request in receiver.requests[2:]] == [("/new", "a"), ("/new", "b")]
 
 
@@ -117,10 +117,10 @@ async def test_a_pause_carries_over_to_a_new_url_and_a_hold_does_not(server, api
     paused = await api.add_destination(f"{receiver.url}/paused")
     await api.post(f"/api/queues/{paused['queue']}/pause")
     await api.submit()
-    await server.settled()
+    await server.until_idle()
     await change(api, held, url=f"{receiver.url}/released")
     await change(api, paused, url=f"{receiver.url}/still-paused")
-    await server.settled()
+    await server.until_idle()
     assert [request.path for request in receiver.requests] == ["/held", "/released"]
     assert [(queue["state"], queue["pending"]) for queue in await api.items("/api/queues")] == [
         ("idle", 0),
@@ -135,9 +135,9 @@ async def test_removing_a_destination_discards_its_backlog_and_frees_its_queue(s
     await api.add_destination(receiver.url, "audits")
     await api.submit("stuck")
     await api.submit("behind", "audits")
-    await server.settled()
+    await server.until_idle()
     await api.delete(f"/api/destinations/{leaving['id']}")
-    await server.settled()
+    await server.until_idle()
     discarded, delivered = await api.items("/api/deliveries")
     assert (discarded["state"], delivered["state"]) == ("discarded", "delivered")
     assert (await api.send("GET", f"/api/destinations/{leaving['id']}")).status == 404
@@ -150,7 +150,7 @@ async def test_after_a_rotation_both_secrets_sign_for_24_hours(server, api, rece
     for wait in (DAY - SECOND, SECOND):
         await server.advance(wait)
         await api.submit()
-    await server.settled()
+    await server.until_idle()
 
     def signed_by(secret, request):
         signature = Webhook(secret).sign(request.id, as_datetime(request.at), request.body.decode())

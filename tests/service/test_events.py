@@ -10,9 +10,9 @@ async def test_a_destination_follows_a_submission_into_and_out_of_its_condition(
     visit = await api.submit("v", status="safe")
     for answers in ({"status": "unsafe"}, {"note": "x"}, {"status": "safe"}, {"note": "y"}, {"status": "unsafe"}):
         await api.edit(visit, **answers)
-    await server.settled()
+    await server.until_idle()
     await api.delete(f"/api/submissions/{visit['id']}")
-    await server.settled()
+    await server.until_idle()
     assert [(event, revision) for event, _, revision in receiver.summaries()] == [
         ("created", 2),
         ("modified", 3),
@@ -36,7 +36,7 @@ async def test_an_event_that_is_not_taken_is_remembered_but_not_sent(server, api
     visit = await api.submit("v", status="unsafe")
     for answers in ({"note": "x"}, {"status": "safe"}, {"status": "unsafe"}):
         await api.edit(visit, **answers)
-    await server.settled()
+    await server.until_idle()
     assert [(event, revision) for event, _, revision in receiver.summaries()] == expected
 
 
@@ -44,7 +44,7 @@ async def test_a_retry_carries_the_same_bytes_whatever_was_edited_since(server, 
     receiver.reply = 503
     await api.add_destination(receiver.url, data="simple")
     visit = await api.submit("v", note="first")
-    await server.settled()
+    await server.until_idle()
     await api.patch(f"/api/submissions/{visit['id']}", {"answers": {"note": "second"}, "by": "the office"})
     await api.publish(name="Renamed")
     receiver.reply = 200
@@ -64,10 +64,10 @@ async def test_a_deleted_event_holds_no_answers_and_keeps_its_bytes_when_the_sub
     visit = await api.post(
         "/api/forms/visits/submissions", {"by": "tablet", "answers": {"status": "unsafe", "note": "n"}}
     )
-    await server.settled()
+    await server.until_idle()
     receiver.reply = 503
     await api.edit(visit, status="safe")
-    await server.settled()
+    await server.until_idle()
     await api.delete(f"/api/submissions/{visit['id']}")
     receiver.reply = 200
     await server.advance(MINUTE)
@@ -93,7 +93,7 @@ async def test_a_backfill_queues_only_the_difference(server, api, receiver):
 
     await api.patch(f"/api/destinations/{destination['id']}", {"when": "status.safe"})
     assert [await backfill(api, destination), await backfill(api, destination, all=True)] == [3, 1]
-    await server.settled()
+    await server.until_idle()
     assert [(event, key) for event, key, _ in receiver.summaries()] == [
         ("created", "a"),
         ("created", "c"),

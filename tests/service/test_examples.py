@@ -55,7 +55,7 @@ async def test_every_example_condition_decides_whether_its_destination_is_sent_t
         document = {"url": f"{receiver.url}/{number}", "when": condition}
         statuses[condition] = (await api.send("POST", "/api/forms/site-inspection/destinations", document)).status
     await api.submit_example()
-    await server.settled()
+    await server.until_idle()
 
     reached = {request.path for request in receiver.requests}
     results = {

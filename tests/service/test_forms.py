@@ -44,7 +44,7 @@ async def test_inserting_a_question_re_aims_neither_a_condition_nor_the_label(se
     assert (await api.get(f"/api/destinations/{destination['id']}"))["when"] == "Q2.A2"
     await api.submit(first="no", status="safe")
     await api.submit(first="yes", status="unsafe")
-    await server.settled()
+    await server.until_idle()
     assert [request.json["Respondent"]["ResponseLabel"] for request in receiver.requests] == ["unsafe"]
 
 
@@ -66,7 +66,7 @@ async def test_a_form_with_submissions_is_removed_only_with_erase_and_its_number
     receiver.reply = 503
     await api.add_destination(receiver.url)
     visit = await api.submit(photo={"name": "a.txt", "base64": "YQ=="})
-    await server.settled()
+    await server.until_idle()
     assert "?erase=true" in (await api.send("DELETE", "/api/forms/visits")).detail
     await api.delete("/api/forms/visits?erase=true")
     assert (await api.send("GET", f"/api/submissions/{visit['id']}")).status == 404

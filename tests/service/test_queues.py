@@ -32,10 +32,10 @@ async def test_a_waiting_delivery_blocks_its_owners_other_forms_to_that_url_and_
     await neighbour.add_destination(f"{receiver.url}/hook")
 
     await api.submit("first")
-    await server.settled()
+    await server.until_idle()
     await api.submit("second", "audits")
     await neighbour.submit("neighbour's")
-    await server.settled()
+    await server.until_idle()
     assert (keys(receiver, "/hook"), keys(receiver, "/elsewhere")) == (["first", "neighbour's"], ["second"])
     assert await api.get(f"/api/queues/{first['queue']}") == {
         "id": first["queue"],
@@ -58,7 +58,7 @@ async def test_a_delivery_that_is_given_up_is_logged_and_its_queue_moves_on(serv
     await api.add_destination(f"{receiver.url}/secret-path?secret-query", auth={"bearer": "secret-token"})
     await api.submit("bad", note="secret-answer")
     await api.submit("good", note="secret-answer")
-    await server.settled()
+    await server.until_idle()
     failed, delivered = await api.items("/api/deliveries")
     assert (failed["state"], delivered["state"]) == ("failed", "delivered")
     [error] = [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
@@ -71,7 +71,7 @@ async def test_a_delivery_that_cannot_be_built_fails_alone(server, api, receiver
     await api.add_destination(receiver.url, kind="sender")
     await api.submit("vast", note="x" * 3000)
     await api.submit("small", note="x")
-    await server.settled()
+    await server.until_idle()
     [failed] = await api.items("/api/deliveries", state="failed")
     assert "--max-payload-bytes" in (await api.get(f"/api/deliveries/{failed['id']}"))["attempts"][0]["error"]
     assert keys(receiver) == ["small"]
@@ -81,9 +81,9 @@ async def test_retry_makes_the_next_attempt_now_and_counts_it(server, api, recei
     receiver.reply = 503
     queue = (await api.add_destination(receiver.url))["queue"]
     await api.submit()
-    await server.settled()
+    await server.until_idle()
     await api.post(f"/api/queues/{queue}/retry")
-    await server.settled()
+    await server.until_idle()
     assert len(receiver.requests) == 2
     assert (await api.get(f"/api/queues/{queue}"))["next_attempt_at"] == iso(server.clock.now() + 5 * MINUTE)
 
@@ -101,7 +101,7 @@ async def test_a_pause_lasts_through_a_restart_and_resuming_gives_a_fresh_schedu
     assert "Resume it" in (await api.send("POST", f"/api/queues/{queue}/retry")).detail
 
     await api.post(f"/api/queues/{queue}/resume")
-    await server.settled()
+    await server.until_idle()
     receiver.reply = 200
     await server.advance(MINUTE)
     assert keys(receiver) == ["a"] * 4 + ["b"]
@@ -112,9 +112,9 @@ async def test_discarding_the_delivery_that_waits_lets_the_queue_go_on(server, a
     await api.add_destination(receiver.url)
     await api.submit("stuck")
     await api.submit("behind")
-    await server.settled()
+    await server.until_idle()
     await api.post(f"/api/deliveries/{receiver.requests[0].id}/discard")
-    await server.settled()
+    await server.until_idle()
     assert [each["state"] for each in await api.items("/api/deliveries")] == ["discarded", "delivered"]
     assert (await api.send("POST", f"/api/deliveries/{receiver.requests[1].id}/discard")).status == 409
 
@@ -150,10 +150,10 @@ async def test_a_rate_that_is_lifted_during_an_attempt_holds_back_no_other(serve
     receiver.reply = lift_the_rate
     destination = await api.add_destination(receiver.url, rate=0.001)
     await api.submit("a")
-    await server.settled()
+    await server.until_idle()
     receiver.reply = 200
     await api.submit("b")
-    await server.settled()
+    await server.until_idle()
     assert keys(receiver) == ["a", "b"]
 
 
@@ -172,7 +172,7 @@ async def test_an_owner_with_all_slots_busy_takes_none_of_anothers(server, api, 
         assert len(slow.requests) == 2
         slow.writers[0].close()
         await slow.until(lambda: len(slow.requests) == 3)
-    await server.settled()
+    await server.until_idle()
 
 
 async def test_a_busy_queue_gives_way_to_its_owners_others_when_slots_are_short(server, api, receiver):
@@ -218,7 +218,7 @@ async def test_a_misbehaving_receiver_does_not_delay_a_healthy_queue(server, api
         if behaviour in ("hang", "drip_head", "drip_body"):
             assert (await api.get(f"/api/queues/{destination['queue']}"))["state"] == "sending"
             bad.writers[0].close()
-        await server.settled()
+        await server.until_idle()
     assert keys(receiver) == list("01234")
     assert [each["state"] for each in await api.items("/api/deliveries", destination=destination["id"])] == [state]
 
@@ -227,7 +227,7 @@ async def test_an_attempt_that_outlasts_its_timeout_is_recorded_and_retried(serv
     async with RawReceiver(misbehaving.hang) as bad:
         await api.add_destination(bad.url, timeout=0.05)
         await api.submit()
-        await server.settled()
+        await server.until_idle()
     [listed] = await api.items("/api/deliveries")
     [attempt] = (await api.get(f"/api/deliveries/{listed['id']}"))["attempts"]
     assert (attempt["status"], listed["next_attempt_at"]) == (None, iso(server.clock.now() + MINUTE))

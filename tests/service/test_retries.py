@@ -14,7 +14,7 @@ PASSING = [1, 5, 25] + [30] * 48
 
 async def run_schedule(server, api):
     """Moves the clock to a millisecond before each retry and then onto it. Gives the delivery when none is left."""
-    await server.settled()
+    await server.until_idle()
     while (delivery := await api.only_delivery())["next_attempt_at"]:
         await server.advance(parse_moment(delivery["next_attempt_at"], "") - server.clock.now() - 1)
         await server.advance(1)
@@ -138,7 +138,7 @@ async def test_a_wait_runs_from_the_end_of_the_attempt(server, api, receiver):
     await api.add_destination(receiver.url)
     started = server.clock.now()
     await api.submit(note="x")
-    await server.settled()
+    await server.until_idle()
     assert (await api.only_delivery())["next_attempt_at"] == iso(started + 80 * SECOND)
 
 

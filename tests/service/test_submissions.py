@@ -27,7 +27,7 @@ async def test_a_key_with_the_same_content_returns_the_stored_submission_and_sen
     replies = await asyncio.gather(*(api.send("POST", SUBMIT, document) for _ in range(10)))
     reordered = {"answers": dict(reversed(document["answers"].items())), "key": "k"}
     replies.append(await api.send("POST", SUBMIT, data=json.dumps(reordered, indent=2)))
-    await server.settled()
+    await server.until_idle()
     assert sorted(reply.status for reply in replies) == [200] * 10 + [201]
     assert len({reply.body for reply in replies}) == len(receiver.requests) == len(stored_files(server)) == 1
 
@@ -61,7 +61,7 @@ async def test_a_key_stays_known_after_an_edit_a_new_version_and_deletion(api):
         ),
         ({"answers": {"status": "unsfe"}}, 'answers.status: there is no option "unsfe". Did you mean "unsafe"?'),
         ({"answers": {"note": ["x"]}}, "answers.note: expected text, but got a list."),
-        ({"answers": {"photo": "a.jpg"}}, 'the file "a.jpg" did not come'),
+        ({"answers": {"photo": "a.jpg"}}, 'the file "a.jpg" was not sent'),
         ({"answers": {}, "form_version": 2}, "form_version: the form has no version 2"),
         ({"answers": {}, "submitted_at": "today"}, "submitted_at"),
         ({"note": "x"}, 'no "answers"'),
@@ -105,7 +105,7 @@ async def test_a_partial_response_is_completed_by_an_edit(server, api, receiver)
     await api.add_destination(receiver.url, when="Completed")
     visit = await api.post(SUBMIT, {"key": "v", "answers": {}, "completed": False})
     await api.patch(f"/api/submissions/{visit['id']}", {"completed": True})
-    await server.settled()
+    await server.until_idle()
     assert receiver.summaries() == [("created", "v", 2)]
 
 
@@ -156,7 +156,7 @@ async def test_deletion_erases_answers_files_and_replies_and_discards_what_is_un
     )
     path = f"/api/submissions/{visit['id']}"
     await api.patch(path, {"answers": {"note": "ERASE-ME too"}, "comment": "ERASE-ME", "by": "ERASE-ME"})
-    await server.settled()
+    await server.until_idle()
     await api.delete(path)
     await server.advance(MINUTE // 2)
 
@@ -182,7 +182,7 @@ async def test_a_reply_that_comes_after_the_deletion_is_not_stored(server, api, 
     receiver.reply = delete_first
     await api.add_destination(receiver.url)
     await api.submit("v")
-    await server.settled()
+    await server.until_idle()
     assert receiver.summaries() == [("created", "v", 1), ("deleted", "v", 2)]
     assert (await api.get(f"/api/deliveries/{receiver.requests[0].id}"))["attempts"][0]["response"] is None
 
@@ -190,11 +190,11 @@ async def test_a_reply_that_comes_after_the_deletion_is_not_stored(server, api, 
 async def test_replies_to_the_news_of_a_deletion_are_kept_only_until_it_is_delivered(server, api, receiver):
     await api.add_destination(receiver.url)
     visit = await api.submit()
-    await server.settled()
+    await server.until_idle()
     statuses = iter([500, 200])
     receiver.reply = lambda request: web.Response(status=next(statuses), text="the removed row: ERASE-ME")
     await api.delete(f"/api/submissions/{visit['id']}")
-    await server.settled()
+    await server.until_idle()
     path = f"/api/deliveries/{receiver.requests[1].id}"
     assert "ERASE-ME" in (await api.get(path))["attempts"][0]["response"]
     await server.advance(MINUTE)

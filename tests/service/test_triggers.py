@@ -55,7 +55,7 @@ async def test_a_held_queue_sends_nothing_until_its_owner_acts_and_then_goes_on_
     await api.add_destination(receiver.url, kind="trigger", retry=[0])
     await api.submit("a")
     await api.submit("b")
-    await server.settled()
+    await server.until_idle()
     receiver.reply = 200
     await api.submit("c")
     await server.restart()
@@ -64,5 +64,5 @@ async def test_a_held_queue_sends_nothing_until_its_owner_acts_and_then_goes_on_
     assert (len(receiver.requests), [each["next_attempt_at"] for each in pending]) == (2, [None] * 3)
 
     await api.post(f"/api/{action.format(**pending[0])}")
-    await server.settled()
+    await server.until_idle()
     assert "".join(key for _, key, _ in receiver.summaries()[2:]) == expected

@@ -90,7 +90,7 @@ class Relaying(RuleBasedStateMachine):
 
     def _settle(self):
         if self.receiver.awake.is_set():
-            self.do(self.server.settled())
+            self.do(self.server.until_idle())
 
     def _pick(self, index):
         return sorted(self.stored)[index % len(self.stored)]

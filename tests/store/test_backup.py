@@ -77,7 +77,7 @@ async def test_a_backup_under_load_restores_whole_with_files_and_secrets(
         assert (summary.submissions, summary.files, summary.missing_files) == (len(stored), len(stored), 0)
         assert [await photo_of(api, each) for each in stored] == [each["key"].encode() for each in stored]
         await api.post(f"/api/queues/{destination['queue']}/resume")
-        await successor.settled()
+        await successor.until_idle()
     assert [key for event, key, _ in receiver.summaries() if event == "created"] == [each["key"] for each in stored]
     for request in receiver.requests:
         Webhook(destination["secret"]).verify(request.body, dict(request.headers))

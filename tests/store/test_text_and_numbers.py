@@ -22,7 +22,7 @@ async def test_control_characters_in_a_key_an_answer_and_a_reply_come_back(serve
     receiver.reply = lambda request: web.Response(body=b"b\x010")
     await api.add_destination(receiver.url)
     submission = await api.submit("k\x00", note="n\x00")
-    await server.settled()
+    await server.until_idle()
     stored = await api.get(f"/api/submissions/{submission['id']}")
     [delivery] = await api.items("/api/deliveries")
     [attempt] = (await api.get(f"/api/deliveries/{delivery['id']}"))["attempts"]

@@ -60,7 +60,7 @@ async def test_a_short_lock_is_waited_out_without_blocking_reads(store, storage)
 async def test_a_locked_database_gives_503_and_recovers_by_itself(server, api, receiver, storage, monkeypatch):
     monkeypatch.setattr(writer, "_LOCK_TIMEOUT_SECONDS", 0.05)
     await api.add_destination(receiver.url)
-    await server.settled()
+    await server.until_idle()
     with closing(sqlite3.connect(storage.data_dir / "formrelay.db", isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         refused = await api.send("POST", "/api/forms/visits/submissions", {"key": "a", "answers": {}})
@@ -68,5 +68,5 @@ async def test_a_locked_database_gives_503_and_recovers_by_itself(server, api, r
         assert "another program has locked the database" in refused.detail
     assert (await api.send("GET", "/health")).status == 200
     await api.submit("b")
-    await server.settled()
+    await server.until_idle()
     assert receiver.summaries() == [("created", "b", 1)]

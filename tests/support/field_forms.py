@@ -7,7 +7,7 @@ import openpyxl
 from formrelay.base import exact_json
 from formrelay.base.limits import Limits
 from formrelay.formats.form_file import read_form_file
-from formrelay.formats.instance import parse_instance, read_instance
+from formrelay.formats.xforms.instance import parse_instance, read_instance
 from formrelay.forms.fields import flatten
 
 YES_NO = "list_name|name|label\nyn|yes|Yes\nyn|no|No"

@@ -32,7 +32,7 @@ class Server:
         self.url = self.service.url
         # The same port after a restart, so that links stay the same.
         self.settings = replace(self.settings, port=int(self.url.rpartition(":")[2]))
-        await self.settled()
+        await self.until_idle()
 
     async def stop(self):
         await self._running.aclose()
@@ -41,14 +41,14 @@ class Server:
         await self.stop()
         await self.start(**changes)
 
-    async def settled(self):
+    async def until_idle(self):
         """Returns when no attempt, email or chore is under way."""
-        await self.service.background.settled()
+        await self.service.background.until_idle()
 
     async def advance(self, milliseconds):
-        await self.settled()
+        await self.until_idle()
         self.clock.advance(milliseconds)
-        await self.settled()
+        await self.until_idle()
 
     async def new_owner(self, email):
         return self.api((await self.service.relay.owners.add(email)).token)

@@ -61,7 +61,7 @@ async def check_new_work(server, observed, receiver):
     receiver.requests.clear()
     await api.edit(before[0], status="safe")
     await api.edit(before[1], status="unsafe")
-    await server.settled()
+    await server.until_idle()
     assert receiver.summaries("/delivered") == [("deleted", "edited", 3), ("created", "plain", 2)]
     assert receiver.summaries("/wells") == []
     await server.advance(10 * observing.MINUTE)  # the wait for a submission's last piece ends

@@ -94,7 +94,7 @@ async def fill(server, receiver, ftp):
 
     async def done(request):
         result = await request
-        await server.settled()
+        await server.until_idle()
         return result
 
     edited = await done(api.submit("edited", status="unsafe", note="First", photo=photo(b"a roof")))

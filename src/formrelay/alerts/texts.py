@@ -15,8 +15,8 @@ from formrelay.store.queries.queues import QueueSummary
 _SUBJECTS = {
     "held": "Notifications to {host} are on hold",
     "failed": "Deliveries to {host} have failed",
-    "stalled": "Deliveries to {host} are not getting through",
-    "recovered": "Deliveries to {host} are getting through again",
+    "stalled": "Deliveries to {host} are not arriving",
+    "recovered": "Deliveries to {host} are arriving again",
 }
 _WHAT_TO_DO = {
     "held": "Once the receiver is fixed, resume the queue:",
@@ -41,7 +41,7 @@ def held(queue: QueueSummary, form: StoredForm, since: int) -> str:
 
 def stalled(queue: QueueSummary, since: int) -> str:
     return (
-        f"Nothing has got through to {queue.url} since {_when(since)}.\n\n"
+        f"Nothing has been delivered to {queue.url} since {_when(since)}.\n\n"
         f"{counted(queue.pending, 'delivery waits', 'deliveries wait')}. Nothing is lost, and formrelay keeps trying."
     )
 
@@ -52,9 +52,7 @@ def recovered(queue: QueueSummary, since: int, now: int) -> str:
         if queue.failed
         else "There is nothing that you need to do."
     )
-    return (
-        f"Deliveries to {queue.url} are getting through again. None did from {_when(since)} to {_when(now)}.\n\n{left}"
-    )
+    return f"Deliveries to {queue.url} are arriving again. None did from {_when(since)} to {_when(now)}.\n\n{left}"
 
 
 def failed(queue: QueueSummary, count: int, since: int | None) -> str:

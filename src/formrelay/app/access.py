@@ -27,7 +27,7 @@ class Caller(Struct, frozen=True):
         if self.form_id is not None and self.form_id != form_id:
             raise Forbidden(f"This token is tied to form {self.form_id}, and reaches nothing else.")
 
-    def check_untied(self) -> None:
+    def check_all_forms(self) -> None:
         """Refuse a token that is tied to one form, for what all forms share: queues, alerts, data models and tokens."""
         self.check_form(None)
 
@@ -64,7 +64,7 @@ def find_queue(tx: Transaction, caller: Caller, queue_id: int) -> Queue:
     queue = queues.get(tx, queue_id)
     if queue is None or queue.owner_id != caller.owner_id:
         raise NotFound(f"There is no queue {queue_id}.")
-    caller.check_untied()
+    caller.check_all_forms()
     return queue
 
 

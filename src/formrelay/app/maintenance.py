@@ -11,7 +11,7 @@ from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND
 from formrelay.delivery import enqueue
 from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.file_changes import remove_files
+from formrelay.store.files.changes import remove_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import deliveries, files, models, queues, sign_ins, submissions
 

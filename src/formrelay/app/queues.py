@@ -20,7 +20,7 @@ class Queues:
         self._clock = clock
 
     async def page(self, caller: Caller, paging: Paging) -> Page[QueueSummary]:
-        caller.check_untied()
+        caller.check_all_forms()
         return await self._database.read(lambda tx: queues.page(tx, caller.owner_id, paging), slow=True)
 
     async def get(self, caller: Caller, queue_id: int) -> QueueSummary:
@@ -47,11 +47,11 @@ class Queues:
         return await self._database.write(caller.owner_id, discard, slow=True)
 
     async def alerts(self, caller: Caller, paging: Paging) -> Page[Alert]:
-        caller.check_untied()
+        caller.check_all_forms()
         return await self._database.read(lambda tx: alerts.page(tx, caller.owner_id, paging), slow=True)
 
     async def alert(self, caller: Caller, alert_id: int) -> Alert:
-        caller.check_untied()
+        caller.check_all_forms()
         alert = await self._database.read(lambda tx: alerts.get(tx, caller.owner_id, alert_id))
         if alert is None:
             raise NotFound(f"There is no alert {alert_id}.")

@@ -24,11 +24,11 @@ class Background:
 
     def every(self, interval: int, work: Callable[[], Awaitable[None]]) -> "PeriodicTask":
         """Do `work` now, and again `interval` after each time that it ends."""
-        chore = PeriodicTask(self, interval, work)
-        chore.run_now()
-        return chore
+        task = PeriodicTask(self, interval, work)
+        task.run_now()
+        return task
 
-    async def settled(self) -> None:
+    async def until_idle(self) -> None:
         """Return when no background work is running."""
         while self._tasks:
             await asyncio.wait(self._tasks)
@@ -40,7 +40,7 @@ class Background:
             await asyncio.wait(self._tasks, timeout=grace_seconds)
         for task in self._tasks:
             task.cancel()
-        await self.settled()
+        await self.until_idle()
 
 
 class PeriodicTask:

@@ -66,4 +66,6 @@ def parse_moment(text: str, place: str) -> int:
         parsed = datetime.fromisoformat(iso_shaped(text, "datetime"))
         return (parsed.replace(tzinfo=parsed.tzinfo or UTC).astimezone(UTC) - _EPOCH) // _MILLISECOND
     except (ValueError, OverflowError):
-        raise BadContent(f"{place}: {quoted(text)} is no ISO 8601 time. Write it like 2026-03-02T11:15:00Z.") from None
+        raise BadContent(
+            f"{place}: {quoted(text)} is not an ISO 8601 time. Write it like 2026-03-02T11:15:00Z."
+        ) from None

@@ -33,14 +33,14 @@ class Dispatcher:
     def start(self) -> None:
         self._database.listeners.append(self._committed)
         backend = self._database.backend
-        backend.leases.hinted = self._background.every(backend.sweep_interval, self._find_due).run_now
+        backend.leases.on_notify = self._background.every(backend.poll_interval, self._find_due).run_now
 
     def _committed(self, effects: Effects) -> None:
         for owner_id, queue_id, due_at in effects.due_queues:
             self._schedule(owner_id, queue_id, due_at)
 
     def _horizon(self) -> int:
-        return self._clock.now() + 2 * self._database.backend.sweep_interval
+        return self._clock.now() + 2 * self._database.backend.poll_interval
 
     async def _find_due(self) -> None:
         """Find due queues that no commit of this process reported: after a start, a lost node or a long wait."""

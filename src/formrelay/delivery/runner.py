@@ -69,7 +69,7 @@ class Runner:
             continuing = may_continue(bool(ended))
             claimed = queue.claim(tx, queue_id, self._clock.now(), _DELIVERIES_AT_A_TIME if continuing else 0)
             if not claimed:
-                self._leases.release(tx, queue_id, hint=not continuing)
+                self._leases.release(tx, queue_id, notify=not continuing)
             return claimed
 
         claimed = await _when_store_is_up(lambda: self._database.write(owner_id, change))

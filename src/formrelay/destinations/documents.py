@@ -163,7 +163,7 @@ def _headers(place: str, value: Any, stored: dict[str, str]) -> dict[str, str]:
     headers: dict[str, str] = {}
     for name, text in expect_object(value, place).items():
         if not _HEADER_NAME.fullmatch(name):
-            raise BadContent(f"{place}: {quoted(name)} is no header name. Use letters, digits and hyphens.")
+            raise BadContent(f"{place}: {quoted(name)} is not a header name. Use letters, digits and hyphens.")
         if name.lower() in map(str.lower, headers):
             raise BadContent(f"{place}: {quoted(name)} is there twice.")
         headers[name] = _line(stored.get(name) if text is None else text, f"{place}.{name}").strip()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -9,22 +10,33 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from formrelay.base import exact_json
-from formrelay.base.errors import BadContent
+from formrelay.base.errors import BadContent, FormrelayError, quoted
 from formrelay.base.limits import Limits
-from formrelay.formats import question_keys, surveyjs
 from formrelay.formats.kobo.asset import asset_sheets, is_asset, read_asset
+from formrelay.formats.spreadsheets.workbook import XLS_SIGNATURE, ZIP_SIGNATURE, Workbook
+from formrelay.formats.surveyjs import is_survey, read_survey
 from formrelay.formats.surveyjs.keys import with_unique_keys
-from formrelay.formats.tables.workbook import XLS_SIGNATURE, ZIP_SIGNATURE
+from formrelay.formats.xforms import paths
+from formrelay.formats.xforms.instance import is_blank_form
 from formrelay.formats.xforms.itemsets import ITEMSETS_FILE
 from formrelay.formats.xforms.xform import for_phones, read_xform
 from formrelay.formats.xforms.xlsform import convert, read_sheets
-from formrelay.formats.xml_input import parse_xml
+from formrelay.formats.xforms.xml_input import parse_xml
 from formrelay.forms.definition import check_part_counts, read_form
 from formrelay.forms.model import Form
 from formrelay.forms.rules import check_form
 from formrelay.forms.uploads import Upload
 
-__all__ = ["ITEMSETS_FILE", "FormFile", "first_character", "keep_keys", "read_form_file", "refuse_wrapped_document"]
+__all__ = [
+    "ITEMSETS_FILE",
+    "FormFile",
+    "form_and_media",
+    "is_form_document",
+    "is_xlsform",
+    "keep_keys",
+    "read_form_file",
+    "refuse_wrapped_document",
+]
 
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and white space
 _WRAPPED = re.compile(rb'(?:(?://|/\*|#|```)[^\n]*+\s++)+(?:\[\s*)?(?:\{\s*"|<[?a-z])')
@@ -51,7 +63,7 @@ def keep_keys(form: Form, previous: Form | None) -> Form:
     """Give each question the key that it had in the previous version."""
     if previous and form.source == previous.source == "surveyjs":
         return replace(form, questions=with_unique_keys(form.questions, previous.questions))
-    return question_keys.keep_keys(form, previous)
+    return paths.keep_keys(form, previous)
 
 
 def read_form_file(
@@ -99,8 +111,8 @@ class _Reader(Struct, frozen=True):
         if is_asset(document):
             form = self._checked(read_asset(document, **self._options()))
             return FormFile(form, self._asset_for_phones(document, form))
-        if surveyjs.is_survey(document):
-            survey = surveyjs.read_survey(document, key=self.fallback_key, language=self.language, limits=self.limits)
+        if is_survey(document):
+            survey = read_survey(document, key=self.fallback_key, language=self.language, limits=self.limits)
             return FormFile(self._checked(survey))
         if self.key and isinstance(document, dict):
             document = document | {"key": self.key}
@@ -128,3 +140,48 @@ class _Reader(Struct, frozen=True):
             raise BadContent("The form has no id of its own, and its file has no name. Give it a key.")
         check_form(form, self.limits)
         return form
+
+
+def form_and_media(uploads: Sequence[Upload], limits: Limits) -> tuple[Upload, list[Upload]]:
+    """Split uploads into the form and its media. If none looks like a form, the first is read as one."""
+    distinct: dict[str, Upload] = {}
+    for upload in uploads:
+        name = PureWindowsPath(upload.name).name
+        if distinct.setdefault(name, upload).digest != upload.digest:
+            raise BadContent(f"Two different files are called {quoted(name)}, and a phone keeps only one. Rename one.")
+    files = list(distinct.values())
+    forms = [file for file in files if len(files) > 1 and _is_form(file, limits)]
+    if len(forms) > 1:
+        raise BadContent(f"{quoted(forms[0].name)} and {quoted(forms[1].name)} are both forms. Publish one at a time.")
+    form = (forms or files)[0]
+    return form, [file for file in files if file is not form]
+
+
+def is_form_document(document: Any) -> bool:
+    own = isinstance(document, dict) and "key" in document and isinstance(document.get("questions"), list)
+    return own or is_asset(document) or is_survey(document)
+
+
+def is_xlsform(data: bytes, limits: Limits) -> bool:
+    with suppress(FormrelayError):
+        if data.startswith(XLS_SIGNATURE):
+            return "survey" in map(str.lower, read_sheets(data, limits)["sheet_names"])
+        if data.startswith(ZIP_SIGNATURE):
+            workbook = Workbook(data, limits)
+            for sheet in (name for name in workbook.sheets if name.strip().lower() == "survey"):
+                _, headings = next(workbook.rows(sheet), (0, []))
+                return {"type", "name"} <= {heading.strip().lower() for heading in headings}
+    return False
+
+
+def _is_form(file: Upload, limits: Limits) -> bool:
+    if file.size > limits.file_bytes:
+        return False
+    data = file.read()
+    with suppress(FormrelayError):
+        match first_character(data):
+            case b"<":
+                return is_blank_form(parse_xml(data, limits))
+            case b"{":
+                return is_form_document(exact_json.decode(data, limits))
+    return is_xlsform(data, limits)

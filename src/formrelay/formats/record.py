@@ -45,7 +45,7 @@ def _files_by_name(value: Any) -> Any:
     return {key: _files_by_name(item) for key, item in value.items()}
 
 
-def carry_files(record: Record, form: Form, stored: Iterable[File]) -> Record:
+def reuse_stored_files(record: Record, form: Form, stored: Iterable[File]) -> Record:
     """Fill in the `stored` files (see `files_in`) that the record names but did not bring, or brought again.
 
     A piece that adds nothing therefore has the stored answers and no uploads. Other content under a stored name wins.

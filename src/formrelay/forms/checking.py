@@ -12,9 +12,8 @@ from formrelay.base.exact_json import encode, expect_bool, expect_list, expect_o
 from formrelay.base.limits import Limits
 from formrelay.forms.answers import Answers, Choice, File, LookedUp, choice_key, each_answer, files_in, in_form_order
 from formrelay.forms.fields import undeclared_column
-from formrelay.forms.inline_files import inline_upload
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, BoxInput, Column, Form, Question
-from formrelay.forms.uploads import Upload
+from formrelay.forms.uploads import Upload, inline_upload
 from formrelay.forms.values import EXACT_SUMS, EXPECTED, as_decimal, fits
 
 FindObject = Callable[[Question, str], LookedUp | None]
@@ -272,7 +271,7 @@ class AnswerChecker:
         named: deque[File] | None = self._copies.get((question.key, name))
         if not named:
             raise BadContent(
-                f"{place}: the file {quoted(name)} did not come. Send it as a part of a multipart request, "
+                f"{place}: the file {quoted(name)} was not sent. Send it as a part of a multipart request, "
                 'or as {"name": …, "type": …, "base64": …}.'
             )
         linked = (file for file in named if file.get("url") == url or ("id" in file and file["id"] in url))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from formrelay.forms.answers import Answers, Revision, in_form_order
 from formrelay.forms.model import Form, Question, has_rows
-from formrelay.reports.outline import Block, outline
+from formrelay.reports.content import Block, build_report
 
 _MAX_ALIGNED = 500  # entries. Aligning them takes quadratic time
 
@@ -74,7 +74,7 @@ class _Comparer:
 
     def _block(self, question: Question, value: Any) -> Block:
         alone = replace(self._revision, form=Form("", "", (question,)), answers={question.key: value} if value else {})
-        return outline(alone).blocks[0]
+        return build_report(alone).blocks[0]
 
 
 def _differing(rows: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:

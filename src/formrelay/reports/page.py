@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from formrelay.forms.answers import Revision
-from formrelay.reports.outline import outline
+from formrelay.reports.content import build_report
 
 _STYLE = files("formrelay.reports").joinpath("templates/report.css").read_text("utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -31,4 +31,4 @@ _templates = Environment(
 def report_page(revision: Revision, file_url: Callable[[str], str]) -> str:
     """The report as HTML, to be served with `REPORT_CSP`. `file_url` maps a file id to a same-origin URL."""
     template = _templates.get_template("report.html")
-    return template.render(report=outline(revision), file_url=file_url, style=Markup(_STYLE))
+    return template.render(report=build_report(revision), file_url=file_url, style=Markup(_STYLE))

@@ -14,7 +14,7 @@ import msgspec
 from formrelay.base.clock import as_datetime
 from formrelay.base.errors import NotFound
 from formrelay.forms.answers import Revision
-from formrelay.reports.outline import Block, outline
+from formrelay.reports.content import Block, build_report
 
 if TYPE_CHECKING:
     from typst import Fonts
@@ -33,7 +33,7 @@ _MM_PER_PIXEL = 0.26
 
 def report_pdf(revision: Revision, read_file: Callable[[str], bytes], font_dirs: Sequence[Path] = ()) -> bytes:
     """The report as a PDF. This blocks, so keep it off the event loop. `read_file` reads a file by its id."""
-    report = outline(revision)
+    report = build_report(revision)
     changed = as_datetime(revision.modified_at or revision.submitted_at)
     fonts = _fonts(tuple(font_dirs))
     with TemporaryDirectory(prefix="formrelay-report-") as folder:

@@ -27,7 +27,7 @@ class Summary(Struct, frozen=True):
     cells: list[str]
 
 
-def telling_questions(form: Form) -> list[Question]:
+def summary_questions(form: Form) -> list[Question]:
     """The questions that a list shows: the first few whose answer fits a cell and is not in the label."""
     skipped = _RECORDED | {part.question for part in form.label_parts if isinstance(part, Reference)}
     return [each for each in form.questions if each.key not in skipped and _fits_a_cell(each)][:_COLUMNS]

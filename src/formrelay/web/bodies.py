@@ -14,7 +14,7 @@ from formrelay.base.errors import BadContent, TooLarge, quoted
 from formrelay.base.limits import Limits
 from formrelay.base.threads import run_in_thread
 from formrelay.forms.uploads import Upload
-from formrelay.store.files.scratch import LARGEST_IN_MEMORY, Scratch, Spool
+from formrelay.store.files.scratch import LARGEST_IN_MEMORY, Scratch, UploadBuffer
 from formrelay.store.queries.revisions import LARGE_BYTES
 from formrelay.web.request import RelayRequest
 
@@ -39,17 +39,17 @@ async def _receive(request: RelayRequest, limit: str, what: str, take: Callable[
 
 
 @asynccontextmanager
-async def spooled_body(request: RelayRequest, limit: str, what: str = "The request") -> AsyncIterator[Upload]:
+async def buffered_body(request: RelayRequest, limit: str, what: str = "The request") -> AsyncIterator[Upload]:
     """Yields a request's body in a temporary file that lasts as long as the block. `limit` names one of `Limits`."""
     async with Scratch(request.relay.scratch) as scratch:
-        spool = Spool(scratch)
+        spool = UploadBuffer(scratch)
         await _receive(request, limit, what, spool.write)
         yield spool.finish("", None)
 
 
 async def read_body(request: RelayRequest, limit: str, what: str = "The request") -> bytes:
     """Reads a request's whole body, without holding it in memory while a slow client sends it."""
-    async with spooled_body(request, limit, what) as body:
+    async with buffered_body(request, limit, what) as body:
         return body.content if isinstance(body.content, bytes) else await asyncio.to_thread(body.read)
 
 
@@ -66,7 +66,7 @@ async def json_with_files(request: RelayRequest, opening: re.Pattern[bytes]) -> 
     """Yields a JSON body with its files, which last as long as the block. `opening` says where the files begin."""
     limits = request.relay.settings.limits
     async with Scratch(request.relay.scratch) as scratch:
-        spool, finder = Spool(scratch), FileFinder(opening, limits)
+        spool, finder = UploadBuffer(scratch), FileFinder(opening, limits)
 
         def take(chunk: bytes) -> None:
             finder.feed(chunk)
@@ -103,7 +103,7 @@ class Parts:
         if len(self.all) >= _MOST_PARTS:
             raise TooLarge(f"The request is over the limit of {_MOST_PARTS:,} parts.")
         self._field, self._type = head.name or "", head.content_type or "application/octet-stream"
-        self._name, self._spool = head.filename or self._field, Spool(self._scratch)
+        self._name, self._spool = head.filename or self._field, UploadBuffer(self._scratch)
         self._names_bytes += len(self._field) + len(self._name) + len(self._type)
         self._limits.check("answers_bytes", self._names_bytes - LARGEST_IN_MEMORY, "The size of the parts' names")
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from formrelay.app.submissions.history import Receipt
 from formrelay.base.threads import run_in_thread
-from formrelay.formats.instance import INCOMPLETE
+from formrelay.formats.xforms.instance import INCOMPLETE
 from formrelay.web.bodies import Parts
 from formrelay.web.request import RelayRequest
 
@@ -18,7 +18,7 @@ async def submit_instance_parts(request: RelayRequest, form_name: str | None, pa
     instance = parts.one(INSTANCE_PART)
     request.relay.settings.limits.check("answers_bytes", instance.size, "The XML instance")
     files = [(field, upload) for field, upload in parts.all if field not in (INSTANCE_PART, INCOMPLETE)]
-    async with request.relay.rate_limit.turn(request.caller, parts.size):
+    async with request.relay.rate_limit.slot(request.caller, parts.size):
         xml = instance.read()
         # Phones give a part's field and its file the same name. Other clients may give the right one to either.
         doubtful = {field.encode() for field, upload in files if field != upload.name and "." in field}

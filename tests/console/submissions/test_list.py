@@ -7,7 +7,7 @@ from playwright.async_api import expect
 
 from formrelay.base import exact_json
 from formrelay.base.limits import Limits
-from formrelay.formats.tables.submissions import read_table
+from formrelay.formats.spreadsheets.submissions import read_spreadsheet
 from tests.console.submissions.editor import stored
 from tests.support.api import VISITS
 from tests.support.example import make_revision
@@ -90,7 +90,7 @@ async def test_an_export_reads_back_as_the_same_answers(console, api, server):
     table = io.StringIO()
     csv.writer(table).writerows([row, row.values()])
     options = {"encoding": None, "date_order": None, "decimal_mark": None, "limits": Limits()}
-    [(_, document)] = read_table(table.getvalue().encode(), original.form, **options)
+    [(_, document)] = read_spreadsheet(table.getvalue().encode(), original.form, **options)
     again = make_revision(original.form, document)
     del original.answers["evidence"]
     assert exact_json.encode(again.answers) == exact_json.encode(original.answers).replace(b"\\r\\n", b"\\n")
@@ -139,7 +139,7 @@ async def test_an_exact_id_is_suggested_at_once_and_a_name_by_going_on_through_t
     for object_id in ("E1", "E2", "E3"):
         assert (await suggest(object_id))["found"][0][0] == object_id
     replies = [await suggest("PUMP")]
-    while replies[-1]["go_on"]:
-        replies.append(await suggest("PUMP", replies[-1]["go_on"]))
+    while replies[-1]["continue_at"]:
+        replies.append(await suggest("PUMP", replies[-1]["continue_at"]))
     assert [reply["looked_at"] for reply in replies] == [1, 1, 1, 0]
     assert [found for reply in replies for found in reply["found"]] == [["E3", "Water pump"]]

@@ -40,7 +40,7 @@ async def test_a_submission_links_to_its_deliveries_and_its_other_shapes(console
     await api.add_destination(receiver.url)
     submission = await api.post("/api/forms/visits/submissions?from=surveyjs", {"note": "Leaking"})
     await receiver.wait_for(1)
-    await server.settled()
+    await server.until_idle()
     shown = await console.get(f"/submissions/{submission['id']}")
     assert f"Created, revision 1 Delivered {receiver.url}" in shown.text
     links = {link.text: link.get("href") for link in shown.html.iter("a")}

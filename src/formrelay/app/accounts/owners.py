@@ -11,8 +11,8 @@ from formrelay.base.errors import BadContent, Conflict, NotFound, quoted, sugges
 from formrelay.base.settings import Settings
 from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.file_changes import erase
 from formrelay.store.files import markers
+from formrelay.store.files.changes import erase
 from formrelay.store.opening import KeylessStore
 from formrelay.store.queries import files, forms, installation, owners, sign_ins, tokens
 from formrelay.store.queries.owners import Owner
@@ -40,7 +40,7 @@ class Owners:
     async def add(self, email: str) -> NewOwner:
         email = normal_email(email)
         if not _EMAIL.fullmatch(email):
-            raise BadContent(f"{quoted(email)} is no email address. Write it like name@example.org.")
+            raise BadContent(f"{quoted(email)} is not an email address. Write it like name@example.org.")
 
         def add(tx: Transaction) -> NewOwner:
             if owners.by_email(tx, email):

@@ -31,7 +31,7 @@ class Tokens:
 
     async def add(self, caller: Caller, document: Any) -> tuple[Token, str]:
         """Make a token. Its secret is returned only this once."""
-        caller.check_untied()
+        caller.check_all_forms()
         members = expect_object(document, "The token", ("name", "scope", "form"))
         # A blank scope or form is a mistake, such as an unset variable, and must not give the widest rights.
         wanted = "admin" if members.get("scope") is None else members["scope"]
@@ -48,7 +48,7 @@ class Tokens:
         return await self._database.write(caller.owner_id, add), secret
 
     async def page(self, caller: Caller, paging: Paging) -> Page[Token]:
-        caller.check_untied()
+        caller.check_all_forms()
         return await self._database.read(lambda tx: tokens.page(tx, caller.owner_id, paging))
 
     async def get(self, caller: Caller, token_id: int) -> Token:
@@ -59,7 +59,7 @@ class Tokens:
 
 
 def _find(tx: Transaction, caller: Caller, token_id: int) -> Token:
-    caller.check_untied()
+    caller.check_all_forms()
     token = tokens.get(tx, caller.owner_id, token_id)
     if token is None:
         raise NotFound(f"There is no token {token_id}.")

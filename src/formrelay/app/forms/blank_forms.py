@@ -9,7 +9,7 @@ from formrelay.base.errors import NotFound, quoted
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
 from formrelay.store.queries import forms
-from formrelay.store.queries.forms import Medium, StoredForm, Version
+from formrelay.store.queries.forms import MediaFile, StoredForm, Version
 
 
 class BlankForm(Struct, frozen=True):
@@ -38,12 +38,12 @@ class BlankForms:
 
         return await self._store.database.read(read, slow=True)
 
-    async def media(self, caller: Caller, form_id: int, version: int) -> tuple[Medium, ...]:
+    async def media(self, caller: Caller, form_id: int, version: int) -> tuple[MediaFile, ...]:
         return (await self._store.database.read(lambda tx: _version(tx, caller, form_id, version))).media
 
     async def medium(
         self, caller: Caller, form_id: int, version: int, medium_id: str
-    ) -> tuple[Medium, AsyncIterator[bytes]]:
+    ) -> tuple[MediaFile, AsyncIterator[bytes]]:
         for medium in await self.media(caller, form_id, version):
             if medium.id == medium_id:
                 return medium, self._store.files.read(medium.id)

@@ -10,7 +10,7 @@ from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, Conflict, NotFound, quoted
 from formrelay.base.limits import Limits
 from formrelay.base.threads import run_in_thread
-from formrelay.formats.tables.data_model import DataModelFile, read_data_model
+from formrelay.formats.spreadsheets.data_model import DataModelFile, read_data_model
 from formrelay.forms.model import Question
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.database import Database
@@ -39,7 +39,7 @@ class Models:
         encoding: str | None = None,
     ) -> DataModel:
         """Load a data model. Its old rows stay in use until all the new ones are stored."""
-        caller.check_untied()
+        caller.check_all_forms()
         if not key.strip():
             raise BadContent("The data model's key is blank.")
         self._limits.check("file_bytes", upload.size, "The data model file")
@@ -79,7 +79,7 @@ class Models:
         return await self._database.read(lambda tx: _find(tx, caller, key))
 
     async def page(self, caller: Caller, paging: Paging) -> Page[DataModel]:
-        caller.check_untied()
+        caller.check_all_forms()
         return await self._database.read(lambda tx: models.page(tx, caller.owner_id, paging))
 
     async def remove(self, caller: Caller, key: str) -> None:
@@ -97,7 +97,7 @@ class Models:
 
 
 def _find(tx: Transaction, caller: Caller, key: str) -> DataModel:
-    caller.check_untied()
+    caller.check_all_forms()
     model = models.by_key(tx, caller.owner_id, key)
     if model is None:
         raise NotFound(f"There is no data model {quoted(key)}.")

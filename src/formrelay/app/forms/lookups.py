@@ -6,7 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from formrelay.base.errors import BadContent, quoted, suggestion
-from formrelay.formats.tables.data_model import match_column
+from formrelay.formats.spreadsheets.data_model import match_column
 from formrelay.forms.answers import LookedUp
 from formrelay.forms.model import Form, Question
 from formrelay.store.engine.transaction import Transaction

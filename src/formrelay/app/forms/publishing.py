@@ -14,8 +14,7 @@ from formrelay.base.errors import BadContent, Conflict, quoted
 from formrelay.base.limits import Limits
 from formrelay.base.threads import run_in_thread
 from formrelay.delivery import controls
-from formrelay.formats.form_file import ITEMSETS_FILE, FormFile, keep_keys, read_form_file
-from formrelay.formats.form_uploads import form_and_media
+from formrelay.formats.form_file import ITEMSETS_FILE, FormFile, form_and_media, keep_keys, read_form_file
 from formrelay.forms.conditions import missing_part
 from formrelay.forms.label import bind_label
 from formrelay.forms.model import Form
@@ -23,10 +22,10 @@ from formrelay.forms.numbering import IssuedNumbers, number_form
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.file_changes import erase, write_with_files
+from formrelay.store.files.changes import erase, write_with_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import destinations, files, forms, submissions
-from formrelay.store.queries.forms import Medium, StoredForm, Version
+from formrelay.store.queries.forms import MediaFile, StoredForm, Version
 
 
 class FormVersion(Struct, frozen=True):
@@ -57,7 +56,7 @@ class Forms:
 
     def _read(
         self, uploads: Sequence[Upload], key: str | None, language: str | None
-    ) -> tuple[FormFile, dict[Medium, Upload]]:
+    ) -> tuple[FormFile, dict[MediaFile, Upload]]:
         if not uploads:
             raise BadContent('No form came. Send it as the part "file" of a multipart request, or as the JSON body.')
         main, media = form_and_media(uploads, self._limits)
@@ -70,7 +69,7 @@ class Forms:
         return file, {_medium(upload): upload for upload in media}
 
     def _publish(
-        self, tx: Transaction, owner_id: int, previous: StoredForm | None, file: FormFile, media: list[Medium]
+        self, tx: Transaction, owner_id: int, previous: StoredForm | None, file: FormFile, media: list[MediaFile]
     ) -> FormVersion:
         earlier = forms.definition(tx, previous.id, previous.version) if previous else None
         issued_numbers = forms.issued_numbers(tx, previous) if previous else IssuedNumbers()
@@ -121,9 +120,9 @@ class Forms:
         await erase(self._store, caller.owner_id, remove, slow=True)
 
 
-def _medium(upload: Upload) -> Medium:
+def _medium(upload: Upload) -> MediaFile:
     md5 = hashlib.md5(upload.read(), usedforsecurity=False).hexdigest()
-    return Medium(upload.id, PureWindowsPath(upload.name).name, upload.type, upload.size, md5)
+    return MediaFile(upload.id, PureWindowsPath(upload.name).name, upload.type, upload.size, md5)
 
 
 def _check_destinations(tx: Transaction, stored: StoredForm, earlier: Form, form: Form) -> None:

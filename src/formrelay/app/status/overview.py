@@ -16,9 +16,9 @@ from formrelay.store.queries.queues import QueueSummary
 _ALL = Paging(1_000_000)
 
 
-class Standing(Struct, frozen=True):
+class QueueStatus(Struct, frozen=True):
     first_steps: FirstSteps
-    troubled: list[QueueSummary]  # the most urgent first
+    needing_attention: list[QueueSummary]  # the most urgent first
     pending: int
     failed: int
     longest_waiting: QueueSummary | None
@@ -36,19 +36,19 @@ class Overview:
         self._database = store.database
         self._clock = clock
 
-    async def standing(self, caller: Caller, periods: int, length: int) -> Standing:
+    async def status(self, caller: Caller, periods: int, length: int) -> QueueStatus:
         """The state of an owner's queues, with counts for the last `periods` of `length` milliseconds, up to now."""
-        caller.check_untied()
+        caller.check_all_forms()
         end = (self._clock.now() // length + 1) * length
 
-        def read(tx: Transaction) -> Standing:
+        def read(tx: Transaction) -> QueueStatus:
             owned = queues.page(tx, caller.owner_id, _ALL).items
-            troubled = [each for each in owned if each.held or each.stalled or each.failed or each.paused]
+            needing_attention = [each for each in owned if each.held or each.stalled or each.failed or each.paused]
             waiting = (each for each in owned if each.waiting_since is not None)
             starts = range(end - periods * length, end, length)
-            return Standing(
+            return QueueStatus(
                 activity.first_steps(tx, caller.owner_id),
-                sorted(troubled, key=lambda each: (not each.held, not each.stalled, not each.failed)),
+                sorted(needing_attention, key=lambda each: (not each.held, not each.stalled, not each.failed)),
                 sum(each.pending for each in owned),
                 sum(each.failed for each in owned),
                 min(waiting, key=lambda each: each.waiting_since or 0, default=None),
@@ -79,7 +79,7 @@ class Overview:
 
     async def deliveries(self, caller: Caller, wanted: DeliveryFilter, paging: Paging) -> Page[DescribedDelivery]:
         """A page of deliveries. The pending ones of one queue come in the order in which they will be sent."""
-        caller.check_untied()
+        caller.check_all_forms()
 
         def read(tx: Transaction) -> Page[DescribedDelivery]:
             if wanted.queue_id is not None and wanted == DeliveryFilter("pending", queue_id=wanted.queue_id):

@@ -14,11 +14,11 @@ from formrelay.app.submissions.intake import Intake, Prepared
 from formrelay.app.submissions.json_body import JsonBody
 from formrelay.base.errors import BadContent, Conflict, Forbidden, FormrelayError, TooLarge
 from formrelay.base.limits import Limits
-from formrelay.formats.instance import INCOMPLETE
+from formrelay.formats.xforms.instance import INCOMPLETE
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction, undone, undone_if_refused
-from formrelay.store.file_changes import write_with_files
+from formrelay.store.files.changes import write_with_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import deliveries, kobo_records
 from formrelay.store.queries.kobo_records import KoboRecord

@@ -19,7 +19,7 @@ from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.submission import Edit
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.file_changes import erase, write_with_files
+from formrelay.store.files.changes import erase, write_with_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import attempts, deliveries, files, queues, revisions, submissions
 from formrelay.store.queries.submissions import StoredSubmission

@@ -13,10 +13,10 @@ from formrelay.base import exact_json
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import MIB, Limits
-from formrelay.formats.instance import parse_instance, read_instance
 from formrelay.formats.kobo import kobo_version, read_kobo_record
 from formrelay.formats.record import Record, record_fingerprint
 from formrelay.formats.surveyjs import read_result
+from formrelay.formats.xforms.instance import parse_instance, read_instance
 from formrelay.forms.answers import files_in
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction

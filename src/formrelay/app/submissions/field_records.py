@@ -13,7 +13,7 @@ from formrelay.base.clock import MINUTE
 from formrelay.base.errors import Conflict, Forbidden, quoted
 from formrelay.delivery import enqueue
 from formrelay.formats.kobo import VALIDATION_STATUS
-from formrelay.formats.record import Record, carry_files, fill_in_files
+from formrelay.formats.record import Record, fill_in_files, reuse_stored_files
 from formrelay.forms.answers import Revision, files_in
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction
@@ -192,7 +192,7 @@ def _replace_answers(tx: Transaction, incoming: IncomingRecord, submission: Stor
         return None
     enqueue.for_awaited_submission(tx, submission, incoming.now)
     current, version = revisions.get(tx, submission.respondent_id, submission.revision), incoming.version
-    record = carry_files(incoming.record, version.form, files_in(current.form, current.answers))
+    record = reuse_stored_files(incoming.record, version.form, files_in(current.form, current.answers))
     if record.answers == current.answers:
         return None
     return history.revise(

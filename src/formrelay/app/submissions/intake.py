@@ -22,7 +22,7 @@ from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.submission import Submission, read_submission
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.file_changes import write_with_files
+from formrelay.store.files.changes import write_with_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import forms
 from formrelay.store.queries.revisions import LARGE_BYTES

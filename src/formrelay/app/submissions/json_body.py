@@ -14,9 +14,8 @@ from typing import Any
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
-from formrelay.forms.inline_files import InlineFile
-from formrelay.forms.uploads import Upload
-from formrelay.store.files.scratch import Scratch, Spool
+from formrelay.forms.uploads import InlineFile, Upload
+from formrelay.store.files.scratch import Scratch, UploadBuffer
 
 # Each ends where the string's content begins. In JSON, a quote with no backslash before it is never inside a string.
 BASE64_MEMBER = re.compile(rb'"base64"(?<!\\"base64")\s{0,64}:\s{0,64}"')
@@ -163,7 +162,7 @@ class _OnDisk(InlineFile):
         return self._text
 
     def keep(self, name: str, content_type: str, content: Iterable[bytes]) -> Upload:
-        spool = Spool(self._scratch)
+        spool = UploadBuffer(self._scratch)
         for chunk in content:
             spool.write(chunk)
         return spool.finish(name, content_type)

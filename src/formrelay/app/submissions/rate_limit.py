@@ -19,7 +19,7 @@ class RateLimit:
         self._recent: defaultdict[int | None, deque[int]] = defaultdict(deque)
         self._slots: defaultdict[int | None, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_LARGE_AT_ONCE))
 
-    def turn(self, caller: Caller, size: int) -> AbstractAsyncContextManager[None]:
+    def slot(self, caller: Caller, size: int) -> AbstractAsyncContextManager[None]:
         """A slot to hold while a received request is processed.
 
         A token's large ones wait on disk, so that a flood of them takes neither the memory nor all the threads.

@@ -22,9 +22,9 @@ from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import LookedUp, Revision
 from formrelay.forms.conditions import Condition, matches, parse_condition
 from formrelay.forms.model import Column, Option, Question
-from formrelay.reports.spreadsheet import BYTE_ORDER_MARK, Sheet, SparseRow
-from formrelay.reports.summary import Summary, summarise, telling_questions
-from formrelay.reports.words import Words
+from formrelay.reports.csv_export import BYTE_ORDER_MARK, CsvExport, SparseRow
+from formrelay.reports.search import WordSearch
+from formrelay.reports.summary import Summary, summarise, summary_questions
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
 from formrelay.store.queries import forms, scans
@@ -52,13 +52,13 @@ class Suggestions(Struct, frozen=True):
     found: list[tuple[str, str]]  # keys or ids, each with its text
     more: bool = False  # there are more matches than these
     looked_at: int = 0
-    go_on: str | None = None  # where to continue, if time ran out
+    continue_at: str | None = None  # where to continue, if time ran out
 
 
 class _Filter(Struct, frozen=True):
     form_id: int
     version: int  # the newest
-    words: Words
+    words: WordSearch
     condition: Condition
     submission_id: str
 
@@ -91,7 +91,7 @@ class Search:
 
         def find(tx: Transaction) -> Found:
             criteria = self._filter(caller, form_name, wanted, tx)
-            questions = telling_questions(forms.definition(tx, criteria.form_id, criteria.version))
+            questions = summary_questions(forms.definition(tx, criteria.form_id, criteria.version))
             rows: list[Summary] = []
             walk, deadline, looked_at = scans.newest_first(tx, criteria.form_id, before), self._deadline(), 0
             for looked_at, row in enumerate(walk, 1):
@@ -106,7 +106,7 @@ class Search:
     async def export(self, caller: Caller, form_name: str, wanted: Wanted) -> AsyncIterator[bytes]:
         """Export matching submissions as CSV. The header depends on every row, so the rows wait in a temporary file."""
         criteria = await self._read(partial(self._filter, caller, form_name, wanted))
-        sheet = await self._read(lambda tx: Sheet(forms.definition(tx, criteria.form_id, criteria.version)))
+        sheet = await self._read(lambda tx: CsvExport(forms.definition(tx, criteria.form_id, criteria.version)))
         try:
             with tempfile.TemporaryFile(dir=self._store.scratch) as rows_file:
                 yield BYTE_ORDER_MARK
@@ -143,10 +143,10 @@ class Search:
     def _filter(self, caller: Caller, form_name: str, wanted: Wanted, tx: Transaction) -> _Filter:
         stored = find_form(tx, caller, form_name)
         condition = parse_condition(wanted.condition, forms.definition(tx, stored.id, stored.version), self._limits)
-        return _Filter(stored.id, stored.version, Words(wanted.words), condition, wanted.words.strip().lower())
+        return _Filter(stored.id, stored.version, WordSearch(wanted.words), condition, wanted.words.strip().lower())
 
     def _export_some(
-        self, criteria: _Filter, sheet: Sheet, rows_file: IO[bytes], before: int | None, tx: Transaction
+        self, criteria: _Filter, sheet: CsvExport, rows_file: IO[bytes], before: int | None, tx: Transaction
     ) -> int:
         """Write some matching rows to the export's temporary file. Returns where to continue, or 0 at the end."""
         deadline = self._deadline()
@@ -159,7 +159,7 @@ class Search:
 
     def _objects(self, tx: Transaction, question: Question, text: str, after: bytes) -> Suggestions:
         """Find objects of a data model. An id is found by its index; other text is looked for in every column."""
-        words, deadline, looked_at = Words(text), self._deadline(), 0
+        words, deadline, looked_at = WordSearch(text), self._deadline(), 0
         exact = None if after else find_object(tx, question, text)
         found = {exact["id"]: exact["name"]} if exact else {}
         for looked_at, (place, stored) in enumerate(scans.objects(tx, question.model_id, after), 1):
@@ -170,7 +170,7 @@ class Search:
             if len(found) > _SUGGESTIONS:
                 return Suggestions(list(found.items())[:_SUGGESTIONS], more=True)
             if time.perf_counter() > deadline:
-                return Suggestions(list(found.items()), looked_at=looked_at, go_on=place.hex())
+                return Suggestions(list(found.items()), looked_at=looked_at, continue_at=place.hex())
         return Suggestions(list(found.items()), looked_at=looked_at)
 
 
@@ -183,7 +183,7 @@ def _parts(question: Question, column: str | None) -> tuple[Option, ...] | tuple
 
 
 def _choices(parts: tuple[Option, ...] | tuple[Column, ...], text: str) -> Suggestions:
-    words, exact = Words(text), text.strip()
+    words, exact = WordSearch(text), text.strip()
 
     def matching() -> Iterator[tuple[str, str]]:
         yield from ((part.key, part.text) for part in parts if exact in (part.key, part.text))

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 @with_settings
 def status(storage: StorageSettings, as_json: AsJson = False) -> None:
     """Show what is held, stalled, paused or failed, for all owners."""
-    troubled = on_store(storage, lambda store: store.database.read(_troubled))
-    if troubled or as_json:
-        print_list(troubled, as_json, "queue owner host state stalled pending failed waiting_since", "")
+    needing_attention = on_store(storage, lambda store: store.database.read(_needing_attention))
+    if needing_attention or as_json:
+        print_list(needing_attention, as_json, "queue owner host state stalled pending failed waiting_since", "")
     else:
         say("All is well: no queue is held, stalled or paused, and no delivery has failed.")
 
 
-def _troubled(tx: "Transaction") -> list[dict[str, Any]]:
+def _needing_attention(tx: "Transaction") -> list[dict[str, Any]]:
     from formrelay.store.queries import owners, queues
 
     emails, now = {owner.id: owner.email for owner in owners.everyone(tx)}, Clock().now()
@@ -39,5 +39,5 @@ def _troubled(tx: "Transaction") -> list[dict[str, Any]]:
             "failed": queue.failed,
             "waiting_since": optional_iso(queue.waiting_since),
         }
-        for queue in queues.troubled(tx)
+        for queue in queues.needing_attention(tx)
     ]

@@ -12,7 +12,7 @@ from formrelay.base.limits import MIB
 from formrelay.cli.client import Client, Part, segment
 from formrelay.cli.importing.inputs import Entry
 from formrelay.cli.output import note
-from formrelay.formats.instance import INCOMPLETE
+from formrelay.formats.xforms.instance import INCOMPLETE
 
 _MOST_RECORDS = 200
 _MOST_BYTES = 8 * MIB

@@ -11,14 +11,13 @@ from msgspec import Struct, field
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent, FormrelayError
 from formrelay.base.limits import Limits
-from formrelay.formats.form_file import refuse_wrapped_document
-from formrelay.formats.form_uploads import is_form_document, is_xlsform
-from formrelay.formats.instance import is_blank_form, parse_instance
+from formrelay.formats.form_file import is_form_document, is_xlsform, refuse_wrapped_document
 from formrelay.formats.kobo import Page, is_page, is_record, kobo_identity, read_page
-from formrelay.formats.matching import values_in
-from formrelay.formats.tables.delimited import marked_encoding
-from formrelay.formats.tables.submissions import is_table, read_table
-from formrelay.formats.xml_input import parse_xml
+from formrelay.formats.spreadsheets.delimited import marked_encoding
+from formrelay.formats.spreadsheets.submissions import is_spreadsheet, read_spreadsheet
+from formrelay.formats.xforms.instance import is_blank_form, parse_instance
+from formrelay.formats.xforms.matching import values_in
+from formrelay.formats.xforms.xml_input import parse_xml
 from formrelay.forms.model import Form
 from formrelay.forms.submission import Submission
 
@@ -85,7 +84,7 @@ class InputReader(Struct, frozen=True):
             file.seek(0)
             encoding = marked_encoding(start) or "utf-8"
             refuse_wrapped_document(start)
-            if is_table(start):
+            if is_spreadsheet(start):
                 yield from self._table(path, file.read())
             elif start.decode(encoding, "ignore").lstrip("\0 \t\r\n").startswith("<"):
                 yield self._instance(path, file.read())
@@ -99,7 +98,9 @@ class InputReader(Struct, frozen=True):
     def _table(self, path: Path, data: bytes) -> Iterator[Entry]:
         if is_xlsform(data, self.limits):
             raise NoRecords("This is an XLSForm, not answers. Publish it with: formrelay form add")
-        rows = partial(read_table, encoding=self.encoding, date_order=self.date_order, decimal_mark=self.decimal_mark)
+        rows = partial(
+            read_spreadsheet, encoding=self.encoding, date_order=self.date_order, decimal_mark=self.decimal_mark
+        )
         for number, submission in rows(data, self.form, limits=self.limits):
             yield Entry(f"{path}, row {number}", "submission", exact_json.encode(submission), is_row=True)
 

@@ -18,11 +18,11 @@ from formrelay.base.errors import BadContent, FormrelayError, quoted, suggestion
 from formrelay.base.limits import Limits
 from formrelay.cli.importing.inputs import Entry, InputReader, Unreadable
 from formrelay.formats.form_file import keep_keys, read_form_file
-from formrelay.formats.instance import parse_instance, read_instance
 from formrelay.formats.kobo import read_kobo_record
 from formrelay.formats.record import Record
+from formrelay.formats.spreadsheets.data_model import read_data_model
 from formrelay.formats.surveyjs import read_result
-from formrelay.formats.tables.data_model import read_data_model
+from formrelay.formats.xforms.instance import parse_instance, read_instance
 from formrelay.forms.answers import LookedUp, Revision
 from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.conditions import matches, parse_condition

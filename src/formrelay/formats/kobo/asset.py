@@ -12,9 +12,9 @@ from formrelay.base.errors import BadContent, quoted
 from formrelay.base.exact_json import optional_text
 from formrelay.base.limits import Limits
 from formrelay.formats.kobo.sheets import heading, languages_of, rows_of, settings_of
-from formrelay.formats.question_keys import is_metadata, with_keys
 from formrelay.formats.xforms.choices import ChoiceFiles, Row, distinct_options, select_question
 from formrelay.formats.xforms.kobo_groups import expand_groups, row_type
+from formrelay.formats.xforms.paths import is_metadata, with_keys
 from formrelay.formats.xforms.texts import choose_language
 from formrelay.formats.xforms.xform import box_question, encrypted
 from formrelay.formats.xforms.xlsform import Sheets

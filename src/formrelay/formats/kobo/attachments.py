@@ -5,8 +5,8 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
-from formrelay.formats.matching import Node
-from formrelay.formats.question_keys import name_in
+from formrelay.formats.xforms.matching import Node
+from formrelay.formats.xforms.paths import name_in
 from formrelay.forms.answers import File
 
 _CLASH_SUFFIX = re.compile(r"_[A-Za-z0-9]{7}(?=\.[^.]*$|$)")  # added when the name is taken

@@ -11,8 +11,8 @@ from formrelay.base.exact_json import expect_list, expect_object, expect_whole_n
 from formrelay.base.limits import Limits
 from formrelay.formats.kobo.asset import VALIDATION_STATUS
 from formrelay.formats.kobo.attachments import Attachments
-from formrelay.formats.matching import Node, Places, match_answers, sent_digest
 from formrelay.formats.record import Record
+from formrelay.formats.xforms.matching import Node, Places, match_answers, sent_digest
 from formrelay.forms.model import Form
 
 # Listed in full, because a question's name may start with an underscore too: Kobo names "1st choice" `_1st_choice`.

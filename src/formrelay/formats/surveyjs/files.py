@@ -10,8 +10,7 @@ from urllib.parse import unquote, unquote_to_bytes
 
 from formrelay.formats.surveyjs.values import as_text, is_empty
 from formrelay.forms.answers import File
-from formrelay.forms.inline_files import InlineFile, decode_base64
-from formrelay.forms.uploads import Upload
+from formrelay.forms.uploads import InlineFile, Upload, decode_base64
 
 _DATA_URL = re.compile(r"data:([^,;]*)((?:;[^,]*)?),(.*)", re.IGNORECASE | re.DOTALL)
 # No scheme but these two, since people will click the link. What has none is a path or an id on the page's own server.

@@ -142,8 +142,8 @@ def _matrix(element: Element, box: Question) -> Question:
     if not columns:
         return box
     if rows and element.string("cellType") == "checkbox":  # a scale holds only one column in each row
-        ticks = tuple(replace(column, input="checkbox") for column in columns)
-        return replace(box, type="MATRIX", options=rows, columns=ticks)
+        boxes = tuple(replace(column, input="checkbox") for column in columns)
+        return replace(box, type="MATRIX", options=rows, columns=boxes)
     return replace(box, type="RATE_SCALE", options=rows, columns=columns)
 
 
@@ -151,7 +151,7 @@ def _entry_inputs(element: Element) -> list[Element]:
     """What one entry of a dynamic panel, or one row of a matrix, asks."""
     if element.type == "paneldynamic":
         return list(inputs(element.children("templateElements", "questions")))
-    if name := element.string("valuePropertyName"):  # each ticked choice starts an entry
+    if name := element.string("valuePropertyName"):  # each checked choice starts an entry
         return [element.with_members(element.members | {"type": "radiogroup", "name": name, "valueName": None})]
     if element.type not in ("matrixdynamic", "matrixdropdown"):
         return []

@@ -8,7 +8,7 @@ from pathlib import PureWindowsPath
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
-from formrelay.formats.xml_input import Element, attribute, local_name, parse_xml
+from formrelay.formats.xforms.xml_input import Element, attribute, local_name, parse_xml
 from formrelay.forms.model import Option, Question, QuestionType
 from formrelay.forms.uploads import Upload
 

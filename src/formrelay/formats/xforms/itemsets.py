@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from formrelay.base.errors import BadContent, quoted
-from formrelay.formats.question_keys import name_in
 from formrelay.formats.xforms.choices import ChoiceFiles, Row, distinct_options, row_of
+from formrelay.formats.xforms.paths import name_in
 from formrelay.formats.xforms.texts import Texts
-from formrelay.formats.xml_input import Element, child, children, local_name
+from formrelay.formats.xforms.xml_input import Element, child, children, local_name
 from formrelay.forms.model import Option
 from formrelay.forms.values import read_weight
 

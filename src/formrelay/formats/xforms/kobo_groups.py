@@ -21,22 +21,22 @@ def row_type(row: Row) -> str:
 
 
 def expand_groups(survey: Sequence[Row], choices: Sequence[Row]) -> list[Row]:
-    spelt: list[Row] = []
+    expanded: list[Row] = []
     rows = enumerate(survey, 2)
     for number, row in rows:
         kind = row_type(row).removeprefix("begin_")
         if kind not in _LIST_COLUMNS or kind == row_type(row):
-            spelt.append(row)
+            expanded.append(row)
             continue
         list_name = row.get(_LIST_COLUMNS[kind])
         if not list_name or not row.get("name"):
             raise BadContent(f'Sheet "survey", row {number}: a begin_{kind} needs a name and a {_LIST_COLUMNS[kind]}.')
         inner = _until(rows, f"end_{kind}")
         if kind == "kobomatrix":
-            spelt += _matrix(row, inner, [each for each in choices if each.get("list_name") == list_name])
+            expanded += _matrix(row, inner, [each for each in choices if each.get("list_name") == list_name])
         else:
-            spelt += _score_or_rank(kind, row, inner, f"select_one {list_name}")
-    return spelt
+            expanded += _score_or_rank(kind, row, inner, f"select_one {list_name}")
+    return expanded
 
 
 def _until(rows: Iterator[tuple[int, Row]], end: str) -> list[Row]:

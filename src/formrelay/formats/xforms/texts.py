@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from formrelay.base.errors import BadContent, quoted
-from formrelay.formats.question_keys import name_in
-from formrelay.formats.xml_input import Element, child, children, local_name
+from formrelay.formats.xforms.paths import name_in
+from formrelay.formats.xforms.xml_input import Element, child, children, local_name
 
 _ITEXT = re.compile(r"""\s*jr:itext\(\s*['"](.*)['"]\s*\)\s*""")
 _UNTRANSLATED = "-"  # what pyxform writes for an empty cell

@@ -7,11 +7,11 @@ from lxml import etree
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
-from formrelay.formats.question_keys import is_metadata, name_in, with_keys
 from formrelay.formats.xforms.choices import SELECT_CONTROLS, ChoiceFiles, select_question
 from formrelay.formats.xforms.itemsets import Itemsets
+from formrelay.formats.xforms.paths import is_metadata, name_in, with_keys
 from formrelay.formats.xforms.texts import Texts
-from formrelay.formats.xml_input import Element, attribute, child, children, form_id, local_name
+from formrelay.formats.xforms.xml_input import Element, attribute, child, children, form_id, local_name
 from formrelay.forms.model import BoxInput, Form, Question
 from formrelay.forms.uploads import Upload
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
-from formrelay.formats.tables.workbook import ZIP_SIGNATURE, check_unpacked_size
+from formrelay.formats.spreadsheets.workbook import ZIP_SIGNATURE, check_unpacked_size
 from formrelay.formats.xforms.choices import Row
 from formrelay.formats.xforms.kobo_groups import expand_groups
 from formrelay.formats.xforms.xform import encrypted

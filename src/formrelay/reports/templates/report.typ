@@ -1,4 +1,4 @@
-// Lays out the outline. It comes as JSON, and a string placed in a document is never read as markup.
+// Lays out the report. It comes as JSON, and a string placed in a document is never read as markup.
 #let report = json(bytes(sys.inputs.report))
 #let (accent, quiet, rule, tint) = ("#0f766e", "#5a6868", "#dde4e4", "#f4f7f7").map(rgb)
 #let hairline = 0.5pt + rule

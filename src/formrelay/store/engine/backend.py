@@ -23,7 +23,7 @@ class Leases(Protocol):
     """The right to run a queue, which one process has at a time."""
 
     current: str  # this process's lease; another after each time that it was lost
-    hinted: Callable[[], None]  # called when another process has left queues for the taking
+    on_notify: Callable[[], None]  # called when another process has left queues for the taking
 
     async def join(self) -> None:
         """Register this process as one that delivers, or raise `SetupError`."""
@@ -36,8 +36,8 @@ class Leases(Protocol):
     def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
         """Whether the queue has been held without a break since it was acquired."""
 
-    def release(self, tx: Transaction, queue_id: int, *, hint: bool) -> None:
-        """Give up a queue's lease. With `hint`, the other processes are told to look for due queues."""
+    def release(self, tx: Transaction, queue_id: int, *, notify: bool) -> None:
+        """Give up a queue's lease. With `notify`, the other processes are told to look for due queues."""
 
     def may_send(self, lease: str) -> bool:
         """Whether the lease is certainly valid at this moment. The answer needs no query."""
@@ -47,7 +47,7 @@ class Backend(Protocol):
     dialect: Dialect
     leases: Leases
     embedded: bool  # its statements take microseconds and wait for nothing, so they may run on the event loop
-    sweep_interval: int  # how often to look for due queues that no commit of this process pointed at
+    poll_interval: int  # how often to look for due queues that no commit of this process pointed at
 
     def connect(self) -> Any: ...
 

@@ -38,7 +38,7 @@ _OUTAGES = {
 
 class Sqlite:
     embedded = True
-    sweep_interval = MINUTE
+    poll_interval = MINUTE
 
     def __init__(self, path: Path) -> None:
         self.dialect: Dialect = SQLiteDialect_pysqlite(paramstyle="named")
@@ -134,7 +134,7 @@ class SoleLease:
 
     def __init__(self, folder: Path) -> None:
         self.current = ""
-        self.hinted: Callable[[], None] = lambda: None
+        self.on_notify: Callable[[], None] = lambda: None
         self._folder = folder
         self._lock: BinaryIO | None = None
 
@@ -157,7 +157,7 @@ class SoleLease:
     def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
         return True
 
-    def release(self, tx: Transaction, queue_id: int, *, hint: bool) -> None:
+    def release(self, tx: Transaction, queue_id: int, *, notify: bool) -> None:
         pass
 
     def may_send(self, lease: str) -> bool:

@@ -37,7 +37,7 @@ class Scratch:
         return self._paths[-1]
 
 
-class Spool:
+class UploadBuffer:
     """Collects one file or body as it arrives. It holds no file open, since a slow client may take hours."""
 
     def __init__(self, scratch: Scratch) -> None:

@@ -45,7 +45,7 @@ class DeliveryFilter(Struct, frozen=True):
 
 
 def _in_state(state: DeliveryState) -> ColumnElement[bool]:
-    # Spelt out in the SQL: a database uses a partial index only if it can see the value.
+    # Written out in the SQL: a database uses a partial index only if it can see the value.
     return deliveries.c.state == literal_column(f"'{state}'")
 
 

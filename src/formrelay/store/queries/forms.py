@@ -26,7 +26,7 @@ class StoredForm(Struct, frozen=True):
     created_at: int
 
 
-class Medium(Struct, frozen=True):
+class MediaFile(Struct, frozen=True):
     """A file that a form needs on a phone."""
 
     id: str
@@ -41,11 +41,13 @@ class Version(Struct, frozen=True):
     source_version: str | None
     created_at: int
     xform_md5: str | None  # None if there is nothing that a phone could fill in
-    media: tuple[Medium, ...]
+    media: tuple[MediaFile, ...]
 
 
 def _version(version: int, source_version: str | None, created_at: int, xform_md5: str | None, media: bytes) -> Version:
-    return Version(version, source_version, created_at, xform_md5, msgspec.json.decode(media, type=tuple[Medium, ...]))
+    return Version(
+        version, source_version, created_at, xform_md5, msgspec.json.decode(media, type=tuple[MediaFile, ...])
+    )
 
 
 _COLUMNS = columns_of(StoredForm, forms)
@@ -132,7 +134,7 @@ def add_version(
     form: Form,
     numbers: IssuedNumbers,
     xform: bytes | None,
-    media: tuple[Medium, ...],
+    media: tuple[MediaFile, ...],
     now: int,
 ) -> StoredForm:
     if previous:

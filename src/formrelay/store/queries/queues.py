@@ -79,7 +79,7 @@ _ADD = Statement(inserting(queues, "owner_id", "url", "url_digest").returning(*_
 _GET = Statement(select(*_COLUMNS).where(*_THIS))
 _BY_URL = Statement(select(*_COLUMNS).where(*by(queues, "owner_id", "url_digest")))
 _SUMMARY = Statement(_SUMMARIES.where(*_THIS))
-_TROUBLED = Statement(
+_NEEDING_ATTENTION = Statement(
     _SUMMARIES.where(
         IN_USE, or_(queues.c.paused, IS_STALLED, of_first("held"), exists().where(_IN_QUEUE, IS_FAILED))
     ).order_by(queues.c.id)
@@ -121,9 +121,9 @@ def page(tx: Transaction, owner_id: int, paging: Paging) -> Page[QueueSummary]:
     return read_page(tx, QueueSummary, _SUMMARIES.where(queues.c.owner_id == owner_id, IN_USE), queues.c.id, paging)
 
 
-def troubled(tx: Transaction) -> list[QueueSummary]:
+def needing_attention(tx: Transaction) -> list[QueueSummary]:
     """Every owner's queues that are paused, held or stalled, or have failed deliveries."""
-    return tx.rows(QueueSummary, _TROUBLED)
+    return tx.rows(QueueSummary, _NEEDING_ATTENTION)
 
 
 def set_due(tx: Transaction, owner_id: int, queue_id: int, moment: int | None) -> None:

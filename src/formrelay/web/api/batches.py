@@ -52,7 +52,7 @@ async def submit_batch(
     """
     batches, caller, form = request.relay.batches, request.caller, request.path_text("form")
     request.relay.rate_limit.admit(caller)
-    async with read_parts(request) as parts, request.relay.rate_limit.turn(caller, parts.size):
+    async with read_parts(request) as parts, request.relay.rate_limit.slot(caller, parts.size):
         take = batches.check if check else batches.dry_run if dry_run else batches.submit
         outcomes = await take(caller, form, _admitted(request, _items(parts)))
     return BatchResult([_shown(request, outcome, dry_run) for outcome in outcomes])

@@ -15,7 +15,7 @@ from formrelay.base.threads import run_in_thread
 from formrelay.forms.submission import read_edit
 from formrelay.forms.uploads import Upload
 from formrelay.web.api.authentication import SUBMIT
-from formrelay.web.bodies import is_multipart, json_with_files, read_parts, spooled_body
+from formrelay.web.bodies import buffered_body, is_multipart, json_with_files, read_parts
 from formrelay.web.instances import INSTANCE_PART, submit_instance_parts
 from formrelay.web.request import RelayRequest
 
@@ -48,24 +48,24 @@ async def submit(request: RelayRequest, source: Source = None) -> Response[Store
 
 async def _take(request: RelayRequest, source: str | None) -> Receipt:
     relay, caller, form = request.relay, request.caller, request.path_text("form")
-    turn = partial(relay.rate_limit.turn, caller)
+    slot = partial(relay.rate_limit.slot, caller)
     if source == "kobo":
-        async with spooled_body(request, "answers_bytes", "The record") as record, turn(record.size):
+        async with buffered_body(request, "answers_bytes", "The record") as record, slot(record.size):
             return await relay.field_intake.submit_kobo_record(caller, form, record.read())
     if source == "surveyjs":
         key = request.headers.get("idempotency-key", "").strip() or None
-        async with json_with_files(request, DATA_URL) as body, turn(len(body)):
+        async with json_with_files(request, DATA_URL) as body, slot(len(body)):
             return await relay.field_intake.submit_surveyjs_result(caller, form, body, key)
     if request.content_type[0].lower() in ("application/xml", "text/xml"):
-        async with spooled_body(request, "answers_bytes", "The XML instance") as xml, turn(xml.size):
+        async with buffered_body(request, "answers_bytes", "The XML instance") as xml, slot(xml.size):
             return await relay.field_intake.submit_instance(caller, form, xml.read())
     if not is_multipart(request):
-        async with json_with_files(request, BASE64_MEMBER) as body, turn(len(body)):
+        async with json_with_files(request, BASE64_MEMBER) as body, slot(len(body)):
             return await relay.intake.submit(caller, form, body)
     async with read_parts(request) as parts:
         if parts.named(INSTANCE_PART):
             return await submit_instance_parts(request, form, parts)
-        async with turn(parts.size):
+        async with slot(parts.size):
             body = parts.as_json(parts.one("submission"))
             return await relay.intake.submit(caller, form, body, parts.other_than("submission"))
 

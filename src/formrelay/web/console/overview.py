@@ -11,12 +11,12 @@ from formrelay.web.request import RelayRequest
 @get("/")
 async def overview(request: RelayRequest) -> Html:
     span = SPANS.get(request.query_params.get("span", ""), SPANS["day"])
-    standing = await request.relay.overview.standing(request.caller, span.periods, span.length)
+    status = await request.relay.overview.status(request.caller, span.periods, span.length)
     return render(
         request,
         "overview.html",
-        standing=standing,
-        chart=draw(standing.periods),
+        queue_status=status,
+        chart=draw(status.periods),
         span=span,
         spans=SPANS,
         emails=bool(request.relay.settings.smtp_url),

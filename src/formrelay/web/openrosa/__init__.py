@@ -15,7 +15,7 @@ from litestar.response import Stream
 from formrelay.base.errors import Forbidden, Unauthenticated
 from formrelay.web.api.authentication import SUBMIT
 from formrelay.web.api.listing import Id
-from formrelay.web.bodies import is_multipart, read_parts, spooled_body
+from formrelay.web.bodies import buffered_body, is_multipart, read_parts
 from formrelay.web.downloads import download
 from formrelay.web.instances import submit_instance_parts
 from formrelay.web.openrosa import replies
@@ -83,8 +83,8 @@ async def take_submission(request: RelayRequest) -> Response[bytes]:
     else:
         relay, caller, device_id = request.relay, request.caller, request.query_params.get("deviceID")
         async with (
-            spooled_body(request, "answers_bytes", "The XML instance") as xml,
-            relay.rate_limit.turn(caller, xml.size),
+            buffered_body(request, "answers_bytes", "The XML instance") as xml,
+            relay.rate_limit.slot(caller, xml.size),
         ):
             receipt = await relay.field_intake.submit_instance(caller, None, xml.read(), device_id=device_id)
     text = "This was received before." if receipt.result == "known" else "Received. Thank you."

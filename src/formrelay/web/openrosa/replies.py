@@ -6,9 +6,9 @@ from litestar import Response
 from lxml import etree
 
 from formrelay.app.forms.blank_forms import BlankForm
-from formrelay.formats.xml_input import Element
+from formrelay.formats.xforms.xml_input import Element
 from formrelay.payloads.encoding import fit_for_xml
-from formrelay.store.queries.forms import Medium
+from formrelay.store.queries.forms import MediaFile
 
 MEDIA_TYPE = "text/xml"
 
@@ -31,7 +31,7 @@ def form_list(blanks: Iterable[BlankForm], server_url: str) -> Response[bytes]:
     return Response(_written(root), media_type=MEDIA_TYPE)
 
 
-def manifest(media: Iterable[Medium], version_url: str) -> Response[bytes]:
+def manifest(media: Iterable[MediaFile], version_url: str) -> Response[bytes]:
     root = _root("manifest", "http://openrosa.org/xforms/xformsManifest")
     for each in media:
         _add(

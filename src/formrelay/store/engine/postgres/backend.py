@@ -28,7 +28,7 @@ _BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transact
 
 class Postgres:
     embedded = False
-    sweep_interval = 2 * SECOND
+    poll_interval = 2 * SECOND
 
     def __init__(self, url: str) -> None:
         self.dialect: Dialect = PGDialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _TRUSTED_SECONDS = LEASE_SECONDS - 2  # after a renewal, for how long an attempt may be started
 _RENEWAL_SECONDS = 1
 _SETTLING_SECONDS = 3  # after an outage, the time that others get to renew before this node judges them
-_HINT_PAUSE_SECONDS = 0.05
+_NOTIFY_PAUSE_SECONDS = 0.05
 
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 _JOIN = f"INSERT INTO nodes (lease, process, renewed_at) VALUES (%s, %s, {_NOW})"
@@ -38,7 +38,7 @@ _END_TRANSACTIONS = """
     WHERE application_name = %s AND usename = session_user AND xact_start IS NOT NULL
 """
 _LEAVE = "DELETE FROM nodes WHERE process = %s"
-_HINT = "SELECT pg_notify('formrelay', %s)"
+_NOTIFY = "SELECT pg_notify('formrelay', %s)"
 
 _LEASE = bindparam("lease", type_=nodes.c.lease.type)
 _THIS = by(queues, "id")
@@ -52,13 +52,13 @@ _RELEASE = Statement(update(queues).values(leased_to=None).where(*_THIS))
 class NodeLeases:
     def __init__(self, server: Server) -> None:
         self.current = ""
-        self.hinted: Callable[[], None] = lambda: None
+        self.on_notify: Callable[[], None] = lambda: None
         self._server = server
         self._thread = ThreadPoolExecutor(1, "formrelay-lease")
         self._connection: Connection | None = None
         self._in_touch_since = 0.0
         self._renewed_at = 0.0, 0.0  # by two clocks: one stands still while the machine sleeps, the other can be set
-        self._has_hint = False
+        self._was_notified = False
         self._keeping: asyncio.Task[None] | None = None
 
     async def join(self) -> None:
@@ -81,10 +81,10 @@ class NodeLeases:
     def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
         return tx.value(_HOLDS, id=queue_id, lease=lease) is not None
 
-    def release(self, tx: Transaction, queue_id: int, *, hint: bool) -> None:
+    def release(self, tx: Transaction, queue_id: int, *, notify: bool) -> None:
         tx.run(_RELEASE, id=queue_id)
-        if hint:
-            tx.connection.execute(_HINT, (self._server.process_name,))
+        if notify:
+            tx.connection.execute(_NOTIFY, (self._server.process_name,))
 
     def may_send(self, lease: str) -> bool:
         steady, wall = self._renewed_at  # read first: `_renew` sets it last
@@ -100,16 +100,16 @@ class NodeLeases:
             except psycopg.Error as error:
                 if was_connected:
                     log.warning("This node's lease cannot be renewed now: %s.", outage(error) or type(error).__name__)
-            if self._has_hint:
-                self._has_hint = False
-                self.hinted()
+            if self._was_notified:
+                self._was_notified = False
+                self.on_notify()
 
     async def _pause(self) -> None:
         """Wait until the next renewal is due, or the server sends something."""
         if self._connection is None:
             await asyncio.sleep(_RENEWAL_SECONDS)
             return
-        await asyncio.sleep(_HINT_PAUSE_SECONDS)
+        await asyncio.sleep(_NOTIFY_PAUSE_SECONDS)
         loop, socket, spoken = asyncio.get_running_loop(), self._connection.fileno(), asyncio.Event()
         loop.add_reader(socket, spoken.set)
         try:
@@ -143,7 +143,7 @@ class NodeLeases:
         return self._connection
 
     def _notified(self, notification: psycopg.Notify) -> None:
-        self._has_hint |= notification.payload != self._server.process_name
+        self._was_notified |= notification.payload != self._server.process_name
 
     def _start_lease(self, connection: Connection) -> None:
         if self.current:
@@ -157,13 +157,13 @@ class NodeLeases:
             log.warning("No word from %s for %d seconds, so its queues are taken over.", process, LEASE_SECONDS)
             # One that froze half way through sending a statement is not idle, so no timeout frees its locks.
             connection.execute(_END_TRANSACTIONS, (process,))
-            connection.execute(_HINT, ("",))
+            connection.execute(_NOTIFY, ("",))
 
     def _give_up(self) -> None:
         if self._connection:
             with suppress(psycopg.Error):  # then the lease runs out
                 self._connection.execute(_LEAVE, (self._server.process_name,))
-                self._connection.execute(_HINT, (self._server.process_name,))
+                self._connection.execute(_NOTIFY, (self._server.process_name,))
         self._disconnect()
 
     def _disconnect(self) -> None:

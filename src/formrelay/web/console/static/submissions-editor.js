@@ -102,8 +102,8 @@ async function search(finder) {
       const reply = await (await fetch(`${finder.dataset.search}&${new URLSearchParams({ q: words, after })}`, { signal })).json();
       for (const [key, text] of reply.found) if (!found.has(key)) found.set(key, list.appendChild(suggestion(finder, [key, text])));
       looked += reply.looked_at;
-      const more = reply.more || (reply.go_on !== null && found.size >= 20);
-      after = more ? null : reply.go_on;
+      const more = reply.more || (reply.continue_at !== null && found.size >= 20);
+      after = more ? null : reply.continue_at;
       if (more) status.textContent = "There are more. Keep typing to see fewer.";
       else if (after) status.textContent = `Looked through ${looked.toLocaleString()} so far…`;
       else status.textContent = found.size ? "" : "Nothing matches.";

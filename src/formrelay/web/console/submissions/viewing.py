@@ -15,7 +15,7 @@ from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import Revision
 from formrelay.payloads.options import read_payload_options
 from formrelay.reports.changes import changes
-from formrelay.reports.outline import attachment, outline
+from formrelay.reports.content import attachment, build_report
 from formrelay.reports.page import REPORT_CSP
 from formrelay.reports.summary import short_label
 from formrelay.store.engine.pages import Paging
@@ -64,7 +64,7 @@ async def show_submission(request: RelayRequest, submission_id: FromPath[str]) -
         revision=revision,
         newest=newest.number,
         label=await run_in_thread(lambda: short_label(revision)),
-        report=await run_in_thread(lambda: outline(revision)),
+        report=await run_in_thread(lambda: build_report(revision)),
         edits=await run_in_thread(lambda: [(after, changes(before, after)) for after, before in pairwise(history)]),
         oldest=history[-1],
         deliveries=deliveries,

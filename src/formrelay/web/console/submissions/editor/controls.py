@@ -10,7 +10,7 @@ from formrelay.forms.answers import Answers, File, choice_key, in_form_order
 from formrelay.forms.fields import undeclared_column
 from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, BoxInput, Column, Form, Option, Question, question_at
 from formrelay.forms.uploads import Upload
-from formrelay.reports.outline import Attachment, attachment
+from formrelay.reports.content import Attachment, attachment
 from formrelay.web.console.submissions.editor.boxes import Box, box_for
 from formrelay.web.console.submissions.editor.drafts import Removed, entry_id
 from formrelay.web.console.submissions.editor.fields import CHECKED, ROOT, name_of, packed, token

@@ -1,16 +1,16 @@
 from formrelay.forms.selection import select
-from formrelay.reports.outline import Attachment, Pair, Table, outline
+from formrelay.reports.content import Attachment, Pair, Table, build_report
 from tests.support.example import make_form
 from tests.support.payloads import example
 from tests.support.pictures import stored
 
 
 def blocks(revision):
-    return {block.key: block for block in outline(revision).blocks}
+    return {block.key: block for block in build_report(revision).blocks}
 
 
 def test_the_head_names_the_form_the_label_and_the_time():
-    report = outline(example(completed=False, number=2, modified_at=1_772_525_700_000))
+    report = build_report(example(completed=False, number=2, modified_at=1_772_525_700_000))
     assert (report.title, report.label) == ("Site inspection", "Kisumu depot: Not safe")
     facts = {fact.name: fact.value for fact in report.facts}
     assert (facts["Submitted"], facts["Edited"]) == ("2 Mar 2026, 08:15 UTC", "3 Mar 2026, 08:15 UTC")
@@ -32,12 +32,12 @@ def test_each_answer_reads_as_a_person_would_say_it():
 
 
 def test_an_undeclared_answer_comes_last():
-    last = outline(example(answers={"extra": "kept"})).blocks[-1]
+    last = build_report(example(answers={"extra": "kept"})).blocks[-1]
     assert (last.question, last.texts) == ("extra", ["kept"])
 
 
 def test_a_selection_shows_nothing_else():
-    report = outline(select(example(), ["status"]))
+    report = build_report(select(example(), ["status"]))
     assert (report.label, [block.key for block in report.blocks]) == (": Not safe", ["status"])
 
 

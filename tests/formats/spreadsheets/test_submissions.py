@@ -7,8 +7,8 @@ import pytest
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
-from formrelay.formats.tables.submissions import is_table, read_table
-from tests.formats.tables.workbooks import xlsx
+from formrelay.formats.spreadsheets.submissions import is_spreadsheet, read_spreadsheet
+from tests.formats.spreadsheets.workbooks import xlsx
 from tests.support.example import example_form, example_revision, make_form, make_revision
 
 
@@ -33,7 +33,7 @@ def as_csv(*rows):
 def read(data, form=EXAMPLE, date_order=None, decimal_mark=None):
     data = data.encode() if isinstance(data, str) else data
     return list(
-        read_table(data, form, encoding=None, date_order=date_order, decimal_mark=decimal_mark, limits=Limits())
+        read_spreadsheet(data, form, encoding=None, date_order=date_order, decimal_mark=decimal_mark, limits=Limits())
     )
 
 
@@ -230,7 +230,7 @@ def test_a_table_that_does_not_fit_its_form_is_refused_with_the_way_out(text, me
 
 @pytest.mark.parametrize("data", [b"a,b\n", b"[Draft] Visits\na\n", b"\xe9;b\n", "a\tb".encode("utf-16"), xlsx([])])
 def test_a_table_is_told_by_its_content(data):
-    assert is_table(data)
+    assert is_spreadsheet(data)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -238,4 +238,4 @@ def test_a_table_is_told_by_its_content(data):
     "text", ["", " {}\n{}", '[\n{"a": 1}]', "<?xml version='1.0'?><a/>", "<data id='a'/>", "<a>\n<b>1</b></a>", "<a/>"]
 )
 def test_json_and_xml_are_no_tables(text, encoding):
-    assert not is_table(text.encode(encoding))
+    assert not is_spreadsheet(text.encode(encoding))

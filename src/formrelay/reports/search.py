@@ -25,7 +25,7 @@ def _as_in_json(text: str) -> str:
     return _fold(msgspec.json.encode(text).decode()[1:-1])
 
 
-class Words:
+class WordSearch:
     def __init__(self, text: str) -> None:
         if len(text) > _LONGEST:
             raise BadContent(f"A search may have {_LONGEST} characters. Keep the words that matter most.")

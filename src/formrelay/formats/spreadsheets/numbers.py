@@ -3,7 +3,7 @@
 import re
 
 from formrelay.base.errors import BadContent, quoted
-from formrelay.formats.tables.display import Formatted
+from formrelay.formats.spreadsheets.display import Formatted
 from formrelay.forms.values import EXPECTED, as_decimal
 
 _MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}

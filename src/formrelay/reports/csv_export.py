@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 from formrelay.base.clock import as_datetime
-from formrelay.formats.tables.export import FORMULA, ISSUED_COLUMNS
-from formrelay.formats.tables.names import unspaced
+from formrelay.formats.spreadsheets.export import FORMULA, ISSUED_COLUMNS
+from formrelay.formats.spreadsheets.names import unspaced
 from formrelay.forms.answers import Answers, Revision
 from formrelay.forms.model import Form, Question, has_rows
 from formrelay.forms.values import as_decimal
@@ -21,10 +21,10 @@ _MAX_UNANSWERED_COLUMNS = 2000
 
 _Path = tuple[str | int, ...]  # keys, and the numbers of entries
 SparseRow = tuple[list[str], dict[int, str]]
-"""The envelope's cells, and the answers by the number that the sheet gave their column."""
+"""The envelope's cells, and the answers by the number that the export gave their column."""
 
 
-class Sheet:
+class CsvExport:
     """Writes a CSV export. The columns depend on the rows, so call `row` for all, then `header`, then `lines`."""
 
     def __init__(self, newest: Form) -> None:

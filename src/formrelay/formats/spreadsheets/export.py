@@ -2,8 +2,8 @@
 
 import re
 
-from formrelay.formats.tables.names import unspaced
-from formrelay.formats.tables.table import Table
+from formrelay.formats.spreadsheets.names import unspaced
+from formrelay.formats.spreadsheets.table import Table
 
 ISSUED_COLUMNS = ("respondent_id", "submission_id", "revision")
 """An export starts with these. The service issues them, so no table can set them."""

@@ -7,21 +7,21 @@ from typing import Any
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
-from formrelay.formats.tables.cells import CellReader
-from formrelay.formats.tables.export import as_before_export
-from formrelay.formats.tables.headings import Headings, Target
-from formrelay.formats.tables.table import SURE, Table, is_table, open_table
+from formrelay.formats.spreadsheets.cells import CellReader
+from formrelay.formats.spreadsheets.export import as_before_export
+from formrelay.formats.spreadsheets.headings import Headings, Target
+from formrelay.formats.spreadsheets.table import SURE, Table, is_spreadsheet, open_table
 from formrelay.forms.answers import LookedUp
 from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.model import Form, Question
 from formrelay.forms.submission import read_submission
 
-__all__ = ["is_table", "read_table"]
+__all__ = ["is_spreadsheet", "read_spreadsheet"]
 
 _KEY = Target(("key",))
 
 
-def read_table(
+def read_spreadsheet(
     data: bytes, form: Form, *, encoding: str | None, date_order: str | None, decimal_mark: str | None, limits: Limits
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each row's number and submission. A later row can cast doubt on an earlier one, so read all before sending any.

@@ -17,7 +17,7 @@ from formrelay.forms.model import BOX_TYPES, Column, Form, Option, Question, que
 _PHOTO_TYPES = frozenset({"image/jpeg", "image/png", "image/gif", "image/webp"})
 _PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".gif", ".webp")
 
-# What nobody answered is shown only so far, so that an outline grows with the answers and not with the form.
+# What nobody answered is shown only so far, so that a report grows with the answers and not with the form.
 _MAX_UNANSWERED = 2000
 _MAX_EMPTY_PARTS = 12
 _MAX_CELLS_PER_ANSWER = 200
@@ -57,16 +57,16 @@ class Block(Struct, frozen=True):
     entries: Sequence[Sequence["Block"]] = ()  # repeat
 
 
-class Outline(Struct, frozen=True):
+class Report(Struct, frozen=True):
     title: str  # the form's name
     label: str
     facts: list[Pair]  # who, when and which revision
     blocks: list[Block]
 
 
-def outline(revision: Revision) -> Outline:
-    blocks = _Outliner(revision).blocks(revision.form, revision.answers, ())
-    return Outline(revision.form.name, render_label(revision), _facts(revision), blocks)
+def build_report(revision: Revision) -> Report:
+    blocks = _BlockBuilder(revision).blocks(revision.form, revision.answers, ())
+    return Report(revision.form.name, render_label(revision), _facts(revision), blocks)
 
 
 def _facts(revision: Revision) -> list[Pair]:
@@ -88,7 +88,7 @@ def _moment(moment: int) -> str:
     return f"{when.day} {when:%b %Y, %H:%M} UTC"
 
 
-class _Outliner:
+class _BlockBuilder:
     def __init__(self, revision: Revision) -> None:
         self._unanswered_left = _MAX_UNANSWERED
         self._fields = {
@@ -135,8 +135,8 @@ def _answered(question: Question, fields: list[Field]) -> Block:
 def _answer_text(field: Field) -> str:
     if field.typed and (option := field.cell_option or field.option):
         return f"{option.text}: {field.typed}"
-    ticked = field.type == "CHECKBOX" and field.column and field.value == field.column.text
-    return "Yes" if ticked else field.value or ""
+    checked = field.type == "CHECKBOX" and field.column and field.value == field.column.text
+    return "Yes" if checked else field.value or ""
 
 
 def _pairs(fields: list[Field]) -> list[Pair]:

@@ -6,8 +6,8 @@ import pytest
 
 from formrelay.base.errors import BadContent, TooLarge
 from formrelay.base.limits import Limits
-from formrelay.formats.tables.data_model import match_column, read_data_model
-from tests.formats.tables.workbooks import xlsx
+from formrelay.formats.spreadsheets.data_model import match_column, read_data_model
+from tests.formats.spreadsheets.workbooks import xlsx
 
 CLEAN = "site,town,region\nS1,Thiès,West\nS2,Kisumu,Lake\n"
 ROWS = [line.split(",") for line in CLEAN.splitlines()]
@@ -158,5 +158,5 @@ def test_objects_are_read_only_as_they_are_asked_for():
 
 
 def test_openpyxl_is_not_loaded_until_a_workbook_comes():
-    code = "import sys, formrelay.formats.tables.submissions; print('openpyxl' in sys.modules)"
+    code = "import sys, formrelay.formats.spreadsheets.submissions; print('openpyxl' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
-from formrelay.formats.tables.delimited import Delimited, marked_encoding
-from formrelay.formats.tables.names import unspaced
-from formrelay.formats.tables.workbook import Workbook, is_workbook
+from formrelay.formats.spreadsheets.delimited import Delimited, marked_encoding
+from formrelay.formats.spreadsheets.names import unspaced
+from formrelay.formats.spreadsheets.workbook import Workbook, is_workbook
 
 Row = tuple[int, list[str]]
 """A row's number in its file, and its cells."""
@@ -94,7 +94,7 @@ class Table(NamedTuple):
     rows: Iterator[Row]  # none is empty, and each has one cell for each heading
 
 
-def is_table(data: bytes) -> bool:
+def is_spreadsheet(data: bytes) -> bool:
     """Whether a file is a workbook, or text that is neither XML nor JSON."""
     if is_workbook(data):
         return True
@@ -105,7 +105,7 @@ def is_table(data: bytes) -> bool:
 def open_table(data: bytes, recognise: Recognise, encoding: str | None, limits: Limits) -> Table:
     if is_workbook(data):
         header, rows = _in_workbook(Workbook(data, limits), recognise)
-    elif data.strip() and not is_table(data):
+    elif data.strip() and not is_spreadsheet(data):
         raise BadContent("The file holds no table: it looks like JSON or XML. Give a CSV or xlsx file.")
     else:
         header, rows = _in_text(Delimited(data, encoding), recognise)

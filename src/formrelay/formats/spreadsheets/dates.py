@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import date, datetime, time
 
 from formrelay.base.errors import BadContent, quoted
-from formrelay.formats.tables.display import Formatted
+from formrelay.formats.spreadsheets.display import Formatted
 from formrelay.forms.values import EXPECTED
 
 _MONTH_NAMES = "january february march april may june july august september october november december"

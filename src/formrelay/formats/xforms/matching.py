@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from formrelay.base import exact_json
 from formrelay.base.limits import Limits
-from formrelay.formats.question_keys import is_metadata, name_in, shared_names
+from formrelay.formats.xforms.paths import is_metadata, name_in, shared_names
 from formrelay.forms.answers import Answers, File, in_form_order
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Form, Question
 

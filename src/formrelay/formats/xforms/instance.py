@@ -10,10 +10,10 @@ from msgspec import Struct
 from formrelay.base.clock import parse_moment
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
-from formrelay.formats.matching import Node, Places, match_answers, sent_digest
-from formrelay.formats.question_keys import name_in
 from formrelay.formats.record import Record
-from formrelay.formats.xml_input import Element, child, form_id, local_name, parse_xml
+from formrelay.formats.xforms.matching import Node, Places, match_answers, sent_digest
+from formrelay.formats.xforms.paths import name_in
+from formrelay.formats.xforms.xml_input import Element, child, form_id, local_name, parse_xml
 from formrelay.forms.answers import File
 from formrelay.forms.model import Form
 from formrelay.forms.uploads import Upload

@@ -6,10 +6,10 @@ from typing import Any
 
 from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.base.exact_json import number_or_text
-from formrelay.formats.tables.dates import DateReader
-from formrelay.formats.tables.headings import Target
-from formrelay.formats.tables.names import CHOICE_SPELLINGS, Names, Part, folded
-from formrelay.formats.tables.numbers import NumberReader
+from formrelay.formats.spreadsheets.dates import DateReader
+from formrelay.formats.spreadsheets.headings import Target
+from formrelay.formats.spreadsheets.names import CHOICE_SPELLINGS, Names, Part, folded
+from formrelay.formats.spreadsheets.numbers import NumberReader
 from formrelay.forms.answers import Choice, choice_key
 from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, Option
 from formrelay.forms.values import EXPECTED, fits

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.base.limits import Limits
-from formrelay.formats.tables.names import HEADING_SPELLINGS, folded, unspaced
-from formrelay.formats.tables.table import SURE, Table, open_table
+from formrelay.formats.spreadsheets.names import HEADING_SPELLINGS, folded, unspaced
+from formrelay.formats.spreadsheets.table import SURE, Table, open_table
 from formrelay.forms.answers import LookedUp
 
 _LONGEST_ID_OR_NAME = 65_535

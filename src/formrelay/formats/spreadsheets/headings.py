@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from formrelay.base.errors import BadContent, quoted, suggestion
-from formrelay.formats.tables.names import HEADING_SPELLINGS, Names, Part, unspaced
+from formrelay.formats.spreadsheets.names import HEADING_SPELLINGS, Names, Part, unspaced
 from formrelay.forms.model import Column, Form, Option, Question, has_rows
 
 _ENVELOPE = {unspaced(name): name for name in ("key", "submitted_at", "by", "completed")}

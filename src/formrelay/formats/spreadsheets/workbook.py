@@ -10,7 +10,7 @@ from typing import Any
 
 from formrelay.base.errors import BadContent, FormrelayError
 from formrelay.base.limits import Limits
-from formrelay.formats.tables.display import displayed
+from formrelay.formats.spreadsheets.display import displayed
 
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 ZIP_SIGNATURE = b"PK\x03\x04"
