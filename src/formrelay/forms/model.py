@@ -58,6 +58,13 @@ class Column(Struct, frozen=True, omit_defaults=True, dict=True):
         return _positions(self.options)
 
 
+class Group(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A heading over some questions of one level. It arranges them for people, and holds no answer."""
+
+    text: str
+    parent: int | None = None  # the position, in `Form.groups`, of the group around it
+
+
 class Question(Struct, frozen=True, omit_defaults=True, dict=True):
     key: str
     type: QuestionType
@@ -72,6 +79,7 @@ class Question(Struct, frozen=True, omit_defaults=True, dict=True):
     path: str | None = None  # where the tool that the form came from keeps this question's answer
     id: int = 0
     answer_id: int = 0  # of the implicit answer of a question with no options
+    group: int | None = None  # the position, in `Form.groups`, of its innermost group
 
     @cached_property
     def option_positions(self) -> dict[str, int]:
@@ -102,6 +110,9 @@ class Form(Struct, frozen=True, omit_defaults=True, dict=True):
     questions: tuple[Question, ...]
     label: str = ""  # the pattern, as it was written
     label_parts: tuple[str | Reference, ...] = ()  # the pattern, tied to the parts that it named
+    label_by_owner: bool = False  # the label was set apart from the form's file, so later files keep it
+    instance_name: str = ""  # the label where there is no pattern: an XPath formula, with `${path}` for each answer
+    groups: tuple[Group, ...] | None = None  # None if the version was stored without them
     source: FormFormat = "json"
     source_version: str | None = None  # what the tool that the form came from calls this version
     display_only: tuple[str, ...] = ()  # that tool's paths of notes, which are not answers
