@@ -80,6 +80,18 @@ class Question(Struct, frozen=True, omit_defaults=True, dict=True):
     id: int = 0
     answer_id: int = 0  # of the implicit answer of a question with no options
     group: int | None = None  # the position, in `Form.groups`, of its innermost group
+    saved_as: tuple[str, ...] = ()  # its stable keys, unless its key is the only one (see `renames`)
+    former_names: tuple[str, ...] = ()  # the paths, or else the keys, that it had before it was renamed
+
+    @property
+    def stable_key(self) -> str:
+        """What names the question in every version, whatever it is renamed to: usually its first key."""
+        return self.saved_as[0] if self.saved_as else self.key
+
+    @property
+    def stable_keys(self) -> tuple[str, ...]:
+        """There are several if it was published under a new key before its owner said that it was renamed."""
+        return self.saved_as or (self.key,)
 
     @cached_property
     def option_positions(self) -> dict[str, int]:
@@ -97,7 +109,7 @@ class Question(Struct, frozen=True, omit_defaults=True, dict=True):
 class Reference(Struct, frozen=True, omit_defaults=True):
     """Parts of a form, named by key. Keys keep their meaning in every version; positions do not."""
 
-    question: str
+    question: str  # its stable key
     option: str | None = None
     column: str | None = None
 
@@ -113,6 +125,7 @@ class Form(Struct, frozen=True, omit_defaults=True, dict=True):
     label_by_owner: bool = False  # the label was set apart from the form's file, so later files keep it
     instance_name: str = ""  # the label where there is no pattern: an XPath formula, with `${path}` for each answer
     groups: tuple[Group, ...] | None = None  # None if the version was stored without them
+    language: str | None = None  # the one that the owner asked for
     source: FormFormat = "json"
     source_version: str | None = None  # what the tool that the form came from calls this version
     display_only: tuple[str, ...] = ()  # that tool's paths of notes, which are not answers
@@ -127,6 +140,21 @@ class Form(Struct, frozen=True, omit_defaults=True, dict=True):
     @cached_property
     def by_key(self) -> dict[str, Question]:
         return {question.key: question for question in self.reading_order}
+
+    @cached_property
+    def by_stable_key(self) -> dict[str, Question]:
+        return {key: question for question in self.reading_order for key in question.stable_keys}
+
+    @cached_property
+    def repeats_around(self) -> dict[str, tuple[Question, ...]]:
+        """The repeats that hold each question, outermost first, by the question's key."""
+        around: dict[str, tuple[Question, ...]] = dict.fromkeys(self.question_positions, ())
+        for repeat in self.reading_order:
+            around |= dict.fromkeys(repeat.question_positions, (*around[repeat.key], repeat))
+        return around
+
+    def is_inside(self, question: Question, repeat: Question) -> bool:
+        return any(each is repeat for each in self.repeats_around[question.key])
 
     @cached_property
     def question_positions(self) -> dict[str, int]:

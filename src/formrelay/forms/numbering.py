@@ -9,7 +9,7 @@ _IMPLICIT = ""  # no option has a blank key
 
 
 class IssuedNumbers(Struct):
-    """Every number that a form has issued in any version, by question key and then by the part's key.
+    """Every number that a form has issued in any version, by the question's stable key and then by the part's key.
 
     Nothing leaves it, so a dropped part's number is never reused, and a key that comes back gets its own again.
     """
@@ -25,7 +25,7 @@ class _Issuer:
         self._last = sum(map(len, issued.values()))
 
     def number(self, question: Question, key: str) -> int:
-        numbers = self._issued.setdefault(question.key, {})
+        numbers = self._issued.setdefault(question.stable_key, {})
         if key not in numbers:
             self._last += 1
             numbers[key] = self._last
@@ -40,7 +40,7 @@ def number_form(form: Form, issued_numbers: IssuedNumbers) -> Form:
         implicit = not question.options and question.type != "REPEAT"
         return replace(
             question,
-            id=issued_numbers.questions.setdefault(question.key, len(issued_numbers.questions) + 1),
+            id=issued_numbers.questions.setdefault(question.stable_key, len(issued_numbers.questions) + 1),
             answer_id=answers.number(question, _IMPLICIT) if implicit else 0,
             options=tuple(replace(each, id=answers.number(question, each.key)) for each in question.options),
             columns=tuple(replace(each, id=columns.number(question, each.key)) for each in question.columns),

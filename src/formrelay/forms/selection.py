@@ -9,15 +9,21 @@ from formrelay.forms.model import Form, Question
 
 
 def select(revision: Revision, only: Collection[str] | None) -> Revision:
-    """Keep only the named questions of a revision.
+    """Keep only the questions of a revision that have these stable keys.
 
     A named repeat keeps all its questions. A repeat around a named question keeps its entries, with only that one.
     """
     if only is None:
         return revision
-    keys = frozenset(only)
+    keys = _keys_in(revision.form, only)
     form = replace(revision.form, questions=_questions(revision.form.questions, keys))
     return replace(revision, form=form, answers=_answers(form, revision.answers, keys), comment=None)
+
+
+def _keys_in(form: Form, only: Collection[str]) -> frozenset[str]:
+    """The keys that some stable keys have in one version. One that it lacks may still name an undeclared answer."""
+    declared = (form.by_stable_key[key].key for key in only if key in form.by_stable_key)
+    return frozenset((*declared, *(key for key in only if key not in form.by_key)))
 
 
 def _questions(questions: tuple[Question, ...], keys: frozenset[str]) -> tuple[Question, ...]:

@@ -3,7 +3,7 @@ import pytest
 
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
-from formrelay.forms.conditions import Condition, matches, missing_part, parse_condition, show_condition
+from formrelay.forms.conditions import Condition, dropped_parts, matches, parse_condition, show_condition
 from tests.support.example import example_form, example_revision
 from tests.support.samples import EXAMPLES
 
@@ -18,7 +18,7 @@ def test_an_example_gives_its_result_after_being_stored_and_is_shown_as_typed(te
     assert loaded == saved
     assert matches(loaded, revision) is (result == "true")
     assert show_condition(loaded, revision.form) == text
-    assert missing_part(loaded, revision.form) is None
+    assert dropped_parts(loaded, revision.form, revision.form) == []
 
 
 @pytest.mark.parametrize("text", [text for text, result in ROWS if result == "refused"])

@@ -27,7 +27,7 @@ def test_a_repeat_alone_is_true_with_an_entry_even_an_empty_one():
     assert not holds("kids", FAMILY, {})
 
 
-@pytest.mark.parametrize("key", ["tel.office", "two words", "and", "NOT", "like", "12", "a`b", "a/b"])
+@pytest.mark.parametrize("key", ["tel.office", "two words", "and", "NOT", "like", "12", "a`b"])
 def test_a_key_that_is_no_plain_word_goes_in_backticks(key):
     form = form_of(question(key))
     assert holds("`" + key.replace("`", "``") + "`", form, {key: "x"})
@@ -35,7 +35,7 @@ def test_a_key_that_is_no_plain_word_goes_in_backticks(key):
 
 
 @pytest.mark.parametrize(
-    "key", ["हिंदी", "اسم", "名前", "größe", "a-b_c", "1st", "android", "order", "not-yet", "liked"]
+    "key", ["हिंदी", "اسم", "名前", "größe", "a-b_c", "1st", "android", "order", "not-yet", "liked", "a/b", "or/b"]
 )
 def test_a_plain_word_of_any_script_needs_no_backticks(key):
     assert holds(f"{key} AND {key}=='x'", form_of(question(key)), {key: "x"})

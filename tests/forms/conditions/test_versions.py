@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from formrelay.forms.conditions import matches, missing_part, show_condition
+from formrelay.forms.conditions import dropped_parts, matches, show_condition
 from formrelay.forms.model import Reference
 from tests.forms.building import form_of, question, revision_of, saved
 from tests.support.example import example_form, example_revision
@@ -33,7 +33,7 @@ def test_a_respelt_name_does_not_run_into_a_keyword():
 def test_an_option_named_by_its_text_stays_the_same_option_when_texts_change():
     second = form_of(question("status", "PICK_ONE", [SAFE | {"text": "Not safe"}, UNSAFE | {"text": "Dangerous"}]))
     condition = saved('status == "Not safe"', FIRST)
-    assert missing_part(condition, second) is None
+    assert dropped_parts(condition, FIRST, second) == []
     assert show_condition(condition, second) == 'status == "unsafe"'
     assert matches(condition, revision_of(second, {"status": "unsafe"}))
     assert not matches(condition, revision_of(second, {"status": "safe"}))
@@ -50,7 +50,8 @@ def test_an_option_named_by_its_text_stays_the_same_option_when_texts_change():
     ],
 )
 def test_a_dropped_part_is_named(text, missing):
-    assert missing_part(saved(text, FIRST), form_of(question("status", "PICK_ONE", [SAFE]))) == missing
+    second = form_of(question("status", "PICK_ONE", [SAFE]))
+    assert dropped_parts(saved(text, FIRST), FIRST, second) == ([missing] if missing else [])
 
 
 def test_a_part_that_the_submissions_version_lacks_is_unanswered_even_if_a_field_tool_sent_it():

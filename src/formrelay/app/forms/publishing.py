@@ -15,7 +15,7 @@ from formrelay.base.limits import Limits
 from formrelay.base.threads import run_in_thread
 from formrelay.delivery import controls
 from formrelay.formats.form_file import ITEMSETS_FILE, FormFile, form_and_media, keep_keys, read_form_file
-from formrelay.forms.conditions import missing_part
+from formrelay.forms.conditions import dropped_parts
 from formrelay.forms.label import bind_label
 from formrelay.forms.model import Form
 from formrelay.forms.numbering import IssuedNumbers, number_form
@@ -128,7 +128,7 @@ def _medium(upload: Upload) -> MediaFile:
 def _check_destinations(tx: Transaction, stored: StoredForm, earlier: Form, form: Form) -> None:
     for destination in destinations.of_form(tx, stored.id):
         dropped = (key for key in destination.settings.only or () if key in earlier.by_key and key not in form.by_key)
-        if part := missing_part(destination.condition, form) or next(dropped, None):
+        if part := next(iter([*dropped_parts(destination.condition, earlier, form), *dropped]), None):
             raise Conflict(
                 f"This version drops {part}, which destination {destination.id} ({destination.settings.url}) uses. "
                 "Change that destination first, or keep the part."

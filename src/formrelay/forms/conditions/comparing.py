@@ -5,7 +5,7 @@ repeat cost the sum of their entries, not the product.
 """
 
 import operator as operators
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -25,6 +25,32 @@ _ORDER = {"<": operators.lt, "<=": operators.le, ">": operators.gt, ">=": operat
 _KINDS = {"NUMBER": "number", "RANK": "number", "DATE": "date", "TIME": "time", "DATETIME": "datetime"}
 
 
+class _Values:
+    """A set that keeps its extremes, since each entry of a repeat may be compared with the same one."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self.all = set(values)
+
+    @cached_property
+    def least(self) -> Any:
+        return min(self.all)
+
+    @cached_property
+    def greatest(self) -> Any:
+        return max(self.all)
+
+    @cached_property
+    def days(self) -> "_Values":
+        return _Values(date(each.year, each.month, each.day) for each in self.all)
+
+    @cached_property
+    def without_offsets(self) -> "_Values":
+        return _Values(each.replace(tzinfo=None) for each in self.all)
+
+
+_Moments = dict[tuple[type, bool], _Values]
+
+
 @dataclass
 class ValueGroup:
     """Values of one kind: "number", "text", "choice", "quoted" or one of TEMPORAL. All are numbers, or none."""
@@ -34,10 +60,15 @@ class ValueGroup:
     numbers: set[Decimal] = field(default_factory=set)
     choices: set[str] = field(default_factory=set)  # the keys of selected choices that the form declares
     free_texts: set[str] = field(default_factory=set)  # the texts that are not the key or text of such a choice
+    moments: dict[str, _Moments] = field(default_factory=dict)  # the texts, by the kind that they have been read as
 
     @cached_property
-    def folded(self) -> set[str]:
-        return set(map(fold, self.texts))
+    def decimals(self) -> _Values:
+        return _Values(self.numbers)
+
+    @cached_property
+    def folded(self) -> _Values:
+        return _Values(map(fold, self.texts))
 
     @cached_property
     def folded_free_texts(self) -> set[str]:
@@ -96,15 +127,15 @@ def _compare_groups(left: ValueGroup, operator: str, right: ValueGroup) -> bool:
         return "number" not in kinds and _compare_moments(_moments(left, temporal), operator, _moments(right, temporal))
     # Two choices may share a weight and still differ.
     if left.numbers and right.numbers and not (operator == "==" and kinds == ("choice", "choice")):
-        return _holds(left.numbers, operator, right.numbers)
+        return _holds(left.decimals, operator, right.decimals)
     return ("number" not in kinds or right.kind == "quoted") and _holds(left.folded, operator, right.folded)
 
 
-def _holds(left: Set[Any], operator: str, right: Set[Any]) -> bool:
+def _holds(left: _Values, operator: str, right: _Values) -> bool:
     if operator == "==":
-        return not left.isdisjoint(right)
-    left_end, right_end = (min, max) if operator[0] == "<" else (max, min)
-    return bool(_ORDER[operator](left_end(left), right_end(right)))
+        return not left.all.isdisjoint(right.all)
+    ends = (left.least, right.greatest) if operator[0] == "<" else (left.greatest, right.least)
+    return bool(_ORDER[operator](*ends))
 
 
 def read_moment(text: str, kind: str) -> date | time | None:
@@ -112,27 +143,27 @@ def read_moment(text: str, kind: str) -> date | time | None:
     return (as_temporal(text, "date") if kind == "datetime" else None) or as_temporal(text, kind)
 
 
-def _moments(group: ValueGroup, kind: str) -> dict[tuple[type, bool], set[Any]]:
+def _moments(group: ValueGroup, kind: str) -> _Moments:
     """Dates and times, grouped by type and by having an offset, because Python cannot order mixed ones."""
-    groups: dict[tuple[type, bool], set[Any]] = {}
-    for text in group.texts:
-        if (moment := read_moment(text, group.kind if group.kind in TEMPORAL else kind)) is not None:
-            groups.setdefault((type(moment), getattr(moment, "tzinfo", None) is not None), set()).add(moment)
-    return groups
+    if kind not in group.moments:
+        shapes: dict[tuple[type, bool], list[Any]] = {}
+        for text in group.texts:
+            if (moment := read_moment(text, group.kind if group.kind in TEMPORAL else kind)) is not None:
+                shapes.setdefault((type(moment), getattr(moment, "tzinfo", None) is not None), []).append(moment)
+        group.moments[kind] = {shape: _Values(moments) for shape, moments in shapes.items()}
+    return group.moments[kind]
 
 
-def _compare_moments(
-    lefts: dict[tuple[type, bool], set[Any]], operator: str, rights: dict[tuple[type, bool], set[Any]]
-) -> bool:
+def _compare_moments(lefts: _Moments, operator: str, rights: _Moments) -> bool:
     for (left_shape, left), (right_shape, right) in product(lefts.items(), rights.items()):
         types = {left_shape[0], right_shape[0]}
         if types == {date, datetime}:
-            left, right = ({date(each.year, each.month, each.day) for each in side} for side in (left, right))
+            left, right = left.days, right.days
         elif len(types) > 1:
             continue
         elif left_shape != right_shape:
             # Only one has an offset, so they compare as the clock read where each was written.
-            left, right = ({each.replace(tzinfo=None) for each in side} for side in (left, right))
+            left, right = left.without_offsets, right.without_offsets
         if _holds(left, operator, right):
             return True
     return False

@@ -24,13 +24,13 @@ class Domains:
     """A cache of a form's domains, since a condition may name a question with many options many times."""
 
     def __init__(self, form: Form) -> None:
-        self._form = form
+        self.form = form
         self._domains: dict[Reference, Domain] = {}
         self._keys_by_text: dict[tuple[str, str | None], dict[str, set[str]]] = {}
 
     def of(self, reference: Reference) -> Domain:
         if reference not in self._domains:
-            question = self._form.by_key.get(reference.question)
+            question = self.form.by_stable_key.get(reference.question)
             self._domains[reference] = _domain(question, reference) if question else Domain({"number"})
         return self._domains[reference]
 

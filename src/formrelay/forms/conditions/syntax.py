@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
@@ -13,13 +13,15 @@ if TYPE_CHECKING:
 
 # Pasted text brings invisible marks: a byte order mark, a zero-width space, marks of writing direction.
 _SPACE = r"\s\ufeff\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069"
-# Everything but punctuation, because \w lacks the vowel signs of many scripts.
-LETTER = rf"[^{_SPACE}\x00-\x2c\x2e\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f“”„‘’‚]"
+# Everything but punctuation (a path's slash is allowed), because \w lacks the vowel signs of many scripts.
+LETTER = rf"[^{_SPACE}\x00-\x2c\x2e\x3a-\x40\x5b-\x5e\x60\x7b-\x7f“”„‘’‚]"
 SEGMENT = rf"(?:{LETTER}+|`(?:[^`]|``)*+`)"
 NAME = rf"{SEGMENT}(?:\.{SEGMENT})*"
 KEYWORDS = frozenset({"and", "or", "not", "like", "rlike"})
 
 _END = rf"(?!{LETTER}|\.)"
+# ANY, ALL and COUNT are known by what follows them, so they can still be keys.
+_BEFORE_REPEAT = rf"{_END}(?=[{_SPACE}]*+(?!(?i:and|or|not){_END}){NAME}[{_SPACE}]*+\()"
 _QUOTED = (
     r'"(?:[^"]|"")*+"',
     r"'(?:[^']|'')*+'",
@@ -33,12 +35,16 @@ _GRAMMAR = rf"""
     ?either: both | either _OR both
     ?both: negation | both _AND negation
     ?negation: _NOT negation -> negation | check | _OPEN either _CLOSE
+        | QUANTIFIER NAME _OPEN either _CLOSE -> quantified
+        | COUNT _OPEN NAME _CLOSE COMPARISON (NUMBER | _LEFT NAME _RIGHT) -> check
     check: NAME [COMPARISON (NUMBER | TEXT | _LEFT NAME _RIGHT) | PATTERN TEXT]
 
     _OR.2: /\|\||[Oo][Rr]{_END}/
     _AND.2: /&&|[Aa][Nn][Dd]{_END}/
     _NOT.2: /!(?!=)|[Nn][Oo][Tt]{_END}/
     PATTERN.2: /[Rr]?[Ll][Ii][Kk][Ee]{_END}/
+    QUANTIFIER.2: /(?i:any|all){_BEFORE_REPEAT}/
+    COUNT.2: /(?i:count)(?=[{_SPACE}]*+\()/
     COMPARISON: /==?|<>|!=|<=?|>=?/
     NUMBER: /[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?{_END}/
     TEXT: /{"|".join(_QUOTED)}/
@@ -57,27 +63,48 @@ _EXPECTED_AFTER = {
     "NAME": "AND, OR, or a comparison such as ==",
     **dict.fromkeys(("NUMBER", "TEXT", "_RIGHT", "_CLOSE"), "AND or OR"),
 }
+_EXPECTED_IN_COUNT = (
+    '"("',
+    "the name of a repeat",
+    '")"',
+    "a comparison, such as > 5",
+    "a number, or a reference in [brackets]",
+)
 
 Written = list["Token"]
-"""A check as it was written: a name, or a name, an operator and an operand."""
+"""A check as it was written: a name, or a name, an operator and an operand. COUNT may come first."""
+
+
+class Quantified(NamedTuple):
+    """ANY or ALL as it was written."""
+
+    word: "Token"
+    repeat: "Token"
+    inner: "WrittenSteps"
+
+
+WrittenSteps = list[Written | Quantified | Connective]
 
 
 class _Steps:
     """Collects a condition's steps while it is parsed, so that no tree is built and none has to be walked."""
 
-    def check(self, tokens: list["Token"]) -> list[Written | Connective]:
+    def check(self, tokens: list["Token"]) -> WrittenSteps:
         return [tokens]
 
-    def negation(self, operands: list[list[Written | Connective]]) -> list[Written | Connective]:
+    def quantified(self, parts: list[Any]) -> WrittenSteps:
+        return [Quantified(*parts)]
+
+    def negation(self, operands: list[WrittenSteps]) -> WrittenSteps:
         return self._then(operands, "NOT")
 
-    def both(self, operands: list[list[Written | Connective]]) -> list[Written | Connective]:
+    def both(self, operands: list[WrittenSteps]) -> WrittenSteps:
         return self._then(operands, "AND")
 
-    def either(self, operands: list[list[Written | Connective]]) -> list[Written | Connective]:
+    def either(self, operands: list[WrittenSteps]) -> WrittenSteps:
         return self._then(operands, "OR")
 
-    def _then(self, operands: list[list[Written | Connective]], connective: Connective) -> list[Written | Connective]:
+    def _then(self, operands: list[WrittenSteps], connective: Connective) -> WrittenSteps:
         steps, *others = operands
         for other in others:
             steps.extend(other)
@@ -100,7 +127,7 @@ def span(token: "Token") -> tuple[int, int]:
     return token.start_pos or 0, token.end_pos or 0
 
 
-def read_steps(text: str, limits: Limits) -> list[Written | Connective]:
+def read_steps(text: str, limits: Limits) -> WrittenSteps:
     """Parse a condition into its checks and connectives, in postfix order."""
     limits.check("condition_length", len(text), "The condition's length")
     if broken := re.search(r"[\ud800-\udfff]", text):
@@ -127,7 +154,7 @@ def read_steps(text: str, limits: Limits) -> list[Written | Connective]:
     except UnexpectedInput as error:
         raise _unexpected(text, error.pos_in_stream or 0, seen) from None
     try:
-        steps: list[Written | Connective] = parser.feed_eof(seen[-1])  # type: ignore[no-untyped-call]
+        steps: WrittenSteps = parser.feed_eof(seen[-1])  # type: ignore[no-untyped-call]
     except UnexpectedInput:
         if opened:
             raise refusal(opened[-1], 'this "(" is never closed. Add a ")".') from None
@@ -136,8 +163,10 @@ def read_steps(text: str, limits: Limits) -> list[Written | Connective]:
 
 
 def _expected(seen: list["Token"]) -> str:
-    kinds = [token.type for token in seen[-2:]]
-    return '"]"' if kinds == ["_LEFT", "NAME"] else _EXPECTED_AFTER.get(kinds[-1] if kinds else "", _A_CHECK)
+    kinds = [token.type for token in seen[-5:]]
+    if "COUNT" in kinds:
+        return _EXPECTED_IN_COUNT[kinds[::-1].index("COUNT")]
+    return '"]"' if kinds[-2:] == ["_LEFT", "NAME"] else _EXPECTED_AFTER.get(kinds[-1] if kinds else "", _A_CHECK)
 
 
 def _unexpected(text: str, position: int, seen: list["Token"]) -> BadContent:
@@ -147,6 +176,8 @@ def _unexpected(text: str, position: int, seen: list["Token"]) -> BadContent:
     hint = ""
     if seen and seen[-1].type == "NAME" and re.match(r"(?i)not\s+r?like\b", rest):
         hint = ' NOT goes before the reference: NOT notes LIKE "a%".'
+    elif seen and seen[-1].type == "NAME" and seen[-1].upper() in ("ANY", "ALL"):
+        hint = f" To ask about the entries of a repeat, write {seen[-1].upper()} kids (age < 5)."
     elif seen and seen[-1].type == "NAME" and rest[0] not in "()[]&|!":
         hint = " A key that is not a plain word goes in `backticks`."
     return refusal(position, f"expected {_expected(seen)}, but got {quoted(rest.split()[0])}.{hint}")
