@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import partial
 
 from formrelay.alerts import rules
+from formrelay.app.accounts.sessions import SESSION_LIFETIME
+from formrelay.app.actions import OUTCOME_LIFETIME
 from formrelay.app.forms.data_models import Models
 from formrelay.base.background import Background
 from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND
@@ -13,7 +15,7 @@ from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files.changes import remove_files
 from formrelay.store.opening import Store
-from formrelay.store.queries import deliveries, files, models, queues, sign_ins, submissions
+from formrelay.store.queries import actions, deliveries, files, models, queues, sign_ins, submissions
 
 _ORPHAN_AGE_SECONDS = 3600
 
@@ -31,6 +33,7 @@ class Maintenance:
         self._background.every(10 * SECOND, self.enqueue_overdue_submissions)
         self._background.every(MINUTE, self.alert_of_failures)
         self._background.every(10 * SECOND, self.finish_erasing)
+        self._background.every(MINUTE, self.erase_old_outcomes)
         self._background.every(HOUR, self.remove_expired)
         self._background.every(HOUR, self.remove_orphans)
 
@@ -60,9 +63,15 @@ class Maintenance:
         await self._database.finish_erasing()
         await remove_files(self._store, list(self._store.unremoved))
 
+    async def erase_old_outcomes(self) -> None:
+        before = self._clock.now() - OUTCOME_LIFETIME
+        if await self._database.read(partial(actions.has_old_outcomes, before=before)):
+            await self._database.write(NO_OWNER, partial(actions.erase_old_outcomes, before=before))
+
     async def remove_expired(self) -> None:
         now = self._clock.now()
         await self._database.write(NO_OWNER, partial(sign_ins.remove_expired, now=now))
+        await self._database.write(NO_OWNER, partial(actions.remove_old, before=now - SESSION_LIFETIME))
         await self._database.write_in_slices(
             NO_OWNER, partial(deliveries.remove_some_expired, before=now - self._retention)
         )

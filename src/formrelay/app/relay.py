@@ -3,6 +3,7 @@
 from formrelay.app.accounts.owners import Owners
 from formrelay.app.accounts.sessions import Sessions
 from formrelay.app.accounts.tokens import Tokens
+from formrelay.app.actions import Actions
 from formrelay.app.deliveries import Deliveries
 from formrelay.app.destinations.configuration import Destinations
 from formrelay.app.destinations.previews import Previews
@@ -54,6 +55,7 @@ class Relay:
         self.queues = Queues(database, clock)
         self.deliveries = Deliveries(database, clock)
         self.sessions = Sessions(store, clock)
+        self.actions = Actions(store, clock)
         self.overview = Overview(store, clock)
         self.previews = Previews(store, outbound, clock, limits)
         self.search = Search(store, limits)

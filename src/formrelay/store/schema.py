@@ -77,6 +77,23 @@ sign_ins = Table(
     _required("expires_at", BigInteger),
 )
 
+# What was done in the console. `app.actions.Action` explains the columns. Backups leave it out.
+actions = _numbered(
+    "actions",
+    _required("id", Text, unique=True),
+    _part_of("owner_id", "owners.id"),
+    _required("page", LargeBinary),
+    _required("address", Text),
+    _required("content", Text),
+    _required("created_at", BigInteger),
+    _required("ended", Boolean, "false"),
+    _required("met_erasure", Boolean, "false"),  # a page that it has yet to store may show what was erased
+    Column("outcome", LargeBinary),  # JSON, encrypted; erased after a few minutes, and with any submission
+    Index(None, "owner_id", "page"),
+    Index(None, "owner_id", "address", "number"),
+    key="number",
+)
+
 tokens = _numbered(
     "tokens",
     _part_of("owner_id", "owners.id", index=True),

@@ -25,12 +25,12 @@ from formrelay.base.errors import SetupError
 from formrelay.base.keys import sync_folder
 from formrelay.store.files.file_store import CHUNK_BYTES
 from formrelay.store.migrations import format_version, is_known, schema_at
-from formrelay.store.schema import metadata, nodes
+from formrelay.store.schema import actions, metadata, nodes
 
 
 def _backed_up(schema: MetaData) -> list[Table]:
     """The tables that a backup holds, each after those that it refers to."""
-    return [table for table in schema.sorted_tables if table.name != nodes.name]
+    return [table for table in schema.sorted_tables if table.name not in (nodes.name, actions.name)]
 
 
 TABLES = _backed_up(metadata)

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from formrelay.base.errors import Unavailable
@@ -13,9 +14,10 @@ from formrelay.store.engine.backend import NO_OWNER as NO_OWNER
 from formrelay.store.engine.backend import Backend
 from formrelay.store.engine.transaction import Effects, Transaction
 from formrelay.store.engine.writer import Change, Writer
-from formrelay.store.queries import installation
+from formrelay.store.queries import actions, installation
 
 _T = TypeVar("_T")
+Guard = Callable[[Callable[[Transaction], Any], Transaction], Any]
 
 _READER_THREADS = 4
 _SLICE_SECONDS = 0.005
@@ -30,6 +32,8 @@ class Database:
         self._readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-reader")
         self._slow_readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-slow-reader")  # intake never waits for them
         self._idle_connections: list[Any] = []
+        # By task, since a context variable would pass to the runners that a change starts.
+        self._guards: dict[asyncio.Task[Any] | None, Guard] = {}
 
     async def read(self, query: Callable[[Transaction], _T], *, slow: bool = False) -> _T:
         """Run a query on one snapshot. `slow` keeps one that may take over a millisecond or two off the event loop."""
@@ -84,8 +88,21 @@ class Database:
         After `Unavailable` from PostgreSQL it may have been made all the same: the reply to a commit can be lost.
         """
         done: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
-        self._writer.submit(Change(owner_id, change, slow, done))
+        apply = partial(_erasing_outcomes, owner_id, change)
+        if guard := self._guards.get(asyncio.current_task()):
+            apply = partial(guard, apply)
+        self._writer.submit(Change(owner_id, apply, slow, done))
         return await done
+
+    @contextmanager
+    def guarding_writes(self, guard: Guard) -> Iterator[None]:
+        """Inside the block, each change of the current task is made by `guard`, in that change's transaction."""
+        task = asyncio.current_task()
+        self._guards[task] = guard
+        try:
+            yield
+        finally:
+            del self._guards[task]
 
     async def write_in_slices(self, owner_id: int, step: Callable[[Transaction], bool]) -> None:
         """Repeat `step` until it returns false, a few milliseconds to a transaction, so that intake continues."""
@@ -126,3 +143,11 @@ class Database:
     def _committed(self, effects: Effects) -> None:
         for listener in self.listeners:
             listener(effects)
+
+
+def _erasing_outcomes(owner_id: int, change: Callable[[Transaction], _T], tx: Transaction) -> _T:
+    """Make a change. If it erases personal data, the console's stored replies go too, since any may show that data."""
+    result = change(tx)
+    if tx.effects.erased:
+        actions.erase_outcomes(tx, owner_id)
+    return result

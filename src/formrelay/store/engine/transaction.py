@@ -21,6 +21,7 @@ _Row = TypeVar("_Row")
 
 class Statement:
     def __init__(self, clause: ClauseElement) -> None:
+        self.writes = clause.is_dml
         self._clause = clause
         self._compiled: dict[str, tuple[str, dict[str, Any]]] = {}
 
@@ -76,9 +77,11 @@ class Transaction:
         self.connection = connection
         self.form_cache = form_cache
         self.effects = Effects()
+        self.has_written = False
         self._dialect = dialect
 
     def _execute(self, statement: Statement, parameters: dict[str, Any]) -> Any:
+        self.has_written |= statement.writes
         sql, values = statement.compiled(self._dialect)
         return self.connection.execute(sql, values | parameters if values else parameters)
 
@@ -88,6 +91,7 @@ class Transaction:
         return changed
 
     def run_many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
+        self.has_written = True
         self.connection.cursor().executemany(statement.compiled(self._dialect)[0], rows)
 
     def tuples(self, statement: Statement, /, **parameters: Any) -> list[Any]:
@@ -124,8 +128,8 @@ def undone_if_refused(tx: Transaction) -> Iterator[None]:
 
 @contextmanager
 def undone(tx: Transaction) -> Iterator[None]:
-    effects, tx.effects = tx.effects, Effects()
+    effects, has_written, tx.effects = tx.effects, tx.has_written, Effects()
     tx.connection.execute("SAVEPOINT rehearsal")
     yield
     tx.connection.execute("ROLLBACK TO rehearsal")
-    tx.effects = effects
+    tx.effects, tx.has_written = effects, has_written

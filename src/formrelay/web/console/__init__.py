@@ -2,11 +2,12 @@
 
 Each module holds the routes of one resource. Rules and queries do not belong here, but in `app` and `store`.
 
-A route takes a `RelayRequest`. By the time it runs, `guards.require_session` has set `request.caller`, and
+A route takes a `RelayRequest`. By the time it runs, `repeats.safe_to_repeat` has set `request.caller`, and
 `guards.owner_of(request).email` says who is acting. A `FormrelayError` that it raises becomes an error page.
+A route needs no code against a double click or a retry: it acts once, if it makes its changes in its own task.
 
 Reading what was posted (`posted`). Every form holds `{{ ui.csrf() }}`; a script posts a form's own data.
-    fields_of(request)                    a plain form's fields, already read and checked by the guard
+    fields_of(request)                    a plain form's fields, already read and checked
     async with posted_parts(request)      a multipart form, for a route declared with `uploads=True`
 
 Answering (`pages`).
@@ -30,6 +31,7 @@ from litestar import Router
 from formrelay.web.console import (
     account,
     assets,
+    confirming,
     connecting,
     deliveries,
     destination_actions,
@@ -38,10 +40,11 @@ from formrelay.web.console import (
     models,
     overview,
     queues,
+    repeats,
     submissions,
     tokens,
 )
-from formrelay.web.console.guards import require_same_origin, require_session
+from formrelay.web.console.guards import same_origin_only
 from formrelay.web.console.pages import error_page
 
 _SIGNED_IN = [
@@ -56,6 +59,8 @@ _SIGNED_IN = [
     *models.ROUTES,
     *tokens.ROUTES,
     *account.ROUTES,
+    *confirming.ROUTES,
+    *repeats.ROUTES,
 ]
 _OPEN = [*account.OPEN_ROUTES, *assets.ROUTES]
 
@@ -65,9 +70,9 @@ def console_routes() -> list[Router]:
         Router(
             "/",
             route_handlers=routes,
-            guards=guards,
+            middleware=[checks],
             exception_handlers={Exception: error_page},
             include_in_schema=False,
         )
-        for routes, guards in ((_SIGNED_IN, [require_same_origin, require_session]), (_OPEN, [require_same_origin]))
+        for routes, checks in ((_SIGNED_IN, repeats.safe_to_repeat), (_OPEN, same_origin_only))
     ]

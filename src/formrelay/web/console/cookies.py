@@ -3,6 +3,7 @@
 from typing import Any
 
 from litestar import Response
+from litestar.datastructures import Cookie
 
 from formrelay.base.clock import SECOND
 from formrelay.web.request import RelayRequest
@@ -21,16 +22,20 @@ def read_cookie(request: RelayRequest, name: str) -> str:
     return request.cookies.get(_full_name(request, name), "")
 
 
-def set_cookie(request: RelayRequest, reply: Response[Any], name: str, value: str, lifetime: int) -> None:
+def cookie(request: RelayRequest, name: str, value: str, lifetime: int) -> Cookie:
     # Lax, not strict: a link in an alert's email must find its reader signed in.
-    reply.set_cookie(
+    return Cookie(
         _full_name(request, name),
-        value,
+        value=value,
         max_age=lifetime // SECOND,
         secure=_is_secure(request),
         httponly=True,
         samesite="lax",
     )
+
+
+def set_cookie(request: RelayRequest, reply: Response[Any], name: str, value: str, lifetime: int) -> None:
+    reply.set_cookie(cookie(request, name, value, lifetime))
 
 
 def clear_cookie(request: RelayRequest, reply: Response[Any], name: str) -> None:

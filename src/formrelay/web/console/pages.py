@@ -2,9 +2,11 @@
 
 import base64
 import hmac
+import zlib
 from typing import Any, cast
 from urllib.parse import urlencode
 
+import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from litestar import Request, Response
 from litestar.exceptions import MethodNotAllowedException, NotFoundException
@@ -17,7 +19,7 @@ from formrelay.store.engine.pages import Paging
 from formrelay.web.console import wording
 from formrelay.web.console.assets import static
 from formrelay.web.console.cookies import clear_cookie, read_cookie, set_cookie
-from formrelay.web.console.posted import csrf_token, fields_of, session_mac
+from formrelay.web.console.posted import csrf_token, fields_of, new_page, session_mac
 from formrelay.web.problems import describe
 from formrelay.web.request import RelayRequest
 
@@ -29,6 +31,7 @@ CSP = (
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
 _LONGEST_MESSAGE = 600  # a cookie holds 4 KB
+_LONGEST_QUESTION = 3000  # a proxy may allow a reply only 4 KB of headers
 _ERROR_TITLES = {
     403: "That is not allowed",
     404: "Nothing here",
@@ -62,21 +65,38 @@ _templates.filters.update(
 )
 
 
+class Question(msgspec.Struct, frozen=True, array_like=True):
+    """What `ask_first` asks, and what the answer posts."""
+
+    owner_id: int
+    page: str
+    address: str
+    fields: list[tuple[str, str]]
+    question: str
+    consequence: str
+    button: str
+    back: str
+    danger: bool
+
+
+def html(text: str, status: int = 200) -> Html:
+    return Response(text, status_code=status, media_type="text/html", headers={"Content-Security-Policy": CSP})
+
+
 def render(request: RelayRequest, template: str, /, status: int = 200, **values: Any) -> Html:
     # A page that refreshes itself must leave the message to the page that it is meant for.
     message = "" if "x-refresh" in request.headers else _message(request)
     frame = {
         "request": request,
         "owner": request.state.get("owner"),
-        "csrf_token": csrf_token(request),
+        "csrf_token": csrf_token(request, new_page()),
         "now": request.relay.clock.now(),
-        "here": _here(request),
+        "here": here(request),
         "with_query": lambda **changes: _with_query(request, changes),
         "message": message,
         "problem": None,
     }
-    text = _templates.get_template(template).render(frame | values)
-    reply = Response(text, status_code=status, media_type="text/html", headers={"Content-Security-Policy": CSP})
+    reply = html(_templates.get_template(template).render(frame | values), status)
     if message:
         clear_cookie(request, reply, "message")
     return reply
@@ -94,6 +114,7 @@ def refused(request: RelayRequest, error: FormrelayError, template: str, /, **va
 def redirect(request: RelayRequest, path: str, message: str = "") -> Html:
     reply = Response("", status_code=303, media_type="text/html", headers={"Location": path})
     if message:
+        request.state["message"] = message  # for a repeat of this request
         packed = base64.b32encode(message[:_LONGEST_MESSAGE].encode()).decode().replace("=", "_")
         set_cookie(request, reply, "message", f"{packed}.{session_mac(request, 'message ' + packed)}", MINUTE)
     return reply
@@ -106,14 +127,18 @@ def ask_first(
     fields = fields_of(request)
     if fields.text("confirmed"):
         return None
-    words: dict[str, Any] = {"question": question, "consequence": consequence, "button": button}
-    return render(request, "confirm.html", fields=fields.pairs, back=back, danger=danger, **words)
+    words = question, consequence, button, back, danger
+    asked = Question(request.caller.owner_id, new_page(), here(request), fields.without_token(), *words)
+    sealed = base64.urlsafe_b64encode(request.relay.actions.seal(zlib.compress(msgspec.json.encode(asked)))).decode()
+    if len(sealed) > _LONGEST_QUESTION:
+        return render(request, "confirm.html", asked=asked, answered=None)
+    return redirect(request, f"/confirm?{urlencode({'question': sealed})}")
 
 
 def error_page(connection: Request[Any, Any, Any], error: Exception) -> Html:
     request = cast(RelayRequest, connection)
     if isinstance(error, Unauthenticated):
-        back = _here(request) if request.method == "GET" else _referring_page(request)
+        back = here(request) if request.method == "GET" else referring_page(request)
         return redirect(request, "/sign-in" if back == "/" else f"/sign-in?{urlencode({'next': back})}")
     problem = describe(request, error)
     title = _ERROR_TITLES.get(problem.status, "Something went wrong")
@@ -150,7 +175,7 @@ def _message(request: RelayRequest) -> str:
         return ""
 
 
-def _here(request: RelayRequest) -> str:
+def here(request: RelayRequest) -> str:
     return _with_query(request, {})
 
 
@@ -161,5 +186,5 @@ def _with_query(request: RelayRequest, changes: dict[str, Any]) -> str:
     return request.scope["raw_path"].decode("latin-1").partition("?")[0] + (f"?{query}" if query else "")
 
 
-def _referring_page(request: RelayRequest) -> str:
+def referring_page(request: RelayRequest) -> str:
     return own_path("/" + "".join(request.headers.get("referer", "").split("/", 3)[3:]))

@@ -1,6 +1,8 @@
 // What every page gains from script: local times, copy buttons, and parts that keep themselves up to date.
 
 const REFRESH_MILLISECONDS = 2000;
+const PRESS_MILLISECONDS = 10_000;
+let pressedAt = -Infinity;
 const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 function enhance(root) {
@@ -52,6 +54,8 @@ async function refresh() {
   if (reply.redirected || reply.status === 404) return location.reload();
   if (!reply.ok) throw new Error(reply.statusText);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  // A refresh gives each button a new token, which would make the second click of a double click a new action.
+  if (performance.now() < pressedAt + PRESS_MILLISECONDS) return;
   enhance(page);
   for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
@@ -80,7 +84,18 @@ document.addEventListener("click", async ({ target }) => {
   }
 });
 
-// A page that shows a new secret is the reply to a POST. Reloading it must not make another.
+document.addEventListener("submit", () => (pressedAt = performance.now()));
+
+// A page that Back restores from memory counts as a new showing, like one that is loaded again.
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  pressedAt = -Infinity;
+  if (location.pathname === "/confirm") return location.reload();
+  const page = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  for (const token of document.querySelectorAll("[name=csrf]")) token.value = `${token.value.split(".")[0]}.${page}`;
+});
+
+// A page that shows a new secret is the reply to a POST. Reloading it must not ask to send that again.
 const address = document.querySelector("[data-address]")?.dataset.address;
 if (address) history.replaceState(null, "", address);
 
