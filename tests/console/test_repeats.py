@@ -11,6 +11,7 @@ from formrelay.base.clock import MINUTE
 from formrelay.store.engine.database import Database
 from formrelay.web.application import create_routes
 from formrelay.web.console.repeats import safe_to_repeat
+from tests.console.submissions.editor import field, save
 from tests.console.test_access import POSTS, owned  # noqa: F401
 from tests.support.api import VISITS
 from tests.support.console import EMAIL, PASSWORD, Console
@@ -126,7 +127,7 @@ async def test_other_values_after_a_lost_reply_are_saved_only_when_asked(api, co
     if loaded_again:
         await console.get(NEW)
     shown = await console.post(NEW, {"url": receiver.url + "/other"})
-    assert (shown.status, "What you sent now is different, and was not saved." in shown.text) == (409, True)
+    assert (shown.status, "What you sent now was not saved." in shown.text) == (409, True)
     assert secret_of(await console.get(shown.html.xpath("//*[@role='alert']/a/@href")[0])) == secret_of(first)
     assert len(await api.items("/api/destinations")) == 1
     await console.submit(shown)
@@ -183,3 +184,23 @@ async def test_back_after_a_deletion_shows_that_it_is_done(api, page):
     await page.wait_for_url("**/forms/1/submissions")
     await page.go_back()
     assert re.search("You confirmed this .* Submission 1 is deleted.", await page.inner_text("main"))
+
+
+@pytest.mark.parametrize("editing", [False, True])
+async def test_the_editor_saves_a_photo_once_though_the_reply_is_lost(server, api, page, editing):
+    await page.goto(f"/submissions/{(await api.submit())['id']}/edit" if editing else "/forms/1/submissions/new")
+    await field(page, "photo:add").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": b"a photo"})
+    # The action is done, and the page gets no reply that it can use.
+    await page.evaluate(
+        """() => { const real = fetch;
+        window.fetch = (...sent) => real(...sent).then(() => { window.fetch = real; throw new TypeError(); }); }"""
+    )
+    said = await save(page)
+    assert ("it is not known whether this was saved" in said, "Nothing was saved" in said) == (True, False)
+    await page.uncheck("[name=completed]")
+    outcome = "Saved as revision 2." if editing else "Submission 1 is added."
+    assert f"was saved. {outcome} What you sent now was not saved." in await save(page)
+    await page.check("[name=completed]")
+    assert await save(page) == outcome
+    [stored] = await api.items("/api/forms/visits/submissions")
+    assert (stored["revision"], json.dumps(stored["answers"]).count("a.png")) == (1 + editing, 1)

@@ -10,6 +10,7 @@ from formrelay.store.schema import actions
 class StoredAction(Struct, frozen=True):
     number: int
     id: str
+    page: bytes
     content: str
     created_at: int
     ended: bool

@@ -127,6 +127,7 @@ async def _repeat(request: RelayRequest, action: Action, earlier: StoredAction) 
             409,
             earlier=ended,
             outcome=outcome,
+            may_send_again=not (action.page_is_waiting and ended.page == action.page),
             fields=fields and fields.without_token(),
             back=referring_page(request),
         )

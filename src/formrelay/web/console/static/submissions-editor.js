@@ -3,6 +3,7 @@
 const editor = () => document.getElementById("editor");
 const parse = async (reply) => new DOMParser().parseFromString(await reply.text(), "text/html");
 const SIGNED_OUT = "You are signed out. Sign in again in another tab, then come back and save.";
+const NO_REPLY = "No reply came, so it is not known whether this was saved. Try again in a moment: nothing is saved twice.";
 const searches = new WeakMap();
 let unsaved = false;
 
@@ -24,9 +25,9 @@ function post(form, button) {
 async function submit(form, button) {
   let reply = await post(form, button);
   if (reply.status === 403) {
-    // After signing in again, the page's token is the last session's.
+    // After signing in again, the first half of the token is the last session's. The second half still names this page.
     const token = (await parse(await ask(location.href))).querySelector("[name=csrf]");
-    form.elements.csrf.value = token?.value ?? "";
+    form.elements.csrf.value = form.elements.csrf.value.replace(/^[^.]*/, token?.value.split(".")[0] ?? "");
     reply = await post(form, button);
   }
   if (reply.redirected) {
@@ -38,12 +39,14 @@ async function submit(form, button) {
   const page = await parse(reply);
   const fresh = page.getElementById("editor");
   if (fresh) replace(form, fresh);
-  else refuse(page.querySelector("[role=alert]")?.textContent ?? `The server answered ${reply.status}.`);
+  else refuse(...(page.querySelector("[role=alert]")?.childNodes ?? [NO_REPLY]));
 }
 
-function refuse(words) {
+function refuse(...words) {
   const notice = document.getElementById("refusal");
-  notice.querySelector("p").textContent = words;
+  // An earlier try may have been saved, and only the editor's own reply can rule that out.
+  notice.querySelector("strong").textContent = "What you typed is still here.";
+  notice.querySelector("p").replaceChildren(...words);
   notice.querySelector("ul")?.remove();
   notice.hidden = false;
   editor().inert = false;
@@ -53,6 +56,7 @@ function refuse(words) {
 function replace(form, fresh) {
   const chosen = new Map([...form.querySelectorAll("[type=file]")].map((input) => [input.name, input.files]));
   for (const note of fresh.querySelectorAll("[data-without-script]")) note.remove();
+  fresh.elements.csrf.value = form.elements.csrf.value; // it stays the same page, which saves only once
   const { scrollX, scrollY } = window;
   form.replaceWith(fresh);
   for (const input of fresh.querySelectorAll("[type=file]")) if (chosen.has(input.name)) input.files = chosen.get(input.name);
@@ -123,7 +127,7 @@ document.addEventListener("submit", async (event) => {
   if (unfinished) return unfinished.reportValidity();
   // Nothing can be typed, or saved twice, while the reply that replaces the form is on its way.
   form.inert = true;
-  const leaving = await submit(form, event.submitter).catch(() => refuse("The server does not answer. Try again in a moment."));
+  const leaving = await submit(form, event.submitter).catch(() => refuse(NO_REPLY));
   form.inert = leaving === true;
 });
 

@@ -1,7 +1,7 @@
 """The state of the editor's page, which is carried from one request to the next."""
 
 from formrelay.app.forms.publishing import FormVersion
-from formrelay.base.errors import FormrelayError
+from formrelay.base.errors import FormrelayError, Unavailable
 from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import Answers, Revision
 from formrelay.reports.summary import short_label
@@ -53,6 +53,7 @@ class Editor:
             root=root,
             submitted_at=Control("box", "submitted_at", "", "Filled in at", box=box_for(self.submitted_at, "datetime")),
             faults=faults,
+            outage=isinstance(refusal, Unavailable),  # the reply to a commit can be lost
             refusal="" if faults else words,
             file_address=file_addresses(request, base) if base else None,
         )
