@@ -8,7 +8,7 @@ from formrelay.forms.answers import files_in
 from formrelay.forms.fields import flatten
 from formrelay.forms.uploads import Upload
 from tests.support.example import example_form
-from tests.support.field_forms import YES_NO, fill_in, form_of, values, xform
+from tests.support.field_forms import YES_NO, fill_in, form_of, publish, values, xform, xlsform
 
 PHOTOS = "<front>a.jpg</front><kids><photo>b.jpg</photo></kids>"
 
@@ -76,9 +76,63 @@ def test_repeats_nest_and_an_empty_entry_keeps_its_place(form):
     assert record.answers == {"kids": [{}, {"kid": "Ana", "shots": [{"shot": "TB"}], "new": "1"}]}
 
 
-def test_an_answer_finds_its_question_in_a_renamed_group_or_repeat(form):
-    record = fill_in(form, "<house><street>Main</street></house><young><kid>A</kid></young><young><kid>B</kid></young>")
-    assert record.answers == {"street": "Main", "kids": [{"kid": "A"}, {"kid": "B"}]}
+def test_an_answer_finds_its_question_in_a_renamed_group(form):
+    assert fill_in(form, "<house><street>Main</street></house>").answers == {"street": "Main"}
+    nested = form_of("begin group|home|H\nbegin repeat|kids|K\ntext|kid|K\nend repeat\nend group")
+    record = fill_in(nested, "<house><kids><kid>A</kid></kids><kids><kid>B</kid></kids></house>")
+    assert record.answers == {"kids": [{"kid": "A"}, {"kid": "B"}]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "answers"),
+    [
+        ("<home><age>3</age></home>", {"home/age": "3"}),
+        ("<child><age>3</age></child>", {"child/age": "3"}),
+        ("<street>Dock</street>", {"/street": "Dock"}),
+        ("<work><street>Dock</street><boss>Bo</boss></work>", {"work/street": "Dock", "boss": "Bo"}),
+        ("<a><street>A</street></a><b><street>B</street></b>", {"a/street": "A", "b/street": "B"}),
+        ("<a><street>A</street></a><a><street>B</street></a>", {"a/street": "A", "a[2]/street": "B"}),
+        ("<goats><kid>Billy</kid></goats>", {"goats/kid": "Billy"}),
+        ("<farm><kids><kid>Billy</kid></kids></farm>", {"farm/kids/kid": "Billy"}),
+    ],
+)
+def test_a_dropped_question_is_never_taken_for_its_namesake(form, fields, answers):
+    assert fill_in(form, fields).answers == answers
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        ("pine red oak", ["red oak", "pine"]),
+        ("red oak", ["red oak"]),
+        ("red oak tree", ["red", "oak tree"]),
+        ("elm red oak red", ["red oak", "red", "elm"]),
+    ],
+)
+def test_a_choice_may_hold_spaces(text, keys):
+    trees = Upload.of("trees.csv", None, b"name,label\nred oak,A\npine,B\nred,C\noak tree,D\n")
+    form = publish(xlsform("type|name|label\nselect_multiple_from_file trees.csv|trees|T"), media=[trees]).form
+    assert fill_in(form, f"<trees>{text}</trees>").answers == {"trees": keys}
+
+
+def test_parts_of_one_name_go_to_its_answers_in_order_in_any_unicode_form(form):
+    parts = [photo("e\u0301.jpg", content) for content in (b"1", b"22", b"333")]
+    record = fill_in(form, "<front>é.jpg</front>" + "<kids><photo>é.jpg</photo></kids>" * 2, parts)
+    assert ([file["size"] for file in files_in(form, record.answers)], record.unnamed_files) == ([1, 2, 3], ())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("&#55357;&#56908; &#xD83D;&#xde4c;", "🙌 🙌"),
+        ("a\x0bb&#0;&#x1F;&#65535;", "a\ufffdb\ufffd\ufffd\ufffd"),
+        ("&#55357;&#60;&amp;#1;<![CDATA[&#1;\x01]]>", "\ufffd<&#1;&#1;\ufffd"),
+    ],
+)
+def test_characters_that_xml_forbids_do_not_cost_the_record(form, written, read, encoding):
+    instance = parse_instance(f"<data><age>{written}</age></data>".encode(encoding), Limits())
+    assert read_instance(instance, form, (), None).answers == {"age": read}
 
 
 def test_a_namesake_never_takes_the_place_of_the_question_at_its_path(form):

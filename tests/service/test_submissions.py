@@ -66,7 +66,6 @@ async def test_a_key_stays_known_after_an_edit_a_new_version_and_deletion(api):
         ({"answers": {}, "submitted_at": "today"}, "submitted_at"),
         ({"note": "x"}, 'no "answers"'),
         ('{"answers": {"note": "x", "note": "y"}}', '"note" twice'),
-        ('{"answers": {"note": "\\ud800"}}', "Unicode"),
         ('{"answers":\n {,}}', "line 2, column 3"),
         ("", "not JSON"),
     ],

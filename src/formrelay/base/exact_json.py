@@ -79,8 +79,10 @@ def decode(data: bytes | str, limits: Limits, long_texts: Sequence[LongText] = (
             data, parse_float=_number, parse_int=_number, parse_constant=constant, object_pairs_hook=_object
         )
         limits.check("nesting", _depth(value), "The JSON's nesting")
-        # Half of a surrogate pair parses, but is no text and could never be stored or sent.
-        _text_checker.encode(value)
+        try:
+            _text_checker.encode(value)
+        except UnicodeEncodeError:
+            value = _repaired(value)
     except json.JSONDecodeError as error:
         raise BadContent(f"This is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
     except UnicodeError as error:
@@ -88,6 +90,19 @@ def decode(data: bytes | str, limits: Limits, long_texts: Sequence[LongText] = (
     except RecursionError:
         raise BadContent(f"The JSON's nesting is over the limit of {limits.nesting} (--max-nesting).") from None
     return value
+
+
+def without_surrogates(text: str) -> str:
+    """Join the two halves of each emoji. A half that is alone, as in text that was cut short, becomes U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _repaired(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _object([(without_surrogates(key), _repaired(item)) for key, item in value.items()])
+    if isinstance(value, list):
+        return [_repaired(item) for item in value]
+    return without_surrogates(value) if type(value) is str else value
 
 
 def encode(value: Any) -> bytes:

@@ -94,7 +94,7 @@ def read_kobo_record(document: Any, form: Form, limits: Limits | None = None) ->
     with suppress(BadContent):
         submitted_at = parse_moment(str(members.get("_submission_time")), "_submission_time")
     return Record(
-        answers=match_answers(form, nodes, Attachments(members.get("_attachments")).find),
+        answers=match_answers(form, nodes, Attachments(members.get("_attachments"), nodes).find),
         key=identity.key,
         instance_id=identity.instance_id,
         deprecated_id=identity.deprecated_id,

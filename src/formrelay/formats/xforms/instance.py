@@ -1,7 +1,8 @@
 """An XML instance: one filled-in XForm, as ODK Collect, KoboCollect and Enketo send it."""
 
 import mimetypes
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -60,14 +61,22 @@ def parse_instance(data: bytes, limits: Limits) -> Instance:
 
 def read_instance(instance: Instance, form: Form, parts: Sequence[Upload], device_id: str | None) -> Record:
     parts = [part for part in parts if part.name != INCOMPLETE]
-    by_name = {_base_name(part.name): part for part in parts} | {part.name: part for part in parts}
+    by_name: dict[str, list[Upload]] = defaultdict(list)
+    by_base_name: dict[str, list[Upload]] = defaultdict(list)
+    for part in parts:
+        by_name[_composed(part.name)].append(part)
+        by_base_name[_base_name(part.name)].append(part)
+    uses: Counter[str] = Counter()
     named: dict[str, Upload] = {}
 
     def find_file(node: Node) -> File:
         name = node.text.strip()
-        upload = by_name.get(name) or by_name.get(_base_name(name))
-        if upload is None:
+        namesakes = by_name.get(_composed(name)) or by_base_name.get(_base_name(name))
+        if not namesakes:
             return File(name=name, type=mimetypes.guess_type(name)[0], size=None)
+        # Some phones call every photo image.jpg. The parts of one name then come in the order of their answers.
+        upload = namesakes[min(uses[namesakes[0].id], len(namesakes) - 1)]
+        uses[namesakes[0].id] += 1
         named[upload.id] = upload
         return {**upload.as_answer(), "name": name}
 
@@ -123,4 +132,9 @@ def _text_of(answer: object) -> str | None:
 
 
 def _base_name(name: str) -> str:
-    return name_in(name.replace("\\", "/"))
+    return name_in(_composed(name).replace("\\", "/"))
+
+
+def _composed(name: str) -> str:
+    """A file's name in one Unicode form. Apple's file systems write an accent as a character of its own."""
+    return unicodedata.normalize("NFC", name)

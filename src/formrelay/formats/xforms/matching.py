@@ -1,23 +1,23 @@
 """Matches what an ODK or Kobo record holds with a form's questions. Whatever finds no question is kept as text.
 
-A value goes to the question at its path. Groups are renamed between versions, so failing that it goes to the question
-of its name that is still free, as long as there is no doubt which.
+A value goes to the question at its path, and never to another question just because that has its name: the child's age
+is not the mother's. Only a whole group can be recognised under another name, see `_Level._renamed_groups`.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 from formrelay.base import exact_json
 from formrelay.base.limits import Limits
-from formrelay.formats.xforms.paths import is_metadata, name_in, shared_names
+from formrelay.formats.xforms.answer_text import chosen_keys, read_answer
+from formrelay.formats.xforms.paths import is_metadata, name_in
 from formrelay.forms.answers import Answers, File, in_form_order
-from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Form, Question
+from formrelay.forms.model import BOX_TYPES, Form, Question
 
 _PLACES_TO_ANSWERS = 8  # how much longer than a record its places may be
-_MAX_CANDIDATES = 100  # questions compared for one value, so that the cost follows the record and not the form
+_MAX_CANDIDATES = 100  # groups compared with one of a record, so that the cost follows the record and not the form
 
 
 class Node(Struct, gc=False):
@@ -43,15 +43,32 @@ class Places:
 
 
 FindFile = Callable[[Node], File]
+_FileAnswers = dict[int, list[File]]  # by the id() of their nodes; each is empty until its file is found
 
 
 def match_answers(form: Form, nodes: Sequence[Node], find_file: FindFile) -> Answers:
+    """`find_file` is called in the record's order, which is all that tells files of one name apart."""
+    file_answers: _FileAnswers = {}
+    answers = _top_level(form).answers(nodes, "", file_answers)
+    for node in values_in(nodes) if file_answers else ():
+        if id(node) in file_answers:
+            file_answers[id(node)].append(find_file(node))
+    return answers
+
+
+def misfits(form: Form, nodes: Sequence[Node]) -> set[str]:
+    """The places of the values for which a version of a form has no question, or not the chosen option."""
+    level = _top_level(form)
+    return {node.place for node in values_in(nodes) if not level.declares(node)}
+
+
+def _top_level(form: Form) -> "_Level":
     # Kept on the form, as a cached property is: a form is too large to hash for each record.
     cache = vars(form)
     if __name__ not in cache:
-        cache[__name__] = _Level(form, frozenset(form.display_only))
+        cache[__name__] = _Level(form, form, frozenset(form.display_only))
     level: _Level = cache[__name__]
-    return level.answers(nodes, find_file)
+    return level
 
 
 def sent_digest(nodes: Sequence[Node]) -> str:
@@ -77,118 +94,125 @@ def _takes_text(question: Question) -> bool:
     return question.type not in ("MATRIX", "LOOKUP", "MULTIPLE_LOOKUP", "REPEAT")
 
 
+def _group_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def _with_groups(paths: Iterable[str]) -> set[str]:
+    """The paths, and those of all groups around them."""
+    found = {""}
+    for path in paths:
+        while path not in found:
+            found.add(path)
+            path = _group_of(path)
+    return found
+
+
 class _Level:
     """The top level of a form, or a repeat."""
 
-    def __init__(self, holder: Form | Question, notes: frozenset[str]) -> None:
+    def __init__(self, form: Form, holder: Form | Question, notes: frozenset[str]) -> None:
+        self._path = "" if isinstance(holder, Form) else _path(holder)
         self._positions = holder.question_positions
+        self._keys = form.by_key
         self._notes = notes
-        self._questions = _Lookup([each for each in holder.questions if _takes_text(each)])
-        repeats = [each for each in holder.questions if each.type == "REPEAT"]
-        self._repeats = _Lookup(repeats)
-        self._levels = {repeat.key: _Level(repeat, notes) for repeat in repeats}
-        self._groups = {
-            path[:end] for path in map(_path, holder.questions) for end, letter in enumerate(path) if letter == "/"
-        }
-        self._repeats_holding: dict[str, list[Question]] = defaultdict(list)
-        for repeat in repeats:
-            for name in {name_in(_path(each)) for each in repeat.questions} - self._questions.by_name.keys():
-                self._repeats_holding[name].append(repeat)
+        self._has_paths = form.source in ("xform", "kobo")  # other forms know a question by its name alone
+        questions = [each for each in holder.questions if each.type == "REPEAT" or _takes_text(each)]
+        self._by_path = {_path(each): each for each in questions}
+        self._levels = {each.key: _Level(form, each, notes) for each in questions if each.type == "REPEAT"}
+        self._repeat_names = {name_in(level._path) for level in self._levels.values()}
+        self._at_any_depth = dict(self._by_path)
+        for level in self._levels.values():
+            self._at_any_depth |= level._at_any_depth
+        self._groups = _with_groups([self._path, *map(_group_of, self._by_path)])
+        self._groups_with_name: dict[str, list[str]] = defaultdict(list)
+        for path in self._by_path:
+            self._groups_with_name[name_in(path)].append(_group_of(path))
 
-    def answers(self, nodes: Sequence[Node], find_file: FindFile) -> Answers:
+    def declares(self, node: Node) -> bool:
+        question = self._at_any_depth.get(node.path if self._has_paths else name_in(node.path))
+        if question is None or question.type == "REPEAT":
+            return node.path in self._notes
+        return not question.options or all(key in question.option_positions for key in chosen_keys(question, node.text))
+
+    def answers(self, nodes: Sequence[Node], entry_path: str, file_answers: _FileAnswers) -> Answers:
+        """Read a record, or the entry of this repeat that the record has at `entry_path`."""
+        members = [(self._path + node.path[len(entry_path) :], node) for node in self._members(nodes)]
+        strays = [(path, node) for path, node in members if path not in self._by_path and self._is_answer(path, node)]
+        moved = self._moved(strays, members) if strays else {}
         answers: Answers = {}
-        values: list[Node] = []
-        self._gather(nodes, values, answers, find_file)
-        matched: dict[str, Node] = {}
-        moved = []
-        for node in values:
-            question = self._questions.by_path.get(node.path)
-            if question is not None and question.key not in matched:
-                matched[question.key] = node
-                if node.text.strip():
-                    answers[question.key] = _stored(question, node, find_file)
-            elif node.text.strip() and node.path not in self._notes:
-                moved.append(node)
-        undeclared = []
-        for node in moved:
-            if question := self._questions.by_same_name(node.path, taken=matched):
-                matched[question.key] = node
-                answers[question.key] = _stored(question, node, find_file)
-            else:
-                undeclared.append(node)
+        undeclared: list[Node] = []
+        for path, node in members:
+            question, text = self._by_path.get(moved.get(path, path)), node.text.strip()
+            if question and question.type == "REPEAT" and not text:
+                entry = self._levels[question.key].answers(node.children, node.path, file_answers)
+                answers.setdefault(question.key, []).append(entry)
+            elif question and question.type != "REPEAT" and text and question.key not in answers:
+                is_file = question.type == "FILE_UPLOAD"
+                answers[question.key] = (
+                    file_answers.setdefault(id(node), []) if is_file else read_answer(question, node.text)
+                )
+            elif self._is_answer(path, node):
+                undeclared += [node] if text else values_in(node.children)
         answers = {key: answers[key] for key in in_form_order(answers, self._positions)}
         for node in undeclared:
             answers[self._spare_key(node, answers)] = node.text
         return answers
 
-    def _gather(self, nodes: Sequence[Node], values: list[Node], answers: Answers, find_file: FindFile) -> None:
-        """Read the entries of repeats into `answers`, and list the values of all groups in `values`."""
+    def _members(self, nodes: Sequence[Node]) -> Iterator[Node]:
+        """The values of all groups, and whatever may be an entry of one of this level's repeats."""
         for node in nodes:
             if is_metadata(node.path):
                 continue
-            if node.text.strip() or not node.children:
-                values.append(node)
-            if not node.children and (node.text.strip() or node.path in self._questions.by_path):
-                continue
-            if repeat := self._repeat(node):
-                answers.setdefault(repeat.key, []).append(self._levels[repeat.key].answers(node.children, find_file))
-            else:
-                self._gather(node.children, values, answers, find_file)
+            is_entry = bool(node.children) and not node.text.strip() and self._may_be_entry(node)
+            if is_entry or node.text.strip() or not node.children:
+                yield node
+            if node.children and not is_entry:
+                yield from self._members(node.children)
 
-    def _repeat(self, node: Node) -> Question | None:
-        if repeat := self._repeats.by_path.get(node.path):
-            return repeat
-        if node.path in self._groups:
-            return None
-        if any(each.children and name_in(each.path) in self._repeats.by_name for each in node.children):
-            return None  # a group around a repeat
-        if repeat := self._repeats.by_same_name(node.path, taken={}):
-            return repeat
-        names = [name_in(each.path) for each in node.children]
-        if any(name in self._questions.by_name for name in names):
-            return None
-        # A repeat under another name is known by its questions.
-        holders = {each.key: each for name in names for each in self._repeats_holding.get(name, ())[:2]}
-        return holders.popitem()[1] if len(holders) == 1 else None
+    def _may_be_entry(self, node: Node) -> bool:
+        name = name_in(node.path)
+        if name not in self._repeat_names or node.path in self._groups:
+            return False
+        # A group around a repeat often has the repeat's name.
+        return node.path in self._by_path or not any(e.children and name_in(e.path) == name for e in node.children)
+
+    def _is_answer(self, path: str, node: Node) -> bool:
+        return bool(node.children or node.text.strip()) and path not in self._notes
+
+    def _moved(self, strays: list[tuple[str, Node]], members: list[tuple[str, Node]]) -> dict[str, str]:
+        """For values and entries with no question at their path, the path of a question that is certainly theirs."""
+        paths, present = {path for path, _ in strays}, _with_groups(path for path, _ in members)
+        if self._has_paths:
+            groups = self._renamed_groups(strays, present)
+            return {path: f"{groups[_group_of(path)]}/{name_in(path)}" for path in paths if _group_of(path) in groups}
+        names = Counter(map(name_in, paths))
+        return {path: name for path in paths if names[name := name_in(path)] == 1 and name not in present}
+
+    def _renamed_groups(self, strays: list[tuple[str, Node]], present: set[str]) -> dict[str, str]:
+        """Pair groups that only the record has with groups that only the form has.
+
+        The form's group must have a question for each value of the record's, and neither may have another partner.
+        """
+        names: dict[str, set[str]] = defaultdict(set)
+        for path, _ in strays:
+            names[_group_of(path)].add(name_in(path))
+        repeats = {_group_of(path) for path, node in strays if _group_of(node.place).endswith("]")}
+        renamed = {}
+        for group in names.keys() - self._groups - repeats:
+            candidates = self._groups_with_name.get(min(names[group]), [])
+            if len(candidates) <= _MAX_CANDIDATES:
+                fitting = [each for each in candidates if all(f"{each}/{n}" in self._by_path for n in names[group])]
+                if len(fitting) == 1 and fitting[0] not in present:
+                    renamed[group] = fitting[0]
+        partners = Counter(renamed.values())
+        return {old: new for old, new in renamed.items() if partners[new] == 1}
 
     def _spare_key(self, node: Node, answers: Answers) -> str:
+        """A key that no question has at any depth, so that no condition or `only` takes the answer for that one's."""
         key = name_in(node.path) or node.place
-        if key in answers or key in self._positions:
+        if key in answers or key in self._keys:
             key = node.place
-        while key in answers or key in self._positions or not key.strip():
+        while key in answers or key in self._keys or not key.strip():
             key = "/" + key
         return key
-
-
-class _Lookup:
-    def __init__(self, questions: Sequence[Question]) -> None:
-        self.by_path = {_path(question): question for question in questions}
-        self.by_name: dict[str, list[Question]] = {}
-        for path, question in self.by_path.items():
-            self.by_name.setdefault(name_in(path), []).append(question)
-
-    def by_same_name(self, path: str, taken: dict[str, Node]) -> Question | None:
-        candidates = self.by_name.get(name_in(path), ())
-        if len(candidates) > _MAX_CANDIDATES:
-            return None
-        similarity = Counter(
-            {_path(each): shared_names(path, _path(each)) for each in candidates if each.key not in taken}
-        )
-        best = similarity.most_common(2)
-        if not best or (len(best) == 2 and best[0][1] == best[1][1]):
-            return None
-        return self.by_path[best[0][0]]
-
-
-def _stored(question: Question, node: Node, find_file: FindFile) -> Any:
-    if question.type in BOX_TYPES:
-        return node.text
-    if question.type == "FILE_UPLOAD":
-        return [find_file(node)]
-    text, positions = node.text.strip(), question.option_positions
-    keys = [text] if text in positions else list(dict.fromkeys(text.split()))
-    if question.type == "RANKING":
-        return keys
-    # A pick-one may have taken several choices in the version that the record was made on.
-    several = question.type in PICK_ONE_TYPES and len(keys) > 1 and all(key in positions for key in keys)
-    return in_form_order(keys, positions) if several or question.type in PICK_MANY_TYPES else text

@@ -1,17 +1,47 @@
 """XML that comes from users: no DTD, no entities, and a limit on nesting."""
 
 import io
+import json
+import re
 from collections.abc import Iterator
 
 from lxml import etree
 
+from formrelay.base import exact_json
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
 
 Element = etree.Element
 
+_CDATA_OR_REFERENCE = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&#0*([0-9]{1,5});|&#x0*([0-9a-fA-F]{1,4});", re.DOTALL)
+_ILLEGAL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
 
 def parse_xml(data: bytes, limits: Limits) -> Element:
+    try:
+        return _parse(data, limits)
+    except BadContent:
+        if (repaired := _with_legal_characters(data)) == data:
+            raise
+    return _parse(repaired, limits)
+
+
+def _with_legal_characters(data: bytes) -> bytes:
+    """Phones write what was typed or pasted, though XML forbids control characters and the two halves of an emoji."""
+
+    def illegal_character(found: re.Match[str]) -> str:
+        character = chr(int(found[1])) if found[1] else chr(int(found[2], 16)) if found[2] else ""
+        return character if _ILLEGAL.match(character) else found[0]
+
+    encoding = json.detect_encoding(data)
+    try:
+        text = _CDATA_OR_REFERENCE.sub(illegal_character, data.decode(encoding, "surrogatepass"))
+    except UnicodeError:
+        return data
+    return _ILLEGAL.sub("\ufffd", exact_json.without_surrogates(text)).encode(encoding)
+
+
+def _parse(data: bytes, limits: Limits) -> Element:
     events = etree.iterparse(
         io.BytesIO(data.lstrip()),
         events=("start", "end"),
