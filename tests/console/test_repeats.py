@@ -127,7 +127,7 @@ async def test_other_values_after_a_lost_reply_are_saved_only_when_asked(api, co
     if loaded_again:
         await console.get(NEW)
     shown = await console.post(NEW, {"url": receiver.url + "/other"})
-    assert (shown.status, "What you sent now was not saved." in shown.text) == (409, True)
+    assert (shown.status, "The values of this try were not saved." in shown.text) == (409, True)
     assert secret_of(await console.get(shown.html.xpath("//*[@role='alert']/a/@href")[0])) == secret_of(first)
     assert len(await api.items("/api/destinations")) == 1
     await console.submit(shown)
@@ -199,7 +199,7 @@ async def test_the_editor_saves_a_photo_once_though_the_reply_is_lost(server, ap
     assert ("it is not known whether this was saved" in said, "Nothing was saved" in said) == (True, False)
     await page.uncheck("[name=completed]")
     outcome = "Saved as revision 2." if editing else "Submission 1 is added."
-    assert f"was saved. {outcome} What you sent now was not saved." in await save(page)
+    assert f"was saved. {outcome} The values of this try were not saved." in await save(page)
     await page.check("[name=completed]")
     assert await save(page) == outcome
     [stored] = await api.items("/api/forms/visits/submissions")
