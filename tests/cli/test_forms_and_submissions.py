@@ -44,7 +44,9 @@ async def test_a_data_model_is_loaded_with_its_flags_replaced_and_removed(cli, a
     await api.publish(key="trips", label="{town}", questions=[question])
     await api.submit(form="trips", town=["7"])
     assert "Málaga!" in await cli.text("submission", "list", "trips")
-    assert "Loaded 2 rows" in await cli.text("model", "edit", "towns", EXAMPLES / "sites.csv")
+    assert 'no heading "town"' in await cli.failure("model", "edit", "towns", EXAMPLES / "sites.csv")
+    others = "--id", "id", "--name", "name"
+    assert "Loaded 2 rows" in await cli.text("model", "edit", "towns", EXAMPLES / "sites.csv", *others)
     assert await cli.items("model", "list") == [await cli.json("model", "show", "towns")]
     await cli.text("form", "remove", "trips", "--erase")
     await cli.text("model", "remove", "towns")

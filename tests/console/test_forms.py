@@ -39,7 +39,9 @@ async def test_a_form_is_uploaded_with_its_media_and_gets_versions(console, api)
     assert numbers(shown) == {"Q1": "place", "Q1.A1": "place.n", "Q1.A2": "place.s", "Q2": "note"}
     assert "Nothing changed" in (await console.post("/forms/2/versions", files=files)).text
     renamed = {"file": ("wells (1).xlsx", xlsform("type|name|label\ntext|note|Note"))}
-    assert "Version 2 is published" in (await console.post("/forms/2/versions", files=renamed)).text
+    assert (
+        "Version 2 is published" in (await console.submit(await console.post("/forms/2/versions", files=renamed))).text
+    )
     assert numbers(await console.get("/forms/2")) == {"Q1": "note"}
     assert len(numbers(await console.get("/forms/2?version=1"))) == 4
 

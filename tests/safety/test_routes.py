@@ -29,6 +29,7 @@ API = {
     "GET /forms/{form}": BLANK_FORM,
     "DELETE /forms/{form}": ADMIN,
     "GET /forms/{form}/versions": BLANK_FORM,
+    "GET /forms/{form}/versions/{version}/file": ADMIN,
     "GET /forms/{form}/submissions": READ,
     "POST /forms/{form}/submissions": SUBMIT,
     "POST /forms/{form}/submissions/batch": SUBMIT,

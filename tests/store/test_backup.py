@@ -187,7 +187,7 @@ async def test_a_cut_or_damaged_backup_is_refused_and_leaves_nothing(submission,
 @on_sqlite
 async def test_a_backup_names_its_format_and_a_later_one_is_refused(submission, new_storage, path):
     with ZipFile(path) as archive:
-        assert json.loads(archive.read("manifest.json"))["format"] == "3"
+        assert json.loads(archive.read("manifest.json"))["format"] == "4"
     with ZipFile(path, "w") as archive:
         archive.writestr("manifest.json", '{"format": "999", "unheard_of": []}')
     with pytest.raises(SetupError, match=r"format version 999.*Install a newer one"):

@@ -10,6 +10,8 @@ from formrelay.app.destinations.previews import Previews
 from formrelay.app.destinations.sending import Sending
 from formrelay.app.forms.blank_forms import BlankForms
 from formrelay.app.forms.data_models import Models
+from formrelay.app.forms.downloads import FormDownloads
+from formrelay.app.forms.held_uploads import HeldUploads
 from formrelay.app.forms.publishing import Forms
 from formrelay.app.queues import Queues
 from formrelay.app.status.metrics import Monitoring
@@ -43,6 +45,8 @@ class Relay:
         self.owners = Owners(store, clock)
         self.tokens = Tokens(database, clock)
         self.forms = Forms(store, clock, limits)
+        self.form_downloads = FormDownloads(store)
+        self.held_uploads = HeldUploads(store)
         self.models = Models(database, clock, limits)
         self.rate_limit = RateLimit(clock, limits.submissions_per_minute)
         self.intake = Intake(store, clock, limits)

@@ -127,6 +127,8 @@ form_versions = Table(
     _required("issued_numbers", LargeBinary),  # JSON: the numbers issued up to this version
     _required("definition", LargeBinary),  # JSON
     Column("xform", LargeBinary),
+    Column("file_name", Text),
+    Column("file", LargeBinary),  # as it was uploaded; null if the version was stored without it
 )
 
 models = _numbered(
@@ -138,6 +140,8 @@ models = _numbered(
     _required("rows", Integer),
     _required("load_id", BigInteger),
     _required("loaded_at", BigInteger),
+    Column("id_column", Text),  # this and the pattern are used again when the rows are replaced
+    Column("name_pattern", Text),
     UniqueConstraint("owner_id", "key_digest"),
 )
 

@@ -124,11 +124,22 @@ class Parts:
 
     def text(self, field: str) -> str | None:
         """Gives the text of the named part, or None if the part is missing or blank."""
-        if not self.named(field):
-            return None
-        self._limits.check("answers_bytes", self.one(field).size, f"The part {quoted(field)}")
+        return self._decoded(field, self.one(field)) or None if self.named(field) else None
+
+    def texts(self, field: str) -> list[str]:
+        """Gives the texts of all parts with this name that are not blank."""
+        return [text for part in self.named(field) if (text := self._decoded(field, part))]
+
+    def is_on(self, field: str) -> bool:
+        text = (self.text(field) or "false").lower()
+        if text not in ("true", "1", "false", "0"):
+            raise BadContent(f"The part {quoted(field)} must be true or false, but is {quoted(text)}.")
+        return text in ("true", "1")
+
+    def _decoded(self, field: str, part: Upload) -> str:
+        self._limits.check("answers_bytes", part.size, f"The part {quoted(field)}")
         try:
-            return self.one(field).read().decode().strip() or None
+            return part.read().decode().strip()
         except UnicodeDecodeError:
             raise BadContent(f"The part {quoted(field)} is not UTF-8 text.") from None
 

@@ -1,31 +1,26 @@
 """Publishing, reading and removing forms."""
 
-import hashlib
-from collections.abc import Sequence
-from pathlib import PureWindowsPath
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_form
-from formrelay.app.forms.lookups import bind_models
+from formrelay.app.forms.next_version import Changes, NextVersion, next_version
+from formrelay.app.forms.uploaded_form import UploadedForm, read_uploaded_form
 from formrelay.base.clock import Clock
-from formrelay.base.errors import BadContent, Conflict, quoted
+from formrelay.base.errors import Conflict, quoted
 from formrelay.base.limits import Limits
-from formrelay.base.threads import run_in_thread
 from formrelay.delivery import controls
-from formrelay.formats.form_file import ITEMSETS_FILE, FormFile, form_and_media, keep_keys, read_form_file
-from formrelay.forms.conditions import dropped_parts
-from formrelay.forms.label import bind_label
 from formrelay.forms.model import Form
-from formrelay.forms.numbering import IssuedNumbers, number_form
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files.changes import erase, write_with_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import destinations, files, forms, submissions
-from formrelay.store.queries.forms import MediaFile, StoredForm, Version
+from formrelay.store.queries.forms import StoredForm, Version
+
+_OVERTAKEN = "Another version of the form was published just now, so this one was not. Send it again."
 
 
 class FormVersion(Struct, frozen=True):
@@ -41,54 +36,47 @@ class Forms:
         self._clock = clock
         self._limits = limits
 
-    async def publish(
+    async def draft(
         self, caller: Caller, uploads: Sequence[Upload], key: str | None = None, language: str | None = None
+    ) -> UploadedForm:
+        """Read a form and its media, for `changes` and `publish`. It is of use for as long as the uploads last."""
+        return await read_uploaded_form(self._store, caller, uploads, key, language, self._limits)
+
+    async def changes(self, caller: Caller, draft: UploadedForm, renamed: Mapping[str, str] | None = None) -> Changes:
+        """What publishing would change. Nothing is stored."""
+        return await self._database.read(lambda tx: _next_version(tx, caller, draft, renamed).changes(), slow=True)
+
+    async def publish(
+        self,
+        caller: Caller,
+        draft: UploadedForm,
+        renamed: Mapping[str, str] | None = None,
+        *,
+        confirm: bool = False,
+        after_version: int | None = None,
     ) -> tuple[FormVersion, bool]:
-        """Publish a form version. One upload is the form, and the others are its media. Also says if its key is new."""
-        file, media = await run_in_thread(lambda: self._read(uploads, key, language))
+        """Publish a form version, and also say if its key is new.
+
+        `renamed` maps old names of questions to new ones. `confirm` allows dropping what is in use. With
+        `after_version`, the form must still be at that version; 0 means that there is no such form.
+        """
 
         def publish(tx: Transaction) -> tuple[FormVersion, bool]:
-            previous = forms.by_key(tx, caller.owner_id, file.form.key)
-            caller.check_form(previous.id if previous else None)
-            return self._publish(tx, caller.owner_id, previous, file, list(media)), previous is None
+            new = _next_version(tx, caller, draft, renamed)
+            if new.stored and new.earlier and not new.changed:
+                return FormVersion(new.stored, new.stored.version, new.earlier), False
+            if after_version not in (None, new.stored.version if new.stored else 0):
+                raise Conflict(_OVERTAKEN)
+            if not confirm:
+                new.require_no_confirmation()
+            numbers, xform, now = new.issued_numbers, draft.file.xform, self._clock.now()
+            stored = forms.add_version(
+                tx, caller.owner_id, new.stored, new.form, numbers, xform, new.media, now, draft.original
+            )
+            files.add(tx, stored.id, None, (medium.id for medium in new.new_media))
+            return FormVersion(stored, stored.version, new.form), new.stored is None
 
-        return await write_with_files(self._store, caller.owner_id, list(media.values()), publish, slow=True)
-
-    def _read(
-        self, uploads: Sequence[Upload], key: str | None, language: str | None
-    ) -> tuple[FormFile, dict[MediaFile, Upload]]:
-        if not uploads:
-            raise BadContent('No form came. Send it as the part "file" of a multipart request, or as the JSON body.')
-        main, media = form_and_media(uploads, self._limits)
-        self._limits.check("file_bytes", main.size, "The form file")
-        file = read_form_file(
-            main.read(), filename=main.name, key=key, language=language, media=media, limits=self._limits
-        )
-        if file.itemsets:
-            media.append(Upload.of(ITEMSETS_FILE, "text/csv", file.itemsets))
-        return file, {_medium(upload): upload for upload in media}
-
-    def _publish(
-        self, tx: Transaction, owner_id: int, previous: StoredForm | None, file: FormFile, media: list[MediaFile]
-    ) -> FormVersion:
-        earlier = forms.definition(tx, previous.id, previous.version) if previous else None
-        issued_numbers = forms.issued_numbers(tx, previous) if previous else IssuedNumbers()
-        form = number_form(bind_models(tx, owner_id, keep_keys(file.form, earlier)), issued_numbers)
-        form = bind_label(form, earlier)
-        # Media stay with a form until others of the same name replace them.
-        kept = {medium.name: medium for medium in forms.newest(tx, previous).media} if previous else {}
-        added = {each.name: each for each in media if each.name not in kept or kept[each.name].md5 != each.md5}
-        if previous and earlier:
-            same = replace(form, label=earlier.label) == earlier
-            if same and not added and file.xform == forms.xform(tx, previous.id, previous.version):
-                return FormVersion(previous, previous.version, earlier)
-            _check_destinations(tx, previous, earlier, form)
-        all_media = tuple((kept | added).values())
-        stored = forms.add_version(
-            tx, owner_id, previous, form, issued_numbers, file.xform, all_media, self._clock.now()
-        )
-        files.add(tx, stored.id, None, (medium.id for medium in added.values()))
-        return FormVersion(stored, stored.version, form)
+        return await write_with_files(self._store, caller.owner_id, list(draft.media.values()), publish, slow=True)
 
     async def get(self, caller: Caller, name: str, version: int | None = None) -> FormVersion:
         def read(tx: Transaction) -> FormVersion:
@@ -120,16 +108,11 @@ class Forms:
         await erase(self._store, caller.owner_id, remove, slow=True)
 
 
-def _medium(upload: Upload) -> MediaFile:
-    md5 = hashlib.md5(upload.read(), usedforsecurity=False).hexdigest()
-    return MediaFile(upload.id, PureWindowsPath(upload.name).name, upload.type, upload.size, md5)
-
-
-def _check_destinations(tx: Transaction, stored: StoredForm, earlier: Form, form: Form) -> None:
-    for destination in destinations.of_form(tx, stored.id):
-        dropped = (key for key in destination.settings.only or () if key in earlier.by_key and key not in form.by_key)
-        if part := next(iter([*dropped_parts(destination.condition, earlier, form), *dropped]), None):
-            raise Conflict(
-                f"This version drops {part}, which destination {destination.id} ({destination.settings.url}) uses. "
-                "Change that destination first, or keep the part."
-            )
+def _next_version(
+    tx: Transaction, caller: Caller, draft: UploadedForm, renamed: Mapping[str, str] | None
+) -> NextVersion:
+    stored = forms.by_key(tx, caller.owner_id, draft.file.form.key)
+    caller.check_form(stored.id if stored else None)
+    if not draft.is_read_for(tx, stored):
+        raise Conflict(_OVERTAKEN)
+    return next_version(tx, caller.owner_id, stored, draft, renamed or {})

@@ -142,7 +142,10 @@ class Search:
 
     def _filter(self, caller: Caller, form_name: str, wanted: Wanted, tx: Transaction) -> _Filter:
         stored = find_form(tx, caller, form_name)
-        condition = parse_condition(wanted.condition, forms.definition(tx, stored.id, stored.version), self._limits)
+        condition = Condition()
+        if wanted.condition:
+            newest, *earlier = forms.definitions(tx, stored)
+            condition = parse_condition(wanted.condition, newest, self._limits, earlier)
         return _Filter(stored.id, stored.version, WordSearch(wanted.words), condition, wanted.words.strip().lower())
 
     def _export_some(

@@ -7,7 +7,7 @@ import typer
 
 from formrelay.base.plurals import counted
 from formrelay.cli.client import call, items, segment
-from formrelay.cli.flags import argument, flag
+from formrelay.cli.flags import argument, flag, switch
 from formrelay.cli.output import AsJson, as_text, print_item, print_list, report
 
 app = typer.Typer(help="Load data models: the tables behind lookup questions.")
@@ -19,16 +19,20 @@ _Key = Annotated[str, argument("KEY", "The name by which forms refer to the data
 def add(
     key: _Key,
     file: Annotated[Path, argument("FILE", "A CSV or xlsx table.")],
-    id_column: Annotated[str | None, flag("The column of unique ids. Default: the first.", "column", "--id")] = None,
+    id_column: Annotated[
+        str | None, flag("The column of unique ids. Default: as before, or the first.", "column", "--id")
+    ] = None,
     name: Annotated[
-        str | None, flag("Each object's name, such as '{name} ({region})'. Default: the second column.", "pattern")
+        str | None,
+        flag("Each object's name, such as '{name} ({region})'. Default: as before, or the second column.", "pattern"),
     ] = None,
     encoding: Annotated[str | None, flag("The encoding of a CSV file that is not UTF-8.", "name")] = None,
+    confirm: Annotated[bool, switch("--confirm", "Empty the data model even if a form uses it.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Load a data model, or replace its rows."""
     fields = {"id": id_column, "name": name, "encoding": encoding}
-    model = call("PUT", f"/models/{segment(key)}", fields=fields, files=[("file", file)])
+    model = call("PUT", f"/models/{segment(key)}", query={"confirm": confirm}, fields=fields, files=[("file", file)])
     rows = counted(int(model["rows"]), "row")
     words = f"Loaded {rows} into {model['key']}, with the columns {as_text(model['columns'])}."
     report(model, as_json, words)

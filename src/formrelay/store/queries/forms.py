@@ -1,6 +1,7 @@
 """Forms and their versions."""
 
 import hashlib
+from pathlib import PureWindowsPath
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +11,7 @@ from formrelay.base.errors import NotFound
 from formrelay.base.keys import digest
 from formrelay.forms.model import Form
 from formrelay.forms.numbering import IssuedNumbers
+from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.schema import form_versions, forms
@@ -64,6 +66,7 @@ _OF_OWNER = Statement(select(*_COLUMNS).where(*by(forms, "owner_id")).order_by(f
 _DEFINITION = Statement(select(form_versions.c.definition).where(*_ONE_VERSION))
 _ISSUED_NUMBERS = Statement(select(form_versions.c.issued_numbers).where(*_ONE_VERSION))
 _XFORM = Statement(select(form_versions.c.xform).where(*_ONE_VERSION))
+_ORIGINAL_FILE = Statement(select(form_versions.c.file_name, form_versions.c.file).where(*_ONE_VERSION))
 _NEWEST = Statement(_VERSIONS.where(*_ONE_VERSION))
 _HISTORY = Statement(_VERSIONS.where(*by(form_versions, "form_id")).order_by(form_versions.c.version))
 _CALLED = Statement(select(func.max(form_versions.c.version)).where(*by(form_versions, "form_id", "source_version")))
@@ -104,6 +107,16 @@ def definition(tx: Transaction, form_id: int, version: int) -> Form:
     return tx.form_cache.setdefault((form_id, version), msgspec.json.decode(stored, type=Form))
 
 
+def definitions(tx: Transaction, form: StoredForm) -> list[Form]:
+    """Every version, newest first."""
+    return [definition(tx, form.id, version) for version in range(form.version, 0, -1)]
+
+
+def original_file(tx: Transaction, form_id: int, version: int) -> tuple[str | None, bytes | None]:
+    [(name, content)] = tx.tuples(_ORIGINAL_FILE, form_id=form_id, version=version)
+    return name, content
+
+
 def issued_numbers(tx: Transaction, form: StoredForm) -> IssuedNumbers:
     return msgspec.json.decode(tx.value(_ISSUED_NUMBERS, form_id=form.id, version=form.version), type=IssuedNumbers)
 
@@ -136,6 +149,7 @@ def add_version(
     xform: bytes | None,
     media: tuple[MediaFile, ...],
     now: int,
+    original: Upload | None = None,
 ) -> StoredForm:
     if previous:
         [stored] = tx.rows(StoredForm, _ADVANCE, id=previous.id, name=form.name, version=previous.version + 1)
@@ -153,6 +167,8 @@ def add_version(
         issued_numbers=msgspec.json.encode(numbers),
         definition=msgspec.json.encode(form),
         xform=xform,
+        file_name=PureWindowsPath(original.name).name.replace("\0", "") or None if original else None,
+        file=original.read() if original else None,
     )
     return stored
 

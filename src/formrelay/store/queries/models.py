@@ -1,6 +1,7 @@
 """Data models and their objects."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -20,14 +21,24 @@ class DataModel(Struct, frozen=True):
     rows: int
     load_id: int
     loaded_at: int
+    id_column: str | None  # None where it is not known
+    name_pattern: str | None
 
 
-def _model(model_id: int, key: str, columns: bytes, rows: int, load_id: int, loaded_at: int) -> DataModel:
-    return DataModel(model_id, key, tuple(msgspec.json.decode(columns)), rows, load_id, loaded_at)
+class Table(Struct, frozen=True):
+    """How one load's file was read."""
+
+    columns: tuple[str, ...]
+    id_column: str
+    name_pattern: str | None
+
+
+def _model(model_id: int, key: str, columns: bytes, *others: Any) -> DataModel:
+    return DataModel(model_id, key, tuple(msgspec.json.decode(columns)), *others)
 
 
 _COLUMNS = columns_of(DataModel, models)
-_LOADED = ("columns", "rows", "load_id", "loaded_at")
+_LOADED = ("columns", "rows", "load_id", "loaded_at", "id_column", "name_pattern")
 _ADD = Statement(inserting(models, "owner_id", "key", "key_digest", *_LOADED).returning(*_COLUMNS))
 _RELOAD = Statement(updating(models, *_LOADED).where(*by(models, "owner_id", "key_digest")).returning(*_COLUMNS))
 _BY_KEY = Statement(select(*_COLUMNS).where(*by(models, "owner_id", "key_digest")))
@@ -79,13 +90,13 @@ def add_objects(tx: Transaction, load_id: int, objects: Iterable[LookedUp]) -> N
     tx.run_many(_ADD_OBJECT, rows)
 
 
-def finish_load(
-    tx: Transaction, owner_id: int, key: str, load_id: int, columns: tuple[str, ...], rows: int, now: int
-) -> DataModel:
+def finish_load(tx: Transaction, owner_id: int, key: str, load_id: int, table: Table, rows: int, now: int) -> DataModel:
     values = {
         "owner_id": owner_id,
         "key_digest": digest(key),
-        "columns": msgspec.json.encode(columns),
+        "columns": msgspec.json.encode(table.columns),
+        "id_column": table.id_column,
+        "name_pattern": table.name_pattern,
         "rows": rows,
         "load_id": load_id,
         "loaded_at": now,

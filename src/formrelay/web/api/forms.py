@@ -1,23 +1,28 @@
 """API routes that publish, read and remove forms."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from litestar import Response, delete, get, post
 from litestar.params import FromQuery
+from litestar.response import Stream
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 
+from formrelay.app.forms.next_version import Changes
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base import exact_json
 from formrelay.base.clock import iso
 from formrelay.base.threads import run_in_thread
 from formrelay.forms.definition import write_question
 from formrelay.forms.label import show_label
+from formrelay.forms.renames import read_renames
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.web.api.authentication import ANY_SCOPE
-from formrelay.web.api.listing import After, Limit, Listing, OptionalNumber, listing
+from formrelay.web.api.listing import After, Id, Limit, Listing, OptionalNumber, listing
 from formrelay.web.bodies import is_multipart, read_body, read_parts
+from formrelay.web.downloads import download
 from formrelay.web.request import RelayRequest
 
 
@@ -54,18 +59,33 @@ async def _reply(shown: FormVersion, status: int = 200) -> Response[Form]:
 
 @post("/forms")
 async def publish_form(
-    request: RelayRequest, key: FromQuery[str | None] = None, language: FromQuery[str | None] = None
-) -> Response[Form]:
-    """Publish a form. For a key that exists this answers 200, and makes a new version if anything changed."""
-    forms, caller = request.relay.forms, request.caller
-    if is_multipart(request):
-        async with read_parts(request) as parts:
-            key, language = parts.text("key") or key, parts.text("language") or language
-            published, new = await forms.publish(caller, parts.named("file"), key, language)
-    else:
-        file = Upload.of("", None, await read_body(request, "file_bytes", "The form file"))
-        published, new = await forms.publish(caller, [file], key, language)
-    return await _reply(published, 201 if new else 200)
+    request: RelayRequest,
+    key: FromQuery[str | None] = None,
+    language: FromQuery[str | None] = None,
+    renamed: FromQuery[list[str] | None] = None,
+    confirm: FromQuery[bool] = False,
+    dry_run: FromQuery[bool] = False,
+) -> Response[Form | Changes]:
+    """Publish a form. For a key that exists this answers 200, and makes a new version if anything changed.
+
+    Each `renamed` is `old=new`. `confirm` allows dropping what is in use. `dry_run` only answers with the changes.
+    """
+    forms, caller, pairs = request.relay.forms, request.caller, renamed or []
+
+    async def publish(uploads: Sequence[Upload]) -> Response[Any]:
+        renames, draft = read_renames(pairs), await forms.draft(caller, uploads, key, language)
+        if dry_run:
+            return Response(await forms.changes(caller, draft, renames), status_code=200)
+        published, new = await forms.publish(caller, draft, renames, confirm=confirm)
+        return await _reply(published, 201 if new else 200)
+
+    if not is_multipart(request):
+        return await publish([Upload.of("", None, await read_body(request, "file_bytes", "The form file"))])
+    async with read_parts(request) as parts:
+        key, language = parts.text("key") or key, parts.text("language") or language
+        confirm, dry_run = parts.is_on("confirm") or confirm, parts.is_on("dry_run") or dry_run
+        pairs += parts.texts("renamed")
+        return await publish(parts.named("file"))
 
 
 @get("/forms", scopes=ANY_SCOPE)
@@ -94,10 +114,25 @@ async def list_versions(request: RelayRequest, limit: Limit = 100, after: After 
     )
 
 
+@get("/forms/{form:str}/versions/{version:int}/file")
+async def download_version(request: RelayRequest, version: Id, media: FromQuery[str | None] = None) -> Stream:
+    """The file that a version was published from, or its `media` file of that name."""
+    return await download(
+        *await request.relay.form_downloads.get(request.caller, request.path_text("form"), version, media)
+    )
+
+
 @delete("/forms/{form:str}")
 async def remove_form(request: RelayRequest, erase: FromQuery[bool] = False) -> None:
     """Remove a form and its destinations. One that has submissions needs `erase`."""
     await request.relay.forms.remove(request.caller, request.path_text("form"), with_submissions=erase)
 
 
-ROUTES: list[ControllerRouterHandler] = [publish_form, list_forms, get_form, list_versions, remove_form]
+ROUTES: list[ControllerRouterHandler] = [
+    publish_form,
+    list_forms,
+    get_form,
+    list_versions,
+    download_version,
+    remove_form,
+]

@@ -1,6 +1,7 @@
 """API routes that load, read and remove data models."""
 
 from litestar import delete, get, put
+from litestar.params import FromQuery
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 
@@ -18,19 +19,29 @@ class Model(Struct):
     rows: int
     columns: list[str]
     loaded_at: str
+    id_column: str | None
+    name_pattern: str | None
 
 
 def _shown(model: DataModel) -> Model:
-    return Model(model.id, model.key, model.rows, list(model.columns), iso(model.loaded_at))
+    return Model(
+        model.id, model.key, model.rows, list(model.columns), iso(model.loaded_at), model.id_column, model.name_pattern
+    )
 
 
 @put("/models/{key:str}")
-async def load_model(request: RelayRequest) -> Model:
-    """Load a data model from CSV or xlsx, or replace its rows."""
+async def load_model(request: RelayRequest, confirm: FromQuery[bool] = False) -> Model:
+    """Load a data model from CSV or xlsx, or replace its rows. Emptying one that a form uses needs `confirm`."""
     async with read_parts(request) as parts:
-        options = parts.text("id"), parts.text("name"), parts.text("encoding")
+        given = (
+            request.path_text("key"),
+            parts.one("file"),
+            parts.text("id"),
+            parts.text("name"),
+            parts.text("encoding"),
+        )
         return _shown(
-            await request.relay.models.load(request.caller, request.path_text("key"), parts.one("file"), *options)
+            await request.relay.models.load(request.caller, *given, confirm=parts.is_on("confirm") or confirm)
         )
 
 

@@ -39,6 +39,7 @@ from formrelay.web.console import (
     forms,
     models,
     overview,
+    publishing,
     queues,
     repeats,
     submissions,
@@ -50,6 +51,7 @@ from formrelay.web.console.pages import error_page
 _SIGNED_IN = [
     *overview.ROUTES,
     *forms.ROUTES,
+    *publishing.ROUTES,
     *connecting.ROUTES,
     *submissions.ROUTES,
     *destinations.ROUTES,

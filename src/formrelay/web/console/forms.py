@@ -1,57 +1,30 @@
-"""Console pages that upload and remove forms, and show their questions and versions."""
+"""Console pages that list and remove forms, and show their questions and versions."""
 
 from typing import Any
 
 from litestar import get, post
+from litestar.response import Stream
 
 from formrelay.app.forms.publishing import FormVersion
-from formrelay.base.errors import BadContent, Conflict, NotFound, TooLarge
+from formrelay.base.errors import NotFound
 from formrelay.base.plurals import counted
 from formrelay.base.threads import run_in_thread
 from formrelay.forms.label import show_label
 from formrelay.web.api.listing import Id
-from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, refused, render
-from formrelay.web.console.posted import chosen_files, fields_of, posted_parts
+from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, render
+from formrelay.web.console.posted import fields_of
 from formrelay.web.console.questions import name_questions
+from formrelay.web.downloads import download
 from formrelay.web.request import RelayRequest
 
 _QUESTIONS_A_PAGE = 50
 _PARTS_IN_LIST = 12
 _PARTS_A_PAGE = 200
-_REFUSALS = (BadContent, Conflict, TooLarge)
 
 
 @get("/forms")
 async def forms(request: RelayRequest) -> Html:
     return render(request, "forms.html", page=await request.relay.overview.forms(request.caller, paging_of(request)))
-
-
-@get("/forms/new")
-async def upload_page(request: RelayRequest) -> Html:
-    return render(request, "form_upload.html", typed={})
-
-
-async def _publish(request: RelayRequest, typed: dict[str, str], key: str | None = None) -> tuple[FormVersion, bool]:
-    """Publishes the uploaded form. Puts the posted fields in `typed`, so that an error page can show them again."""
-    async with posted_parts(request) as parts:
-        typed.update({name: parts.text(name) or "" for name in ("key", "language")})
-        if len(files := chosen_files(parts, "file")) != 1:
-            raise BadContent("Choose the form's file.")
-        uploads = files + chosen_files(parts, "media")
-        return await request.relay.forms.publish(
-            request.caller, uploads, key or typed["key"] or None, typed["language"] or None
-        )
-
-
-@post("/forms/new", uploads=True)
-async def upload(request: RelayRequest) -> Html:
-    typed: dict[str, str] = {}
-    try:
-        published, new = await _publish(request, typed)
-    except _REFUSALS as error:
-        return refused(request, error, "form_upload.html", typed=typed)
-    known = f"You had a form with this key already. It is at version {published.version} now."
-    return redirect(request, f"/forms/{published.stored.id}", "The form is ready for submissions." if new else known)
 
 
 async def _version(request: RelayRequest, form_id: int) -> FormVersion:
@@ -81,7 +54,7 @@ async def question(request: RelayRequest, id: Id, position: Id) -> Html:
     return render(request, "form_question.html", form=shown.stored, shown=shown, named=named, next=more)
 
 
-async def _versions(request: RelayRequest, form_id: int) -> dict[str, Any]:
+async def versions_page(request: RelayRequest, form_id: int) -> dict[str, Any]:
     forms, name = request.relay.forms, str(form_id)
     return {
         "form": (await forms.get(request.caller, name)).stored,
@@ -92,21 +65,13 @@ async def _versions(request: RelayRequest, form_id: int) -> dict[str, Any]:
 
 @get("/forms/{id:int}/versions")
 async def versions(request: RelayRequest, id: Id) -> Html:
-    return render(request, "form_versions.html", **await _versions(request, id))
+    return render(request, "form_versions.html", **await versions_page(request, id))
 
 
-@post("/forms/{id:int}/versions", uploads=True)
-async def upload_version(request: RelayRequest, id: Id) -> Html:
-    values = await _versions(request, id)
-    try:
-        published, _ = await _publish(request, values["typed"], values["form"].key)
-    except _REFUSALS as error:
-        return refused(request, error, "form_versions.html", **values)
-    changed = published.version != values["form"].version
-    message = (
-        f"Version {published.version} is published." if changed else "Nothing changed, so there is no new version."
-    )
-    return redirect(request, f"/forms/{id}/versions", message)
+@get("/forms/{id:int}/versions/{version:int}/file")
+async def version_file(request: RelayRequest, id: Id, version: Id) -> Stream:
+    medium = request.query_params.get("media")
+    return await download(*await request.relay.form_downloads.get(request.caller, str(id), version, medium))
 
 
 @post("/forms/{id:int}/remove")
@@ -128,4 +93,4 @@ async def remove(request: RelayRequest, id: Id) -> Html:
     return redirect(request, "/forms", "The form is removed.")
 
 
-ROUTES = [forms, upload_page, upload, questions, question, versions, upload_version, remove]
+ROUTES = [forms, questions, question, versions, version_file, remove]

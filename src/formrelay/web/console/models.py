@@ -5,12 +5,18 @@ from pathlib import PureWindowsPath
 
 from litestar import get, post
 
+from formrelay.app.forms.data_models import WouldEmptyModel
 from formrelay.base.errors import BadContent, Conflict, NotFound, TooLarge, quoted
 from formrelay.base.plurals import counted
+from formrelay.forms.uploads import Upload
 from formrelay.store.queries.models import DataModel
+from formrelay.web.bodies import is_multipart
+from formrelay.web.console.held_uploads import held_uploads, hold
 from formrelay.web.console.pages import Html, ask_first, paging_of, redirect, refused, render
-from formrelay.web.console.posted import chosen_files, fields_of, posted_parts
+from formrelay.web.console.posted import Fields, chosen_files, fields_of, posted_parts
 from formrelay.web.request import RelayRequest
+
+_FIELDS = ("key", "id_column", "name_pattern", "encoding")
 
 
 @get("/models")
@@ -41,16 +47,31 @@ async def _free_key(request: RelayRequest, key: str) -> str:
 async def load(request: RelayRequest) -> Html:
     replaced, typed = await _replaced(request), {}
     try:
+        if replaced and not is_multipart(request):
+            typed = {name: fields_of(request).text(name) or None for name in _FIELDS}
+            async with held_uploads(request) as files:
+                return await _load(request, replaced.key, files[0], typed, confirm=True)
         async with posted_parts(request) as parts:
-            typed = {name: parts.text(name) for name in ("key", "id_column", "name_pattern", "encoding")}
+            typed = {name: parts.text(name) for name in _FIELDS}
             if len(files := chosen_files(parts, "file")) != 1:
                 raise BadContent("Choose the table's file.")
             wanted = typed["key"] or PureWindowsPath(files[0].name).stem
             key = replaced.key if replaced else await _free_key(request, wanted)
-            options = typed["id_column"], typed["name_pattern"], typed["encoding"]
-            model = await request.relay.models.load(request.caller, key, files[0], *options)
+            return await _load(request, key, files[0], typed, confirm=False)
     except (BadContent, Conflict, TooLarge) as error:
         return refused(request, error, "model_load.html", replaced=replaced, typed=typed)
+
+
+async def _load(request: RelayRequest, key: str, file: Upload, typed: dict[str, str | None], *, confirm: bool) -> Html:
+    options = typed["id_column"], typed["name_pattern"], typed["encoding"]
+    try:
+        model = await request.relay.models.load(request.caller, key, file, *options, confirm=confirm)
+    except WouldEmptyModel as error:
+        given = [(name, value) for name, value in typed.items() if value]
+        request.state["fields"] = Fields([*given, ("held", await hold(request, [file]))])
+        asking = ask_first(request, f"Empty “{key}”?", error.consequence, button="Empty it", back="/models")
+        assert asking  # these fields hold no confirmation
+        return asking
     return redirect(request, "/models", f"Loaded {counted(model.rows, 'row')} into {quoted(model.key)}.")
 
 
