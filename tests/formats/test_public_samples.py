@@ -12,7 +12,8 @@ from formrelay.formats.kobo import read_kobo_record
 from formrelay.formats.xforms.instance import parse_instance, read_instance
 from formrelay.forms.fields import flatten
 from tests.support.field_forms import publish
-from tests.support.samples import ENCRYPTED, is_form, leaves, sample
+from tests.support.odk_validate import refused_by_odk_validate
+from tests.support.samples import ENCRYPTED, is_form, leaves, public_forms, sample
 
 
 def assert_all_arrive(form, record, sent):
@@ -24,16 +25,22 @@ def assert_all_arrive(form, record, sent):
     assert sorted(arrived) == sorted((path.rpartition("/")[2], sorted(text.split())) for path, text in sent)
 
 
-def test_every_form_is_read_unless_it_is_encrypted():
-    paths = [*filter(is_form, sample("").rglob("*")), *sample("").glob("kobo-json/*/[av]*.json")]
-    assert {path.name for path in paths} > ENCRYPTED
+def test_every_form_is_published_unless_it_is_encrypted_and_what_phones_get_is_valid(tmp_path):
+    paths, served = public_forms(), {}
+    assert {path.name for path in paths} > {*ENCRYPTED, "cht-death-report.xlsx", "surveycto-phone-survey.xlsx"}
     for path in paths:
         if path.name in ENCRYPTED:
             with pytest.raises(BadContent, match="encrypted"):
                 publish(path.read_bytes(), path.name)
-        else:
-            file = publish(path.read_bytes(), path.name)
+            continue
+        file = publish(path.read_bytes(), path.name)
+        if file.form.source in ("xform", "kobo"):
+            assert bool(file.xform) != bool(file.phone_problems)
+            assert file.xform or "cases" in path.parts, file.phone_problems
+        if file.xform:
             assert publish(file.xform).form.key == file.form.key
+            served[f"{path.parent.name}-{path.name}"] = file.xform
+    assert refused_by_odk_validate(served, tmp_path) == set()
 
 
 def test_every_answer_of_every_instance_arrives():

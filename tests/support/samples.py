@@ -1,8 +1,13 @@
 """Where test inputs are: the project's own examples, and public forms that are kept outside it."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+
+from formrelay.base.limits import Limits
+from formrelay.formats.form_file import is_form_document, is_xlsform
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "tests" / "examples"
@@ -16,6 +21,20 @@ def sample(path):
     if not SAMPLES.is_dir():
         pytest.skip(NO_SAMPLES)
     return SAMPLES / path
+
+
+def public_forms():
+    """Every blank form among the shared files, but those that are there to be refused."""
+    shared = sample("").parent
+    workbooks = (path for path in shared.glob("**/*.xls*") if is_xlsform(path.read_bytes(), Limits()))
+    documents = (path for path in shared.glob("**/*.json") if _is_form_document(path))
+    paths = [*workbooks, *filter(is_form, shared.glob("**/*.xml")), *documents]
+    return sorted(path for path in paths if "unclear-refusals" not in path.parts)
+
+
+def _is_form_document(path):
+    with suppress(ValueError):
+        return is_form_document(json.loads(path.read_bytes()))
 
 
 def is_form(path):

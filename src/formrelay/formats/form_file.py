@@ -17,10 +17,13 @@ from formrelay.formats.spreadsheets.workbook import XLS_SIGNATURE, ZIP_SIGNATURE
 from formrelay.formats.surveyjs import is_survey, read_survey
 from formrelay.formats.surveyjs.keys import with_unique_keys
 from formrelay.formats.xforms import paths
+from formrelay.formats.xforms.dialects import read_rows
 from formrelay.formats.xforms.instance import is_blank_form
 from formrelay.formats.xforms.itemsets import ITEMSETS_FILE
-from formrelay.formats.xforms.xform import for_phones, read_xform
-from formrelay.formats.xforms.xlsform import convert, read_sheets
+from formrelay.formats.xforms.phones import for_phones, needed_media, phone_problems
+from formrelay.formats.xforms.sheets import read_sheets
+from formrelay.formats.xforms.xform import read_xform
+from formrelay.formats.xforms.xlsform import Converted, convert
 from formrelay.formats.xforms.xml_input import parse_xml
 from formrelay.forms.definition import check_part_counts, read_form
 from formrelay.forms.model import Form
@@ -46,6 +49,8 @@ class FormFile(Struct, frozen=True):
     form: Form  # checked, and not numbered yet
     xform: bytes | None = None  # what a phone is served
     itemsets: bytes | None = None  # from an `external_choices` sheet; a phone needs it as the media file ITEMSETS_FILE
+    phone_problems: tuple[str, ...] = ()  # why an XLSForm, an XForm or an asset has no `xform`, each with its place
+    needed_media: tuple[str, ...] = ()
 
 
 def first_character(data: bytes) -> bytes:
@@ -97,34 +102,30 @@ class _Reader(Struct, frozen=True):
     limits: Limits
 
     def xlsform(self, data: bytes) -> FormFile:
-        converted = convert(read_sheets(data, self.limits), self.fallback_key, self.limits)
+        sheets = read_sheets(data, self.limits)
+        converted = convert(sheets, self.fallback_key, self.limits)
+        if converted.xform is None:
+            return _offered(self._checked(read_rows(sheets, **self._options())), converted)
         made = [Upload.of(ITEMSETS_FILE, "text/csv", converted.itemsets)] if converted.itemsets else []
-        file = replace(self, media=[*self.media, *made]).xform(converted.xform, converted.notes)
-        return replace(file, itemsets=converted.itemsets)
+        options = replace(self, media=[*self.media, *made])._options()
+        return _offered(self._checked(read_xform(converted.xform, notes=converted.notes, **options)), converted)
 
-    def xform(self, data: bytes, notes: frozenset[str] | None = None) -> FormFile:
+    def xform(self, data: bytes) -> FormFile:
         root = parse_xml(data, self.limits)
-        form = self._checked(read_xform(root, notes=notes, **self._options()))
-        return FormFile(form, for_phones(root, form.key))
+        form = self._checked(read_xform(root, **self._options()))
+        problems = tuple(each.by_line() for each in sorted(phone_problems(root), key=lambda each: each.line or 0))
+        return _offered(form, Converted(root, frozenset(), None, problems, tuple(needed_media(root))))
 
     def json(self, document: Any) -> FormFile:
         if is_asset(document):
             form = self._checked(read_asset(document, **self._options()))
-            return FormFile(form, self._asset_for_phones(document, form))
+            return _offered(form, convert(asset_sheets(document, form), form.key, self.limits))
         if is_survey(document):
             survey = read_survey(document, key=self.fallback_key, language=self.language, limits=self.limits)
             return FormFile(self._checked(survey))
         if self.key and isinstance(document, dict):
             document = document | {"key": self.key}
         return FormFile(self._checked(read_form(document)))
-
-    def _asset_for_phones(self, asset: dict[str, Any], form: Form) -> bytes | None:
-        """A Kobo asset as an XForm, or None if pyxform refuses it. Its records are still accepted."""
-        try:
-            converted = convert(asset_sheets(asset, form), form.key, self.limits)
-            return for_phones(parse_xml(converted.xform, self.limits), form.key)
-        except BadContent:
-            return None
 
     def _options(self) -> dict[str, Any]:
         return {
@@ -140,6 +141,11 @@ class _Reader(Struct, frozen=True):
             raise BadContent("The form has no id of its own, and its file has no name. Give it a key.")
         check_form(form, self.limits)
         return form
+
+
+def _offered(form: Form, converted: Converted) -> FormFile:
+    xform = None if converted.xform is None or converted.problems else for_phones(converted.xform, form.key)
+    return FormFile(form, xform, converted.itemsets, converted.problems, converted.needed_media)
 
 
 def form_and_media(uploads: Sequence[Upload], limits: Limits) -> tuple[Upload, list[Upload]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from formrelay.base.exact_json import expect_list, expect_object
 from formrelay.formats.xforms.choices import Row
+from formrelay.formats.xforms.rows import heading
 
 _NAMES = ("$autoname", "$autovalue")  # what Kobo deploys a question or a choice as; `name` may be missing
 _IN_TYPE = ("select_from_list_name", "file", "_or_other")
@@ -23,10 +24,6 @@ def languages_of(content: dict[str, Any]) -> list[str | None]:
         columns = (column for row in _listed(content, "survey") for column in row)
         languages += dict.fromkeys(column.removeprefix("label::") for column in columns if column.startswith("label::"))
     return languages
-
-
-def heading(column: str, language: str | None) -> str:
-    return column if language is None else f"{column}::{language}"
 
 
 def rows_of(content: dict[str, Any], sheet: str) -> list[Row]:

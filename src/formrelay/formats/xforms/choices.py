@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import PureWindowsPath
 
@@ -18,6 +19,7 @@ _TYPES: dict[str, tuple[QuestionType, QuestionType]] = {  # plain, and with the 
     "rank": ("RANKING", "RANKING"),
 }
 SELECT_CONTROLS = frozenset(_TYPES)
+SEARCH = re.compile(r"""search\(\s*['"]([^'"]+?)(?:\.csv)?['"]""")
 
 
 def distinct_options(listed: Iterable[Option]) -> tuple[Option, ...]:
@@ -57,6 +59,20 @@ class ChoiceFiles:
                 f"{', '.join(map(quoted, list(rows[0])[:10]))}. Name the columns in its first row, with commas between."
             )
         return rows
+
+    def searched(self, name: str, items: tuple[Option, ...], language: str = "") -> tuple[Option, ...]:
+        """The options of a `search()` select. An item names the file's columns, unless it is a number."""
+        rows = self.rows(name)
+        options = []
+        for item in items if rows else ():
+            if item.key.lstrip("-").isdigit():
+                options.append(item)
+                continue
+            label = item.text.partition(",")[0].strip()
+            for row in rows:
+                key = row.get(item.key, "")
+                options.append(Option(key, row.get(f"{label}::{language}") or row.get(label) or key))
+        return distinct_options(options)
 
     def _read(self, name: str) -> list[Row]:
         upload = self._media[name]

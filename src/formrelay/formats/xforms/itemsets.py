@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from formrelay.base.errors import BadContent, quoted
-from formrelay.formats.xforms.choices import ChoiceFiles, Row, distinct_options, row_of
+from formrelay.formats.xforms.choices import SEARCH, ChoiceFiles, Row, distinct_options, row_of
 from formrelay.formats.xforms.paths import name_in
 from formrelay.formats.xforms.texts import Texts
 from formrelay.formats.xforms.xml_input import Element, child, children, local_name
@@ -14,7 +14,6 @@ from formrelay.forms.values import read_weight
 ITEMSETS_FILE = "itemsets.csv"  # holds the choices of every `select_one_external`
 
 _INSTANCE = re.compile(r"""\s*(?:randomize\(\s*)?instance\(\s*['"]([^'"]*)['"]\s*\)([\w./:-]*)""")
-_SEARCH = re.compile(r"""search\(\s*['"]([^'"]+?)(?:\.csv)?['"]""")
 _ITEXT = re.compile(r"jr:itext\((.*)\)")
 _PREDICATE = re.compile(r"\[[^\[\]]*\]")
 
@@ -31,8 +30,8 @@ class Itemsets:
             return self._external(query[1])
         itemset = child(control, "itemset")
         options = self._itemset(itemset) if itemset is not None else distinct_options(self._items(control))
-        if search := _SEARCH.search(control.get("appearance", "")):
-            return self._searched(search[1] + ".csv", options)
+        if search := SEARCH.search(control.get("appearance", "")):
+            return self._files.searched(search[1] + ".csv", options, self._texts.language)
         return options
 
     def _items(self, control: Element) -> Iterator[Option]:
@@ -80,17 +79,6 @@ class Itemsets:
             listed = (row for row in rows if list_name in (row.get("list_name"), row.get("list name")))
             self._lists[list_name,] = distinct_options(self._option(row, "name", "label") for row in listed)
         return self._lists[list_name,]
-
-    def _searched(self, file: str, items: tuple[Option, ...]) -> tuple[Option, ...]:
-        """The options of a `search()` select. An item names the file's columns, unless it is a number."""
-        rows = self._files.rows(file)
-        options = []
-        for item in items if rows else ():
-            if item.key.lstrip("-").isdigit():
-                options.append(item)
-            else:
-                options += [self._option(row, item.key, item.text.partition(",")[0].strip()) for row in rows]
-        return distinct_options(options)
 
 
 def _reference(element: Element | None) -> str:

@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from formrelay.base.errors import BadContent
 from formrelay.formats.xforms.choices import Row
+from formrelay.formats.xforms.sheets import NUMBER
 
 _LIST_COLUMNS = {"score": "kobo--score-choices", "rank": "kobo--rank-items", "kobomatrix": "kobo--matrix_list"}
 _END_GROUP = {"type": "end_group"}
@@ -33,9 +34,10 @@ def expand_groups(survey: Sequence[Row], choices: Sequence[Row]) -> list[Row]:
             raise BadContent(f'Sheet "survey", row {number}: a begin_{kind} needs a name and a {_LIST_COLUMNS[kind]}.')
         inner = _until(rows, f"end_{kind}")
         if kind == "kobomatrix":
-            expanded += _matrix(row, inner, [each for each in choices if each.get("list_name") == list_name])
+            made = _matrix(row, inner, [each for each in choices if each.get("list_name") == list_name])
         else:
-            expanded += _score_or_rank(kind, row, inner, f"select_one {list_name}")
+            made = _score_or_rank(kind, row, inner, f"select_one {list_name}")
+        expanded += (_only(row, NUMBER) | each for each in made)
     return expanded
 
 

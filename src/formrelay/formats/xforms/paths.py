@@ -1,5 +1,6 @@
 """Paths such as `group/name`, by which ODK and Kobo identify a question, and the keys that are made from them."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,6 +14,12 @@ _MAX_PAIRS = 250_000  # of questions with the same name that are compared; more 
 
 def name_in(path: str) -> str:
     return path.rpartition("/")[2]
+
+
+def resolve(reference: str, context: str) -> str:
+    """A reference as a path below the root, without namespace prefixes. A relative one starts at `context`."""
+    steps = "/".join(step.rpartition(":")[2] for step in reference.strip().split("/"))
+    return posixpath.normpath(posixpath.join("/root", context, steps)).lstrip("/").partition("/")[2]
 
 
 def with_keys(questions: tuple[Question, ...], kept: dict[str, str]) -> tuple[Question, ...]:

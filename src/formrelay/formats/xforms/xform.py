@@ -1,18 +1,20 @@
 """Reads an XForm. Its primary instance says which questions there are; its binds and controls say what they are."""
 
-import posixpath
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from lxml import etree
+from msgspec.structs import replace
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
 from formrelay.formats.xforms.choices import SELECT_CONTROLS, ChoiceFiles, select_question
 from formrelay.formats.xforms.itemsets import Itemsets
-from formrelay.formats.xforms.paths import is_metadata, name_in, with_keys
+from formrelay.formats.xforms.paths import is_metadata, name_in, resolve, with_keys
 from formrelay.formats.xforms.texts import Texts
 from formrelay.formats.xforms.xml_input import Element, attribute, child, children, form_id, local_name
-from formrelay.forms.model import BoxInput, Form, Question
+from formrelay.forms.groups import add_group
+from formrelay.forms.model import BoxInput, Form, Group, Question
 from formrelay.forms.uploads import Upload
 
 _INPUTS: dict[str, BoxInput] = {  # by the type of a bind or of a row of an XLSForm, in lower case
@@ -23,6 +25,10 @@ _INPUTS: dict[str, BoxInput] = {  # by the type of a bind or of a row of an XLSF
     **dict.fromkeys(("geopoint", "geotrace", "geoshape", "start-geopoint", "background-geopoint"), "geo"),
 }
 _CONTROLS = SELECT_CONTROLS | {"input", "textarea", "secret", "upload", "range", "trigger"}
+# A path in a formula, which may stand in quotes as the second argument of jr:choice-name().
+_PATH = re.compile(
+    r"""(?P<quote>['"]?) *(?<![\w)\]])(?P<path>(?:\.\.)?(?:/[^\W\d][\w.:-]*|/\.\.)+) *(?P=quote)|'[^']*'|"[^"]*\""""
+)
 _NOTHING = etree.Element("nothing")
 
 
@@ -30,6 +36,10 @@ def encrypted(place: str) -> BadContent:
     return BadContent(
         f"The form is encrypted ({place}), so conditions could not read its answers. Publish it without the key."
     )
+
+
+def no_questions() -> BadContent:
+    return BadContent("The form has no questions: it holds nothing but notes and empty groups.")
 
 
 def box_question(path: str, text: str, kind: str, appearance: str) -> Question:
@@ -48,7 +58,7 @@ def read_xform(
     notes: Collection[str] | None = None,
 ) -> Form:
     """Read an XForm. `notes` are the paths of its notes, if known; an XForm itself only hints at them."""
-    model, data = _model_and_data(root)
+    model, data = model_and_data(root)
     for submission in children(model, "submission"):
         if attribute(submission, "base64RsaPublicKey"):
             raise encrypted(f"<submission> on line {submission.sourceline} has a base64RsaPublicKey")
@@ -56,12 +66,14 @@ def read_xform(
     reader = _Reader(root, texts, Itemsets(model, texts, ChoiceFiles(media, limits)), notes, limits)
     questions = tuple(reader.questions([data], ""))
     if not questions:
-        raise BadContent("The form has no questions: it holds nothing but notes and empty groups.")
+        raise no_questions()
     key = form_id(data) or fallback_key
     return Form(
         key=key,
         name=root.findtext("{*}head/{*}title", "").strip() or key,
         questions=with_keys(questions, {}),
+        instance_name=reader.instance_name(),
+        groups=tuple(reader.groups),
         source="xform",
         source_version=data.get("version", "").strip() or None,
         display_only=tuple(reader.display_only),
@@ -70,18 +82,7 @@ def read_xform(
     )
 
 
-def for_phones(root: Element, key: str) -> bytes:
-    """The XForm, changed so that its answers come here and say which form they are for."""
-    model, data = _model_and_data(root)
-    data.set("id", key)
-    for submission in list(children(model, "submission")):
-        etree.strip_attributes(submission, "action", "method")
-        if not submission.attrib:
-            model.remove(submission)
-    return etree.tostring(root, encoding="UTF-8", xml_declaration=True)
-
-
-def _model_and_data(root: Element) -> tuple[Element, Element]:
+def model_and_data(root: Element) -> tuple[Element, Element]:
     model = root.find("{*}head/{*}model")
     if model is None:
         hint = " It looks like a filled-in instance: submit it to its form." if root.get("id") else ""
@@ -92,17 +93,13 @@ def _model_and_data(root: Element) -> tuple[Element, Element]:
     return model, instance[0]
 
 
-def _resolve(reference: str, context: str) -> str:
-    """A path below the root, without namespace prefixes."""
-    steps = "/".join(step.rpartition(":")[2] for step in reference.strip().split("/"))
-    return posixpath.normpath(posixpath.join("/root", context, steps)).lstrip("/").partition("/")[2]
-
-
 class _Reader:
     def __init__(
         self, root: Element, texts: Texts, itemsets: Itemsets, notes: Collection[str] | None, limits: Limits
     ) -> None:
         self.display_only: list[str] = []
+        self.groups: list[Group] = []
+        self._group_at: dict[str, int | None] = {}  # by the path of a control, a repeat, or a group with a ref
         self._texts = texts
         self._itemsets = itemsets
         self._notes = notes
@@ -111,27 +108,49 @@ class _Reader:
         binds = list(root.iterfind("{*}head/{*}model//{*}bind"))
         self._binds: dict[str, dict[str, str]] = {}
         for bind in binds:
-            settings = self._binds.setdefault(_resolve(bind.get("nodeset") or bind.get("ref", ""), ""), {})
+            settings = self._binds.setdefault(resolve(bind.get("nodeset") or bind.get("ref", ""), ""), {})
             settings.update((name.rpartition("}")[2], value.strip()) for name, value in bind.items())
         self._bound = {bind.get("id"): bind.get("nodeset", "") for bind in binds if bind.get("id")}
         self._set_by_action = {name_in(action.get("ref", "").strip()) for action in root.iter("{*}setvalue")}
         self._controls: dict[str, Element] = {}
         self._repeat_texts: dict[str, str] = {}
         for body in children(root, "body"):
-            self._read_body(body, "")
-        self._check_controls(_model_and_data(root)[1])
+            self._read_body(body, "", None)
+        self._check_controls(model_and_data(root)[1])
 
-    def _read_body(self, parent: Element, context: str) -> None:
+    def _read_body(self, parent: Element, context: str, group: int | None) -> None:
         for element in parent:
             kind = local_name(element)
             reference = element.get("ref") or element.get("nodeset") or self._bound.get(element.get("bind", ""))
-            path = _resolve(reference, context) if reference else context
+            path = resolve(reference, context) if reference else context
             if kind in _CONTROLS and reference:
                 self._controls.setdefault(path, element)
-            elif kind in ("group", "repeat"):
-                if kind == "repeat":
-                    self._repeat_texts[path] = self._texts.label(element) or self._texts.label(parent)
-                self._read_body(element, path)
+                self._group_at.setdefault(path, group)
+            elif kind == "repeat":
+                self._repeat_texts[path] = self._texts.label(element) or self._texts.label(parent)
+                self._group_at.setdefault(path, group)
+                self._read_body(element, path, None)
+            elif kind == "group":
+                inner = add_group(self.groups, self._heading(element), group)
+                if reference:
+                    self._group_at.setdefault(path, inner)
+                self._read_body(element, path, inner)
+
+    def _heading(self, group: Element) -> str:
+        inner = [each for each in group if local_name(each) not in ("label", "hint")]
+        if len(inner) == 1 and local_name(inner[0]) == "repeat" and not self._texts.label(inner[0]):
+            return ""  # the label is the repeat's
+        # pyxform moves the label of a table-list into a note.
+        moved = inner and name_in(inner[0].get("ref", "")).startswith("generated_table_list_label_")
+        return self._texts.label(inner[0] if moved else group)
+
+    def instance_name(self) -> str:
+        def reference(found: re.Match[str]) -> str:
+            path = resolve(found["path"], "meta/instanceName") if found["path"] else ""
+            known = path in self._binds or path in self._group_at
+            return f"{found['quote']}${{{path}}}{found['quote']}" if known else found[0]
+
+        return _PATH.sub(reference, self._binds.get("meta/instanceName", {}).get("calculate", ""))
 
     def _check_controls(self, data: Element) -> None:
         paths = set(_paths(data, ""))
@@ -142,7 +161,7 @@ class _Reader:
                     "which is not in the form's <instance>. Add it there, or fix the ref."
                 )
 
-    def questions(self, copies: list[Element], prefix: str) -> Iterator[Question]:
+    def questions(self, copies: list[Element], prefix: str, group: int | None = None) -> Iterator[Question]:
         """The questions of a group or repeat. An instance may hold several copies: a template and entries."""
         by_name: dict[str, list[Element]] = {}
         for copy in copies:
@@ -152,16 +171,17 @@ class _Reader:
             path = prefix + name
             if is_metadata(path):
                 continue
-            if any(map(len, elements)) or path in self._repeat_texts:
-                inner = tuple(self.questions(elements, path + "/"))
-                if path not in self._repeat_texts:
-                    yield from inner
-                elif inner:
-                    yield Question(path, "REPEAT", self._repeat_texts[path] or name, questions=inner, path=path)
+            here = self._group_at.get(path, group)
+            if path in self._repeat_texts:
+                if inner := tuple(self.questions(elements, path + "/")):
+                    text = self._repeat_texts[path] or name
+                    yield Question(path, "REPEAT", text, questions=inner, path=path, group=here)
+            elif any(map(len, elements)):
+                yield from self.questions(elements, path + "/", here)
             elif self._is_note(path, elements[0]):
                 self.display_only.append(path)
             elif path != "meta":
-                yield self._question(path)
+                yield replace(self._question(path), group=here)
 
     def preloaded(self, name: str) -> tuple[str, ...]:
         """The paths that a phone fills with its property of that name."""
