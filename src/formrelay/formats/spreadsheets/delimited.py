@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterator
 
 from formrelay.base.errors import BadContent, quoted
+from formrelay.formats.spreadsheets.source import Source, opened, start_of
 
+_PIECE = 65_536
 _SEPARATORS = (",", ";", "\t")
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
 _MARKS = {
@@ -28,28 +30,34 @@ def marked_encoding(data: bytes) -> str | None:
 
 
 class Delimited:
-    def __init__(self, data: bytes, encoding: str | None) -> None:
-        self._data = data
-        self._encoding = marked_encoding(data) or encoding or "utf-8"
-        text = self._decode()
+    def __init__(self, source: Source, encoding: str | None) -> None:
+        self._source = source
+        self._encoding = marked_encoding(start_of(source)) or encoding or "utf-8"
+        text = self._start()
         if "\0" in text[:8]:
             raise BadContent(f"The file is not {self._encoding} text. {_NAME_ENCODING}")
         declared = _SEPARATOR_LINE.match(text)
         self._declares_separator = declared is not None
         self.separators: tuple[str, ...] = (declared[1],) if declared else _SEPARATORS
 
-    def _decode(self) -> str:
+    def _start(self) -> str:
+        """The start of the text. All of it is decoded, piece by piece, to find a wrong encoding at once."""
         try:
-            return self._data.decode(self._encoding)
-        except UnicodeDecodeError as error:
-            line = len((self._data[: error.start] + b".").splitlines())
-            raise BadContent(f"Line {line} is not {self._encoding} text. {_NAME_ENCODING}") from None
+            with io.TextIOWrapper(opened(self._source), self._encoding) as text:
+                start = piece = text.read(_PIECE)
+                while piece:
+                    piece = text.read(_PIECE)
+            return start
+        except UnicodeDecodeError:
+            with io.TextIOWrapper(opened(self._source), self._encoding, "replace") as text:
+                first = next((number for number, line in enumerate(text, 1) if "\ufffd" in line), 1)
+            raise BadContent(f"Line {first} is not {self._encoding} text. {_NAME_ENCODING}") from None
         except (LookupError, ValueError):
             raise BadContent(f"--encoding: {quoted(self._encoding)} is not a known encoding. Try cp1252.") from None
 
     def rows(self, separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
         """The rows, numbered as a spreadsheet would: a row with a line break inside quotes counts once."""
-        lines = io.TextIOWrapper(io.BytesIO(self._data), self._encoding)
+        lines = io.TextIOWrapper(opened(self._source), self._encoding)
         number = 0
         try:
             for number, cells in enumerate(
@@ -62,3 +70,5 @@ class Delimited:
                 f'Row {number + 1}: a cell starts with a quote (") but does not end with one. '
                 "Put the whole cell in quotes, and double each quote inside it."
             ) from None
+        finally:
+            lines.close()

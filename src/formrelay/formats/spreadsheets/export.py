@@ -18,8 +18,10 @@ def as_before_export(table: Table) -> Table:
     first = [unspaced(heading).removeprefix("submission.") for heading in table.headings[:width]]
     if first != list(map(unspaced, ISSUED_COLUMNS)):
         return table
-    rows = ((number, list(map(_unescaped, cells[width:]))) for number, cells in table.rows)
-    return Table(table.header_row, tuple(map(_unescaped, table.headings[width:])), rows)
+    return table._replace(
+        headings=tuple(map(_unescaped, table.headings[width:])),
+        read=lambda: ((number, list(map(_unescaped, cells[width:]))) for number, cells in table.rows),
+    )
 
 
 def _unescaped(cell: str) -> str:

@@ -8,7 +8,8 @@ from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.formats.spreadsheets.names import HEADING_SPELLINGS, Names, Part, unspaced
 from formrelay.forms.model import Column, Form, Option, Question, has_rows
 
-_ENVELOPE = {unspaced(name): name for name in ("key", "submitted_at", "by", "completed")}
+ENVELOPE = ("key", "submitted_at", "by", "completed")
+_ENVELOPE = {unspaced(name): name for name in ENVELOPE}
 _ENTRY = re.compile(r"(.*)\[\s*([1-9][0-9]{0,3})\s*\]\s*", re.DOTALL)
 _LONGEST_PATH = 2000  # every dot in a heading is tried, so a long text must not be taken for one
 
@@ -21,7 +22,7 @@ class Target(NamedTuple):
 
 
 class Headings:
-    def __init__(self, form: Form) -> None:
+    def __init__(self, form: Form | Question) -> None:
         self._form = form
         self._names: dict[int, Names[Any]] = {}
 
@@ -42,11 +43,20 @@ class Headings:
 
     def advice(self, heading: str) -> str:
         """What to write for a heading that stands for nothing."""
+        return self.incomplete(heading) or suggestion(heading, [*ENVELOPE, *(each for _, each in self.examples())])
+
+    def incomplete(self, heading: str) -> str | None:
+        """What to write for a heading that names a question, but not which entry or part of it."""
         wanted = unspaced(heading)
-        for question, example in _examples(self._form, ""):
-            if wanted in (unspaced(question.key), unspaced(example.partition("[")[0])):
+        for target, example in self.examples():
+            names = (target.question.key if target.question else "", example.partition("[")[0])
+            if len(target.path) > 2 and wanted in map(unspaced, names):
                 return f" Name the entry or part too, like {quoted(example)}."
-        return suggestion(heading, [*_ENVELOPE.values(), *(example for _, example in _examples(self._form, ""))])
+        return None
+
+    def examples(self) -> Iterator[tuple[Target, str]]:
+        """A heading for each answer, with the first entry of each repeat and the first row of each matrix."""
+        return _examples(self._form, "", ("answers",))
 
     def _part(self, parts: Sequence[Part], name: str) -> Part | None:
         if id(parts) not in self._names:
@@ -85,14 +95,16 @@ def _splits(heading: str) -> Iterator[tuple[str, str]]:
         yield heading[: dot.start()], heading[dot.end() :]
 
 
-def _examples(level: Form | Question, prefix: str) -> Iterator[tuple[Question, str]]:
+def _examples(level: Form | Question, prefix: str, above: tuple[str | int, ...]) -> Iterator[tuple[Target, str]]:
     for question in level.questions:
-        heading = prefix + question.key
+        heading, path = prefix + question.key, (*above, question.key)
         if question.type == "REPEAT":
-            yield from _examples(question, f"{heading}[1].")
+            yield from _examples(question, f"{heading}[1].", (*path, 0))
         elif not has_rows(question):
-            yield question, heading
+            yield Target(path, question), heading
         elif question.type == "MATRIX":
-            yield from ((question, f"{heading}.{question.options[0].key}.{each.key}") for each in question.columns)
+            row = question.options[0]
+            for each in question.columns:
+                yield Target((*path, row.key, each.key), question, row, each), f"{heading}.{row.key}.{each.key}"
         else:
-            yield from ((question, f"{heading}.{option.key}") for option in question.options)
+            yield from ((Target((*path, row.key), question, row), f"{heading}.{row.key}") for row in question.options)

@@ -13,12 +13,25 @@ Part = TypeVar("Part", Question, Option, Column)
 Spelling = Callable[[str], Hashable]
 
 
+class Ambiguous(BadContent):
+    """A heading or cell has several meanings, so it cannot even be kept as it was written."""
+
+
 def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def unspaced(name: str) -> str:
     return re.sub(r"[\s_]", "", folded(name))
+
+
+def bare(label: str) -> str:
+    """A label without markup, references, punctuation and spaces, which tools write in different ways."""
+    return "".join(each for each in re.sub(r"<[^<>]*>|\$\{[^{}]*\}", "", folded(label)) if _is_kept(each))
+
+
+def _is_kept(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LMNS"
 
 
 def _by_value(name: str) -> Hashable:
@@ -32,12 +45,12 @@ CHOICE_SPELLINGS: tuple[Spelling, ...] = (str, folded, _by_value)
 
 
 class Names(Generic[Part]):
-    """Parts of a form by key or text. At each spelling a key goes before a text."""
+    """Parts of a form by key or text. At each spelling a key goes before a text, unless `text_first`."""
 
-    def __init__(self, parts: Sequence[Part], spellings: Sequence[Spelling]) -> None:
+    def __init__(self, parts: Sequence[Part], spellings: Sequence[Spelling], *, text_first: bool = False) -> None:
         self._indexes: list[tuple[Spelling, dict[Hashable, list[Part]]]] = []
         for spelling in spellings:
-            for attribute in ("key", "text"):
+            for attribute in ("text", "key") if text_first else ("key", "text"):
                 index: dict[Hashable, list[Part]] = {}
                 for part in parts:
                     index.setdefault(spelling(getattr(part, attribute)), []).append(part)
@@ -49,7 +62,7 @@ class Names(Generic[Part]):
                 case [part]:
                     return part
                 case [first, second, *_]:
-                    raise BadContent(
+                    raise Ambiguous(
                         f"{quoted(name)} could be {quoted(first.key)} or {quoted(second.key)}. Write the exact key."
                     )
         return None

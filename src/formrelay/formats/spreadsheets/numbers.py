@@ -4,6 +4,7 @@ import re
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.formats.spreadsheets.display import Formatted
+from formrelay.formats.spreadsheets.names import Ambiguous
 from formrelay.forms.values import EXPECTED, as_decimal
 
 _MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}
@@ -21,13 +22,13 @@ _ASK_FOR_MARK = "Say which with --decimal-mark point or --decimal-mark comma."
 class NumberReader:
     """Reads one table's numbers. With no decimal mark given, `1.234` is ambiguous until one like `2.5` comes."""
 
-    def __init__(self, decimal_mark: str | None) -> None:
+    def __init__(self, decimal_mark: str | None, *, expects_point: bool = False) -> None:
         if decimal_mark is not None and decimal_mark not in _MARKS:
             raise BadContent(f'--decimal-mark: {quoted(decimal_mark)} is not allowed. Use "point" or "comma".')
         self._mark = _MARKS.get(decimal_mark or "")
         self._with_comma: str | None = None
         self._doubtful: str | None = None
-        self._has_sure_point = False
+        self._has_sure_point = expects_point
 
     @property
     def doubt(self) -> str | None:
@@ -55,12 +56,12 @@ class NumberReader:
             self._with_comma = cell
         elif with_comma not in (None, with_point):
             if "," in text:
-                raise BadContent(f"{quoted(cell)} could be {with_point} or {with_comma}. {_ASK_FOR_MARK}")
+                raise Ambiguous(f"{quoted(cell)} could be {with_point} or {with_comma}. {_ASK_FOR_MARK}")
             self._doubtful = self._doubtful or cell
         elif "." in text:
             self._has_sure_point = True
         if self._with_comma and self._doubtful:
-            raise BadContent(
+            raise Ambiguous(
                 f"the table has {quoted(self._with_comma)}, so the point in {quoted(self._doubtful)} could mark "
                 f"decimals or thousands. {_ASK_FOR_MARK}"
             )

@@ -1,8 +1,10 @@
-"""Finds the one table in a CSV or xlsx file: its header below any titles and notes, and the rows below that."""
+"""Finds the table in a CSV file or in each sheet: its header below any titles and notes, and the rows below that."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from statistics import median_high
 from typing import NamedTuple
@@ -11,6 +13,7 @@ from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
 from formrelay.formats.spreadsheets.delimited import Delimited, marked_encoding
 from formrelay.formats.spreadsheets.names import unspaced
+from formrelay.formats.spreadsheets.source import Source, start_of
 from formrelay.formats.spreadsheets.workbook import Workbook, is_workbook
 
 Row = tuple[int, list[str]]
@@ -91,7 +94,23 @@ _EMPTY = "The file is empty. A table needs a row of headings."
 class Table(NamedTuple):
     header_row: int
     headings: tuple[str, ...]
-    rows: Iterator[Row]  # none is empty, and each has one cell for each heading
+    read: Callable[[], Iterator[Row]]
+    score: int = 0  # of its header
+    name: str = ""  # needed only where there are several
+    kind: str = "Sheet"
+    hidden: bool = False
+
+    @property
+    def rows(self) -> Iterator[Row]:
+        """The rows, read anew each time. None is empty, and each has one cell for each heading."""
+        try:
+            yield from self.read()
+        except BadContent as error:
+            raise BadContent(f"{self.kind} {quoted(self.name)}: {error}" if self.name else str(error)) from None
+
+    def place(self, number: int, column: int | None = None) -> str:
+        row = f"{self.kind} {quoted(self.name)}, row {number}" if self.name else f"Row {number}"
+        return row if column is None else f"{row}, column {quoted(self.headings[column])}"
 
 
 def is_spreadsheet(data: bytes) -> bool:
@@ -102,18 +121,26 @@ def is_spreadsheet(data: bytes) -> bool:
     return bool(start.strip()) and not _JSON_OR_XML.match(start)
 
 
-def open_table(data: bytes, recognise: Recognise, encoding: str | None, limits: Limits) -> Table:
-    if is_workbook(data):
-        header, rows = _in_workbook(Workbook(data, limits), recognise)
-    elif data.strip() and not is_spreadsheet(data):
+def open_table(source: Source, recognise: Recognise, encoding: str | None, limits: Limits) -> Table:
+    return main_table(open_tables(source, recognise, encoding, limits))
+
+
+def open_tables(source: Source, recognise: Recognise, encoding: str | None, limits: Limits) -> list[Table]:
+    """The table of a CSV file, or one for each sheet that is not empty."""
+    start = start_of(source)
+    if is_workbook(start):
+        return _in_workbook(Workbook(source, limits), recognise)
+    if start.strip() and not is_spreadsheet(start):
         raise BadContent("The file holds no table: it looks like JSON or XML. Give a CSV or xlsx file.")
-    else:
-        header, rows = _in_text(Delimited(data, encoding), recognise)
+    return [_in_text(Delimited(source, encoding), recognise)]
+
+
+def _table(header: Header, rows: Callable[[], Iterator[Row]]) -> Table:
     headings = tuple(str(cell) for cell in header.cells if cell)
-    return Table(header.number, headings, _without_total(_body(header, _tidy(rows))))
+    return Table(header.number, headings, lambda: _without_total(_body(header, _tidy(rows()))), header.score)
 
 
-def _in_text(text: Delimited, recognise: Recognise) -> tuple[Header, Iterator[Row]]:
+def _in_text(text: Delimited, recognise: Recognise) -> Table:
     headers = {
         separator: header
         for separator in text.separators
@@ -122,24 +149,38 @@ def _in_text(text: Delimited, recognise: Recognise) -> tuple[Header, Iterator[Ro
     if len(headers) < len(text.separators):
         raise BadContent(_EMPTY)
     best = max(headers, key=lambda each: (headers[each].score, headers[each].regularity, headers[each].width))
-    return headers[best], text.rows(best, strict=True)
+    return _table(headers[best], partial(text.rows, best, strict=True))
 
 
-def _in_workbook(workbook: Workbook, recognise: Recognise) -> tuple[Header, Iterator[Row]]:
-    headers = {sheet: header for sheet in workbook.sheets if (header := _header(workbook.rows(sheet), recognise))}
-    if not headers:
+def _in_workbook(workbook: Workbook, recognise: Recognise) -> list[Table]:
+    tables = []
+    for sheet in (*workbook.sheets, *workbook.hidden):
+        hidden = sheet in workbook.hidden
+        with suppress(*[BadContent] * hidden):
+            if header := _header(workbook.rows(sheet), recognise):
+                tables.append(_table(header, partial(workbook.rows, sheet))._replace(name=sheet, hidden=hidden))
+    return tables if len(tables) != 1 else [tables[0]._replace(name="")]
+
+
+def main_table(tables: Sequence[Table]) -> Table:
+    """The one table that is meant, among sheets of notes and hidden ones."""
+
+    def rank(table: Table) -> tuple[int, bool]:
+        return table.score, len(table.headings) > 1
+
+    shown = [table for table in tables if not table.hidden]
+    if not shown:
         raise BadContent(_EMPTY)
-    ranks = {sheet: (header.score, header.width > 1) for sheet, header in headers.items()}
-    best = max(ranks, key=ranks.__getitem__)
-    headings = {unspaced(cell) for cell in headers[best].cells if cell}
-    for sheet, header in headers.items():
-        shared = headings.intersection(map(unspaced, header.cells))
-        if sheet != best and (ranks[sheet] == ranks[best] or len(shared) > max(1, len(headings) / 2)):
+    best = max(shown, key=rank)
+    headings = set(map(unspaced, best.headings))
+    for table in shown:
+        shared = headings.intersection(map(unspaced, table.headings))
+        if table is not best and (rank(table) == rank(best) or len(shared) > max(1, len(headings) / 2)):
             raise BadContent(
-                f"The sheets {quoted(best)} and {quoted(sheet)} could both be the table. "
+                f"The sheets {quoted(best.name)} and {quoted(table.name)} could both be the table. "
                 "Hide or delete the other sheets, or save each as a file of its own."
             )
-    return headers[best], workbook.rows(best)
+    return best
 
 
 def _header(rows: Iterable[Row], recognise: Recognise) -> Header | None:

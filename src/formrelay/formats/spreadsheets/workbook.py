@@ -1,7 +1,7 @@
 """Recognises a workbook, limits its unpacked size, and reads the rows of its sheets."""
 
-import io
 import warnings
+import weakref
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,17 +11,18 @@ from typing import Any
 from formrelay.base.errors import BadContent, FormrelayError
 from formrelay.base.limits import Limits
 from formrelay.formats.spreadsheets.display import displayed
+from formrelay.formats.spreadsheets.source import Source, opened, start_of
 
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 ZIP_SIGNATURE = b"PK\x03\x04"
 
 
-def check_unpacked_size(data: bytes, limits: Limits) -> None:
+def check_unpacked_size(source: Source, limits: Limits) -> None:
     """Refuse an archive that is damaged or unpacks to too much. Any other file passes."""
-    if not data.startswith(ZIP_SIGNATURE):
+    if not start_of(source).startswith(ZIP_SIGNATURE):
         return
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        with opened(source) as file, zipfile.ZipFile(file) as archive:
             # The declared sizes can be trusted, because zipfile reads no further than they say.
             size = sum(member.file_size for member in archive.infolist())
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
@@ -46,21 +47,24 @@ def _reading() -> Iterator[None]:
 
 
 class Workbook:
-    def __init__(self, data: bytes, limits: Limits) -> None:
-        if data.startswith(XLS_SIGNATURE):
+    def __init__(self, source: Source, limits: Limits) -> None:
+        if start_of(source).startswith(XLS_SIGNATURE):
             raise BadContent("The file is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
-        self._data = data
+        self._source = source
         with _reading():
-            check_unpacked_size(data, limits)
+            check_unpacked_size(source, limits)
             self._values = self._open(data_only=True)
             self.sheets: list[str] = [each.title for each in self._values.worksheets if each.sheet_state == "visible"]
+            self.hidden: list[str] = [each.title for each in self._values.worksheets if each.title not in self.sheets]
 
     def _open(self, *, data_only: bool) -> Any:
         import openpyxl
 
         # It warns of styles and extensions that it would drop on saving, and nothing is saved.
         warnings.filterwarnings("ignore", module="openpyxl")
-        return openpyxl.load_workbook(io.BytesIO(self._data), read_only=True, data_only=data_only, keep_links=False)
+        file = opened(self._source)
+        weakref.finalize(self, file.close)
+        return openpyxl.load_workbook(file, read_only=True, data_only=data_only, keep_links=False)
 
     @cached_property
     def _formulas(self) -> Any:
