@@ -1,7 +1,7 @@
 """`formrelay submit`: imports files and folders of submissions."""
 
-import tempfile
 from collections import Counter, defaultdict
+from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +14,7 @@ from formrelay.cli.client import Client, RetryingClient, segment
 from formrelay.cli.output import AsJson, note, print_json, progress, say
 
 if TYPE_CHECKING:
-    from formrelay.forms.model import Form
+    from formrelay.forms.model import Form, Question
 
 Source = StrEnum("Source", ["kobo", "surveyjs"])
 DateOrder = StrEnum("DateOrder", ["dmy", "mdy"])
@@ -38,7 +38,7 @@ def submit(
     decimal_mark: Annotated[DecimalMark | None, typer.Option(help="How a table writes one and a half.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Submit JSON, JSON Lines, XML instances, Kobo records, SurveyJS results, CSV or xlsx, or folders of these.
+    """Submit JSON, JSON Lines, XML instances, Kobo records, SurveyJS results, tables, exports, or folders of these.
 
     Ends with status 1 if any record was refused. The others are still stored.
     """
@@ -47,19 +47,24 @@ def submit(
     from formrelay.cli.importing.batches import Batcher, Summary
     from formrelay.cli.importing.inputs import InputReader
     from formrelay.cli.importing.plan import Plan
+    from formrelay.cli.importing.spool import Spool
 
     summary = Summary()
     events: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    with RetryingClient() as client, tempfile.TemporaryFile() as spool:
-        reader = InputReader(_published(client, form), _LIMITS, source, encoding, date_order, decimal_mark)
+    with (
+        RetryingClient() as client,
+        closing(Spool()) as spool,
+        closing(InputReader(_published(client, form), _LIMITS, source, encoding, date_order, decimal_mark)) as reader,
+    ):
         destinations = list(client.items(f"/forms/{segment(form)}/destinations")) if dry_run else []
         plan = Plan(reader, spool, summary)
         with progress("Reading") as advance:
             plan.read(files, advance)
             plan.check_tables(Batcher(client, form, "check"))
         try:
-            with progress("Trying" if dry_run else "Sending", len(plan)) as advance:
-                for entry, result in Batcher(client, form, "dry_run" if dry_run else None).send(plan):
+            with progress("Trying" if dry_run else "Sending", len(spool)) as advance:
+                entries = spool.with_relatives(spool) if dry_run else spool
+                for entry, result in Batcher(client, form, "dry_run" if dry_run else None).send(entries):
                     summary.count(entry, result)
                     for delivery in result.get("deliveries", ()):
                         events[int(delivery["destination"])][delivery["event"]] += 1
@@ -71,12 +76,18 @@ def submit(
         {"id": each["id"], "url": each["url"], **{event: events[int(each["id"])][event] for event in _EVENTS}}
         for each in destinations
     ]
+    notes = [f"{path}: {sentence}" for path, found in reader.findings.items() for sentence in found.sentences()]
     if as_json:
-        print_json(msgspec.to_builtins(summary) | ({"dry_run": True, "destinations": would_get} if dry_run else {}))
-    elif dry_run:
-        _print_dry_run(str(summary), would_get)
+        undeclared = list({name: None for found in reader.findings.values() for name in found.undeclared})
+        document = msgspec.to_builtins(summary) | {"undeclared": undeclared, "notes": notes}
+        print_json(document | ({"dry_run": True, "destinations": would_get} if dry_run else {}))
     else:
-        say(f"{summary}.")
+        if dry_run:
+            _print_dry_run(str(summary), would_get)
+        else:
+            say(f"{summary}.")
+        for sentence in notes:
+            say(sentence)
     if summary.refused:
         raise typer.Exit(1)
 
@@ -87,7 +98,14 @@ def _published(client: Client, name: str) -> "Form":
     from formrelay.forms.definition import read_form
 
     document = client.get(f"/forms/{segment(name)}")
-    return replace(read_form(document), source=document["source"])
+    paths = client.get(f"/forms/{segment(name)}/paths")
+
+    def placed(question: "Question") -> "Question":
+        inner = tuple(map(placed, question.questions))
+        return replace(question, questions=inner, path=paths.get(question.key, {}).get("path"))
+
+    form = read_form(document)
+    return replace(form, source=document["source"], questions=tuple(map(placed, form.questions)))
 
 
 def _print_dry_run(summary: str, would_get: list[dict[str, Any]]) -> None:

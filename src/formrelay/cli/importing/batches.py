@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from formrelay.base.errors import TooLarge
 from formrelay.base.limits import MIB
@@ -70,18 +71,34 @@ class Batcher(Struct, frozen=True):
     def _send_batch(self, batch: list[Entry]) -> Iterator[tuple[Entry, dict[str, Any]]]:
         while batch:
             try:
-                if len(batch) == 1 and batch[0].kind == "instance" and batch[0].instance_id:
-                    results = [self._send_in_pieces(batch[0])]
+                first = batch[0]
+                if len(batch) == 1 and first.kind == "instance" and first.instance_id and not first.relatives:
+                    results = [self._send_in_pieces(first)]
                 else:
-                    results = self._post([part for entry in batch for part in _parts(entry, entry.files)])
+                    results = self._send_with_relatives(batch)
             except TooLarge as error:
                 if len(batch) > 1:  # this server's limit is lower than a batch
                     yield from self._send_batch(batch[: len(batch) // 2])
                     yield from self._send_batch(batch[len(batch) // 2 :])
                     return
-                results = [{"result": "refused", "status": "413", "detail": str(error)}]
+                results = [] if first.relatives else [{"result": "refused", "status": "413", "detail": str(error)}]
+            if not results:  # the relatives alone filled the request, so only the later half is tried again
+                batch[0] = replace(first, relatives=first.relatives[(len(first.relatives) + 1) // 2 :])
             yield from zip(batch, results, strict=False)
             batch = batch[len(results) :]
+
+    def _send_with_relatives(self, batch: list[Entry]) -> list[dict[str, Any]]:
+        """Sends a batch, or its start, and gives the results of its own entries."""
+        sent: list[tuple[Entry, bool]] = []
+        numbers: set[int] = set()
+        for entry in batch:
+            missing = [each for each in entry.relatives if each.number not in numbers]
+            if sent and len(sent) + len(missing) >= _MOST_RECORDS:
+                break
+            sent += [*((each, False) for each in missing), (entry, True)]
+            numbers.update(each.number for each in (*missing, entry))
+        results = self._post([part for entry, _ in sent for part in _parts(entry, entry.files)])
+        return [result for (_, is_own), result in zip(sent, results, strict=False) if is_own]
 
     def _send_in_pieces(self, entry: Entry) -> dict[str, Any]:
         """Sends an instance in several requests, as a phone does, so that its files may exceed one request's limit."""
@@ -101,7 +118,8 @@ class Batcher(Struct, frozen=True):
 
 
 def _parts(entry: Entry, files: Iterable[Path]) -> list[Part]:
-    return [(entry.kind, (None, entry.body, None)), *(("file", file) for file in files)]
+    origin: list[Part] = [("origin", (None, entry.origin.encode(), None))] if entry.origin else []
+    return [(entry.kind, (None, entry.body, None)), *origin, *(("file", file) for file in files)]
 
 
 def _pieces(files: Iterable[Path]) -> Iterator[list[Path]]:

@@ -1,30 +1,35 @@
 """Detects a file's format, and reads its records one by one, for `submit` and `preview`."""
 
+import hashlib
 import io
+import shutil
+import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from formrelay.base import exact_json
-from formrelay.base.errors import BadContent, FormrelayError
+from formrelay.base.errors import BadContent, FormrelayError, quoted
 from formrelay.base.limits import Limits
+from formrelay.cli.importing.exports import MEDIA_FOLDER, FurtherFiles, files_named, is_archive, unpack
 from formrelay.formats.form_file import is_form_document, is_xlsform, refuse_wrapped_document
 from formrelay.formats.kobo import Page, is_page, is_record, kobo_identity, read_page
 from formrelay.formats.spreadsheets.delimited import marked_encoding
-from formrelay.formats.spreadsheets.submissions import is_spreadsheet, read_spreadsheet
+from formrelay.formats.spreadsheets.source import start_of
+from formrelay.formats.spreadsheets.submissions import Findings, is_spreadsheet, read_spreadsheet
+from formrelay.formats.spreadsheets.workbook import ZIP_SIGNATURE, is_workbook
 from formrelay.formats.xforms.instance import is_blank_form, parse_instance
 from formrelay.formats.xforms.matching import values_in
 from formrelay.formats.xforms.xml_input import parse_xml
 from formrelay.forms.model import Form
 from formrelay.forms.submission import Submission
 
-Kind = Literal["submission", "instance", "kobo", "surveyjs"]  # the first is formrelay's own JSON
+Kind = Literal["submission", "row", "instance", "kobo", "surveyjs"]  # the first is formrelay's own JSON
 
-_SNIFFED_BYTES = 4096
-_LONGEST_FILE_NAME = 255
 _AUDIT_LOG = "meta/audit"
 _FORM_PARTS = frozenset({"questions", "pages", "elements", "content"})  # a result may have answers of these names
 
@@ -39,7 +44,10 @@ class Entry(Struct, frozen=True):
     instance_id: str | None = None
     deprecated_id: str | None = None
     form_key: str | None = None  # of the form that it says it is for
-    is_row: bool = False
+    key: str | None = None
+    origin: str | None = None  # what identifies a record that has neither a key nor an instance id
+    number: int = 0  # in the import
+    relatives: tuple["Entry", ...] = ()  # earlier records that decide what a dry run makes of this one
 
 
 class Unreadable(Struct, frozen=True):
@@ -64,45 +72,105 @@ class SavedPages(Struct):
         self.count = max(self.count, page.count or 0)
 
 
-class InputReader(Struct, frozen=True):
-    form: Form
-    limits: Limits
-    source: str | None = None  # "kobo" or "surveyjs", where the content is not to decide
-    encoding: str | None = None
-    date_order: str | None = None
-    decimal_mark: str | None = None
-    saved_pages: SavedPages = field(default_factory=SavedPages)
+class InputReader:
+    """Reads the files of one import. Unpacked files last until it is closed."""
+
+    def __init__(
+        self,
+        form: Form,
+        limits: Limits,
+        source: str | None = None,
+        encoding: str | None = None,
+        date_order: str | None = None,
+        decimal_mark: str | None = None,
+    ) -> None:
+        """`source` is "kobo" or "surveyjs", where the content is not to decide."""
+        self.form = form
+        self.limits = limits
+        self.source = source
+        self._table_options = {"encoding": encoding, "date_order": date_order, "decimal_mark": decimal_mark}
+        self._scratch = tempfile.TemporaryDirectory(prefix="formrelay-")
+        self._equal_files: defaultdict[str, dict[Path, int]] = defaultdict(dict)
+        self.further_files = FurtherFiles(encoding, limits)
+        self.saved_pages = SavedPages()
+        self.findings: dict[Path, Findings] = {}
+
+    def close(self) -> None:
+        self._scratch.cleanup()
 
     def read(self, path: Path) -> Iterator[Entry | Unreadable]:
         """Yields a file's records, and raises if the whole file is unusable.
 
         A table may raise only at its end, so read all of it before sending anything.
         """
-        with path.open("rb") as opened:
-            file = opened if opened.seekable() else io.BytesIO(opened.read())
-            start = file.read(_SNIFFED_BYTES)
-            file.seek(0)
-            encoding = marked_encoding(start) or "utf-8"
-            refuse_wrapped_document(start)
-            if is_spreadsheet(start):
-                yield from self._table(path, file.read())
-            elif start.decode(encoding, "ignore").lstrip("\0 \t\r\n").startswith("<"):
-                yield self._instance(path, file.read())
+        content = path
+        if not path.is_file():  # a pipe can be read only once
+            with path.open("rb") as pipe, tempfile.NamedTemporaryFile(dir=self._scratch.name, delete=False) as copy:
+                shutil.copyfileobj(pipe, copy)
+            content = Path(copy.name)
+        digest = ""
+        for entry in self._entries(path, content):
+            if isinstance(entry, Entry) and not (entry.key or entry.instance_id or entry.origin):
+                digest = digest or _digest(content)
+                yield replace(entry, origin=self._origin(path, digest, entry))
             else:
-                try:
-                    with io.TextIOWrapper(file, encoding, newline="") as text:
-                        yield from self._json(path, text)
-                except UnicodeError:
-                    raise BadContent("The JSON is not UTF-8 text. Save it as UTF-8.") from None
+                yield entry
 
-    def _table(self, path: Path, data: bytes) -> Iterator[Entry]:
-        if is_xlsform(data, self.limits):
-            raise NoRecords("This is an XLSForm, not answers. Publish it with: formrelay form add")
-        rows = partial(
-            read_spreadsheet, encoding=self.encoding, date_order=self.date_order, decimal_mark=self.decimal_mark
-        )
-        for number, submission in rows(data, self.form, limits=self.limits):
-            yield Entry(f"{path}, row {number}", "submission", exact_json.encode(submission), is_row=True)
+    def _origin(self, path: Path, digest: str, entry: Entry) -> str:
+        """The file's digest, and the record's place in it. Two files that each hold one equal response are both kept."""
+        place = entry.place.removeprefix(str(path))
+        digests = " ".join([digest, *map(_digest, entry.files)])
+        if not place:
+            equal = self._equal_files[digests]
+            place = f", file {equal.setdefault(path.resolve(), len(equal) + 1)}"
+        return hashlib.sha256(digests.encode()).hexdigest() + place
+
+    def _entries(self, path: Path, content: Path) -> Iterator[Entry | Unreadable]:
+        start = start_of(content)
+        encoding = marked_encoding(start) or "utf-8"
+        refuse_wrapped_document(start)
+        if start.startswith(ZIP_SIGNATURE) and is_archive(content):
+            yield from self._archive(path, content)
+        elif is_spreadsheet(start):
+            if is_workbook(start) and content.stat().st_size <= self.limits.file_bytes:
+                if is_xlsform(content.read_bytes(), self.limits):
+                    raise NoRecords("This is an XLSForm, not answers. Publish it with: formrelay form add")
+            yield from self._table(path, content, self.further_files.of(content))
+        elif start.decode(encoding, "ignore").lstrip("\0 \t\r\n").startswith("<"):
+            yield self._instance(path, content.read_bytes())
+        else:
+            try:
+                with content.open(encoding=encoding, newline="") as text:
+                    yield from self._json(path, text)
+            except UnicodeError:
+                raise BadContent("The JSON is not UTF-8 text. Save it as UTF-8.") from None
+
+    def _archive(self, path: Path, content: Path) -> Iterator[Entry]:
+        files = unpack(content, Path(self._scratch.name))
+        tables = [file for file in files if file.suffix.lower() == ".csv" and not file.name.endswith(" - audit.csv")]
+        further = [file for file in tables if self.further_files.holds_entries(file)]
+        mains = [file for file in tables if file not in further]
+        if len(mains) != 1:
+            raise BadContent(f"The zip file has {len(mains)} tables of submissions. Unpack it, and submit the folder.")
+        digest = _digest(mains[0])  # the same whether or not the export was unpacked first
+        for entry in self._table(path, mains[0], further):
+            yield entry if entry.key or entry.origin else replace(entry, origin=self._origin(path, digest, entry))
+        for file in (file for file in files if file not in tables):
+            self.findings[path].notes[f"File {quoted(file.name)} was not read, because it is no table of answers."] = None
+
+    def _table(self, path: Path, content: Path, further: list[Path]) -> Iterator[Entry]:
+        findings = self.findings[path] = Findings()
+        for number, submission, origin in read_spreadsheet(
+            content,
+            self.form,
+            limits=self.limits,
+            further={file.name: file for file in further},
+            findings=findings,
+            **self._table_options,
+        ):
+            files = tuple(files_named([content.parent / MEDIA_FOLDER], self._file_names(submission["answers"])))
+            body = exact_json.encode(submission)
+            yield Entry(f"{path}, row {number}", "row", body, files, key=submission.get("key"), origin=origin)
 
     def _instance(self, path: Path, data: bytes) -> Entry:
         if is_blank_form(root := parse_xml(data, self.limits)):
@@ -161,9 +229,10 @@ class InputReader(Struct, frozen=True):
         kind = self._kind(document)
         if kind == "kobo" and isinstance(document, dict):
             identity = kobo_identity(document)
-            return Entry(place, kind, body, (), identity.instance_id, identity.deprecated_id)
+            return Entry(place, kind, body, (), identity.instance_id, identity.deprecated_id, key=identity.key)
         if kind == "submission" and isinstance(document, dict):
-            return Entry(place, kind, body, _beside(path, list(self._file_names(document.get("answers")))))
+            files, key = _beside(path, list(self._file_names(document.get("answers")))), document.get("key")
+            return Entry(place, kind, body, files, key=str(key) if isinstance(key, str) and key.strip() else None)
         return Entry(place, kind, body)
 
     def _kind(self, document: Any) -> Kind:
@@ -184,12 +253,16 @@ class InputReader(Struct, frozen=True):
             for item in value if isinstance(value, list) else [value]:
                 if question and question.type == "FILE_UPLOAD" and isinstance(item, str):
                     yield item
+                elif question and question.type == "FILE_UPLOAD" and isinstance(item, dict) and item.keys() == {"name"}:
+                    yield str(item["name"])
                 elif question and question.type == "REPEAT":
                     yield from self._file_names(item)
 
 
 def _beside(path: Path, names: list[str]) -> tuple[Path, ...]:
-    """Finds the named files beside a record. Folders in a name are ignored, so a record can reach no other folder."""
-    bare = dict.fromkeys(PureWindowsPath(name.strip()).name for name in names if "." in name.strip()[1:])
-    found = (path.parent / name for name in bare if len(name.encode()) <= _LONGEST_FILE_NAME and "\0" not in name)
-    return tuple(file for file in found if file != path and file.is_file())
+    return tuple(file for file in files_named([path.parent], names) if file != path)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
