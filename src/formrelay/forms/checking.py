@@ -1,5 +1,6 @@
 """Checks answers strictly against their form, and turns them into the stored shape."""
 
+import mimetypes
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -28,6 +29,9 @@ class AnswerChecker:
 
     For an edit, `before` holds the stored answers. What a question held there is not checked again, so untidy field
     data can be edited; its files and looked-up objects can be named, and are kept as they are.
+
+    A row of an imported table is checked only for its shape. Its reader has checked each cell, and has kept undeclared
+    answers, untidy field data and the names of files that did not come.
     """
 
     def __init__(
@@ -37,7 +41,10 @@ class AnswerChecker:
         parts: Sequence[Upload] = (),
         before: Answers | None = None,
         limits: Limits | None = None,
+        *,
+        is_row: bool = False,
     ) -> None:
+        self._is_row = is_row
         self._limits = limits or Limits()
         self._copied_bytes = 0
         self.uploads: dict[str, Upload] = {}
@@ -96,7 +103,10 @@ class AnswerChecker:
             if total != Decimal(question.total):
                 raise BadContent(f"{place}.{key}: the boxes add up to {total}, but must add up to {question.total}.")
 
-    def _was_stored(self, question: Question, text: str) -> bool:
+    def _is_exempt(self, question: Question, text: str) -> bool:
+        """Whether a text need not fit its question, because it was stored before or comes in a row."""
+        if self._is_row:
+            return True
         if question.key not in self._stored_texts:
             self._stored_texts[question.key] = set(_texts(self._stored.get(question.key)))
         return text in self._stored_texts[question.key]
@@ -115,7 +125,9 @@ class AnswerChecker:
         return answers
 
     def _check_undeclared(self, level: Form | Question, key: str, place: str) -> None:
-        if key in self._before if isinstance(level, Form) else self._was_stored(level, key):
+        if self._is_row:
+            return
+        if key in self._before if isinstance(level, Form) else self._is_exempt(level, key):
             return
         for repeat in self._form.reading_order:
             if key in repeat.question_positions:
@@ -155,7 +167,7 @@ class AnswerChecker:
 
     def _key(self, question: Question, positions: dict[str, int], value: Any, place: str, noun: str = "option") -> str:
         key = expect_text(value, place)
-        if key not in positions and not self._was_stored(question, key):
+        if key not in positions and not self._is_exempt(question, key):
             raise BadContent(f"{place}: there is no {noun} {quoted(key)}.{suggestion(key, positions)}")
         return key
 
@@ -169,7 +181,7 @@ class AnswerChecker:
         typed = optional_text(value[key], f"{place}.{key}")
         if typed is None:
             return key
-        if not (key in positions and holder.options[positions[key]].other) and not self._was_stored(question, typed):
+        if not (key in positions and holder.options[positions[key]].other) and not self._is_exempt(question, typed):
             raise BadContent(f"{place}: the option {quoted(key)} takes no text. Send its key alone.")
         return {key: typed}
 
@@ -189,7 +201,7 @@ class AnswerChecker:
 
     def _box(self, question: Question, box_input: BoxInput, value: Any, place: str) -> str:
         text = expect_text(value, place)
-        if not fits(text, box_input) and not self._was_stored(question, text):
+        if not fits(text, box_input) and not self._is_exempt(question, text):
             raise BadContent(f"{place}: expected {EXPECTED[box_input]}, but got {quoted(text)}.")
         return text
 
@@ -224,7 +236,7 @@ class AnswerChecker:
         column = undeclared_column(key, value) if position is None else question.columns[position]
         match column.input:
             case "checkbox":
-                untidy = isinstance(value, str) and self._was_stored(question, value)
+                untidy = isinstance(value, str) and self._is_exempt(question, value)
                 return str(value) if untidy else expect_bool(value, place)
             case "dropdown":
                 return self._pick_one(question, column, value, place)
@@ -255,6 +267,11 @@ class AnswerChecker:
             upload = self._parts[value][0]
         elif isinstance(value, dict) and "base64" in value:
             upload = inline_upload(value, place)
+        elif self._is_row:
+            named = _named_file(value, place)
+            if named["name"] not in self._parts:
+                return named
+            upload = self._parts[named["name"]][0]
         else:
             return self._stored_file(question, value, place)
         stored: Iterable[File] = self._copies.get((question.key, upload.name), ())
@@ -277,6 +294,15 @@ class AnswerChecker:
         linked = (file for file in named if file.get("url") == url or ("id" in file and file["id"] in url))
         sized = (file for file in named if str(file["size"]) == size)
         return _move_to_end(named, next(chain(linked, sized, named)))
+
+
+def _named_file(value: Any, place: str) -> File:
+    members = expect_object(value, place, ("name", "url"))
+    name, url = expect_text(members.get("name"), f"{place}.name"), optional_text(members.get("url"), f"{place}.url")
+    file = File(name=name, type=mimetypes.guess_type(name)[0], size=None)
+    if url and not url.startswith(("http://", "https://")):
+        raise BadContent(f"{place}.url: {quoted(url)} is not an http or https address.")
+    return {**file, "url": url} if url else file
 
 
 def _move_to_end(copies: deque[_Copy], copy: _Copy) -> _Copy:

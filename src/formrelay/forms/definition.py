@@ -36,6 +36,7 @@ _PARTS: dict[QuestionType, tuple[str, ...]] = {
     "MULTIPLE_LOOKUP": ("model",),
     "REPEAT": ("questions",),
 }
+_ADDED_BY_API = ("id", "answer_id", "path", "former_names")
 _OPTION_PARTS = {
     **dict.fromkeys(("PICK_ONE", "DROPDOWN", "CHECKBOX", "LISTBOX"), "other"),
     **dict.fromkeys(("SINGLE_LINE", "MULTI_LINE", "NUMERIC_ALLOCATION"), "input"),
@@ -74,7 +75,7 @@ def _question(document: Any, position: str) -> Question:
     key = _required(members, "key", position)
     place = f"{position} ({quoted(key)})"
     kind: QuestionType = expect_one_of(_required(members, "type", place), f"{place}: type", _PARTS)
-    expect_object(members, f"{place}, a {kind}", ("key", "type", "text", *_PARTS[kind], "id", "answer_id"))
+    expect_object(members, f"{place}, a {kind}", ("key", "type", "text", *_PARTS[kind], *_ADDED_BY_API))
     default_input = "number" if kind == "NUMERIC_ALLOCATION" else "text"
     box_input = expect_one_of(members.get("input") or default_input, f"{place}: input", get_args(BoxInput))
     total = optional_text(members.get("total"), f"{place}: total")
@@ -141,6 +142,8 @@ def write_question(question: Question) -> dict[str, Any]:
         "type": question.type,
         "text": question.text,
         "answer_id": question.answer_id,
+        "path": question.path,
+        "former_names": list(question.former_names),
         "input": question.input if question.input != "text" and not question.options else None,
         "total": question.total and number_or_text(question.total),
         "model": question.model,

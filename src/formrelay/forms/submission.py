@@ -26,10 +26,11 @@ class Edit(Struct, frozen=True):
     revision: int | None = None  # the one that the edit started from
 
 
-def read_submission(document: Any) -> Submission:
+def read_submission(document: Any, *, is_row: bool = False) -> Submission:
+    """A row of a tool's export may also give the `instance_id` that its record has there."""
     if "answers" not in expect_object(document, "The submission"):
         raise BadContent('The submission has no "answers". Send {"answers": {"question key": "answer"}}.')
-    members = expect_object(document, "The submission", Submission.__struct_fields__)
+    members = expect_object(document, "The submission", (*Submission.__struct_fields__, *["instance_id"] * is_row))
     submitted_at = optional_text(members.get("submitted_at"), "submitted_at")
     return Submission(
         answers=members["answers"],

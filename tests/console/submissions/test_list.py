@@ -90,7 +90,7 @@ async def test_an_export_reads_back_as_the_same_answers(console, api, server):
     table = io.StringIO()
     csv.writer(table).writerows([row, row.values()])
     options = {"encoding": None, "date_order": None, "decimal_mark": None, "limits": Limits()}
-    [(_, document)] = read_spreadsheet(table.getvalue().encode(), original.form, **options)
+    [(_, document, _)] = read_spreadsheet(table.getvalue().encode(), original.form, **options)
     again = make_revision(original.form, document)
     del original.answers["evidence"]
     assert exact_json.encode(again.answers) == exact_json.encode(original.answers).replace(b"\\r\\n", b"\\n")

@@ -32,9 +32,8 @@ def as_csv(*rows):
 
 def read(data, form=EXAMPLE, date_order=None, decimal_mark=None):
     data = data.encode() if isinstance(data, str) else data
-    return list(
-        read_spreadsheet(data, form, encoding=None, date_order=date_order, decimal_mark=decimal_mark, limits=Limits())
-    )
+    options = {"encoding": None, "date_order": date_order, "decimal_mark": decimal_mark, "limits": Limits()}
+    return [(row.number, row.submission) for row in read_spreadsheet(data, form, **options)]
 
 
 def answer(heading, cell, form=EXAMPLE, **options):
@@ -164,8 +163,7 @@ def test_an_export_is_read_without_its_issued_columns_and_guarding_apostrophes()
     text = "respondent_id,submission_id,submission.revision,submission.by,by,revision\n7,0195,2,Ann,'+2547,'tis\n"
     assert read(text, form) == [(2, {"by": "Ann", "answers": {"by": "+2547", "revision": "'tis"}})]
     assert answer("text", "'+2547", BOXES) == "'+2547"
-    with pytest.raises(BadContent, match='column "revision": the form has no question'):
-        read("text,revision\na,2\n", BOXES)
+    assert read("text,revision\na,2\n", BOXES) == [(2, {"answers": {"text": "a", "revision": "2"}})]
 
 
 def test_the_decimal_mark_leaves_a_workbooks_own_numbers_alone():

@@ -6,8 +6,10 @@ from functools import partial
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_form
+from formrelay.app.submissions import history
 from formrelay.app.submissions.field_intake import FieldIntake
 from formrelay.app.submissions.history import Receipt
 from formrelay.app.submissions.intake import Intake, Prepared
@@ -20,11 +22,11 @@ from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction, undone, undone_if_refused
 from formrelay.store.files.changes import write_with_files
 from formrelay.store.opening import Store
-from formrelay.store.queries import deliveries, kobo_records
+from formrelay.store.queries import deliveries, kobo_records, submissions
 from formrelay.store.queries.kobo_records import KoboRecord
 from formrelay.store.queries.revisions import LARGE_BYTES
 
-Kind = Literal["submission", "instance", "kobo", "surveyjs"]
+Kind = Literal["submission", "row", "instance", "kobo", "surveyjs"]
 
 MOST_RECORDS = 200
 """No more than the writer commits at once anyway, so that a batch holds up other intake no longer than a rush does."""
@@ -37,6 +39,7 @@ class Item(Struct, frozen=True):
     body: Upload
     files: list[Upload]
     as_json: JsonBody  # the body, for the kinds of record that may hold files themselves
+    origin: str | None = None  # where a record with no key comes from, such as a file's digest and a line in it
 
 
 class Outcome(Struct, frozen=True):
@@ -93,14 +96,17 @@ class Batches:
 
     async def _prepare(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Prepared | FormrelayError]:
         """Prepare records until their answers reach the size limit, since a few bytes can look up megabytes."""
-        await self._store.database.read(partial(find_form, caller=caller, name=form_name))
+        form = await self._store.database.read(partial(find_form, caller=caller, name=form_name))
         prepared: list[Prepared | FormrelayError] = []
         held = 0
         for item in items:
             if held >= self._limits.answers_bytes:
                 break
             try:
-                prepared.append(one := await self._prepare_one(caller, form_name, item))
+                one = await self._prepare_one(caller, form_name, item)
+                if item.origin:
+                    one = replace(one, accept=partial(_accept_once, form.id, item.origin, one))
+                prepared.append(one)
                 held += one.size
             except _REFUSALS as error:
                 prepared.append(error)
@@ -113,12 +119,14 @@ class Batches:
         if item.files and item.kind in ("kobo", "surveyjs"):
             raise BadContent(f'A {item.kind} record holds or links its own files. Send no "file" part after it.')
         match item.kind:
-            case "submission":
-                return await self._intake.prepare(caller, form_name, item.as_json, item.files)
+            case "submission" | "row":
+                return await self._intake.prepare(
+                    caller, form_name, item.as_json, item.files, is_row=item.kind == "row"
+                )
             case "instance":
                 incomplete = any(file.name == INCOMPLETE for file in item.files)
                 return await self._field_intake.instance(
-                    caller, form_name, item.body.read(), item.files, None, incomplete
+                    caller, form_name, item.body.read(), item.files, None, incomplete, imported=True
                 )
             case "kobo":
                 return await self._field_intake.kobo_record(caller, form_name, item.body.read())
@@ -129,6 +137,17 @@ class Batches:
 def _is_slow(prepared: Sequence[Prepared | FormrelayError]) -> bool:
     taken = [each for each in prepared if isinstance(each, Prepared)]
     return any(each.slow for each in taken) or sum(each.size for each in taken) > LARGE_BYTES
+
+
+def _accept_once(form_id: int, origin: str, prepared: Prepared, tx: Transaction) -> Receipt:
+    """Accept a record unless one has come from its origin. The origin is kept like a key, but is never shown."""
+    key = f"origin\n{origin}"
+    if earlier := history.by_key(tx, form_id, key):
+        return history.known(earlier)
+    receipt = prepared.accept(tx)
+    if submission := submissions.get(tx, receipt.respondent_id):
+        submissions.add_key(tx, submission, key, b"")
+    return receipt
 
 
 def _accept(tx: Transaction, prepared: Prepared | FormrelayError) -> Outcome:

@@ -17,6 +17,7 @@ from formrelay.formats.kobo import kobo_version, read_kobo_record
 from formrelay.formats.record import Record, record_fingerprint
 from formrelay.formats.surveyjs import read_result
 from formrelay.formats.xforms.instance import parse_instance, read_instance
+from formrelay.formats.xforms.own_time import with_own_time
 from formrelay.forms.answers import files_in
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction
@@ -64,6 +65,8 @@ class FieldIntake:
         parts: Sequence[Upload],
         device_id: str | None,
         incomplete: bool,
+        *,
+        imported: bool = False,
     ) -> Prepared:
         def read(tx: Transaction) -> _Reading:
             instance = parse_instance(xml, self._limits)
@@ -71,6 +74,8 @@ class FieldIntake:
             if name is None:
                 raise BadContent("The instance does not say which form it is of: its root has no id.")
             version = _version(tx, caller, str(name), instance.version)
+            if imported:
+                instance = with_own_time(instance, version.form)
             return version, read_instance(instance, version.form, parts, device_id)
 
         return await self._prepare(

@@ -15,6 +15,7 @@ from formrelay.app.submissions.json_body import Body, decode_body
 from formrelay.base import exact_json
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent
+from formrelay.base.exact_json import optional_text
 from formrelay.base.limits import Limits
 from formrelay.delivery import enqueue
 from formrelay.forms.answers import Answers
@@ -66,20 +67,29 @@ class Intake:
         prepared = await self.prepare(caller, form_name, body, parts)
         return await prepared.write(self._store, caller.owner_id)
 
-    async def prepare(self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload]) -> Prepared:
+    async def prepare(
+        self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload], *, is_row: bool = False
+    ) -> Prepared:
         """Check a submission without storing it, so that a batch can store many in one transaction."""
         slow = len(body) > LARGE_BYTES or len(parts) > _MANY_PARTS
-        checked = await self._store.database.read(partial(self._check, caller, form_name, body, parts), slow=slow)
+        checked = await self._store.database.read(
+            partial(self._check, caller, form_name, body, parts, is_row), slow=slow
+        )
         if isinstance(checked, Receipt):
             return Prepared(lambda tx: checked)
         return Prepared(partial(self._accept, caller, checked), checked.uploads.values(), slow, checked.size)
 
     def _check(
-        self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload], tx: Transaction
+        self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload], is_row: bool, tx: Transaction
     ) -> _Checked | Receipt:
         stored = find_form(tx, caller, form_name)
         document = decode_body(body, self._limits)
-        submission = read_submission(document)
+        submission = read_submission(document, is_row=is_row)
+        # An export's row is known if the record that it was made from has come, from a phone or from Kobo.
+        if instance_id := optional_text(document.pop("instance_id", None), "instance_id"):
+            earlier = history.by_key(tx, stored.id, submission.key)
+            if earlier and earlier.instance_id in (instance_id, f"uuid:{instance_id}"):
+                return history.known(earlier)
         fingerprint = b"" if submission.key is None else self._fingerprint(document, parts)
         # Before the answers are checked: a retry must succeed even if the form or a data model has changed since.
         if earlier := history.by_key(tx, stored.id, submission.key, fingerprint):
@@ -88,7 +98,7 @@ class Intake:
         if not 1 <= number <= stored.version:
             raise BadContent(f"form_version: the form has no version {number}. Its newest is {stored.version}.")
         form = forms.definition(tx, stored.id, number)
-        checker = AnswerChecker(form, partial(find_object, tx), parts, limits=self._limits)
+        checker = AnswerChecker(form, partial(find_object, tx), parts, limits=self._limits, is_row=is_row)
         answers = checker.check(submission.answers, completed=submission.completed)
         size = check_size(answers, self._limits)
         return _Checked(FormVersion(stored, number, form), submission, fingerprint, answers, checker.uploads, size)

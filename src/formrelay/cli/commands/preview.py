@@ -1,6 +1,8 @@
 """`formrelay preview`."""
 
 import sys
+import tempfile
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -47,7 +49,7 @@ def preview(
     from formrelay.cli.importing.inputs import InputReader
     from formrelay.cli.importing.preview import ModelFile, Preview, load_form, load_models
 
-    with failures_as_messages(BAD_INPUT):
+    with failures_as_messages(BAD_INPUT), tempfile.TemporaryFile() as payloads:
         options = {"format": format, "data": data, "version": version, "only": listed(only), "rbr_link": rbr_link}
         ids = dict(pair(text, "--model-id", "KEY=COLUMN") for text in model_id or ())
         names = dict(pair(text, "--model-name", "KEY=PATTERN") for text in model_name or ())
@@ -61,14 +63,23 @@ def preview(
             )
             loaded = load_form(form, media or (), language, models)
             previewing = Preview(loaded, models, when or "", read_payload_options(given(options)))
-            reader = InputReader(loaded, Limits(), source, encoding, date_order, decimal_mark)
+            count = matching = 0
             # All are read first, so that bad input prints no payload at all.
-            revisions = previewing.read(reader, submission)
-        matching = [revision for revision in revisions if previewing.matches(revision)]
-        for revision in matching:
-            print_document(previewing.payload(revision) + b"\n", as_json)
-    if len(revisions) > 1 and (when or sys.stderr.isatty()):
-        note(f"{len(matching):,} of {len(revisions):,} records would be sent.")
+            with closing(InputReader(loaded, Limits(), source, encoding, date_order, decimal_mark)) as reader:
+                for revision in previewing.read(reader, submission):
+                    count += 1
+                    if previewing.matches(revision):
+                        matching += 1
+                        payload = previewing.payload(revision) + b"\n"
+                        payloads.write(b"%d\n%b" % (len(payload), payload))
+        payloads.seek(0)
+        while size := payloads.readline():
+            print_document(payloads.read(int(size)), as_json)
+    for findings in reader.findings.values():
+        for sentence in findings.sentences():
+            note(sentence)
+    if count > 1 and (when or sys.stderr.isatty()):
+        note(f"{matching:,} of {count:,} records would be sent.")
     elif not matching:
         note("The condition is false for this submission, so nothing would be sent.")
     if not matching:

@@ -38,7 +38,7 @@ def submit(
     decimal_mark: Annotated[DecimalMark | None, typer.Option(help="How a table writes one and a half.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Submit JSON, JSON Lines, XML instances, Kobo records, SurveyJS results, tables, exports, or folders of these.
+    """Submit JSON, JSON Lines, XML instances, Kobo records, SurveyJS results, CSV or xlsx, or folders of these.
 
     Ends with status 1 if any record was refused. The others are still stored.
     """
@@ -98,14 +98,20 @@ def _published(client: Client, name: str) -> "Form":
     from formrelay.forms.definition import read_form
 
     document = client.get(f"/forms/{segment(name)}")
-    paths = client.get(f"/forms/{segment(name)}/paths")
 
-    def placed(question: "Question") -> "Question":
-        inner = tuple(map(placed, question.questions))
-        return replace(question, questions=inner, path=paths.get(question.key, {}).get("path"))
+    def with_paths(questions: "tuple[Question, ...]", shown: list[dict[str, Any]]) -> "tuple[Question, ...]":
+        return tuple(
+            replace(
+                question,
+                path=members.get("path"),
+                former_names=tuple(members.get("former_names", ())),
+                questions=with_paths(question.questions, members.get("questions", [])),
+            )
+            for question, members in zip(questions, shown, strict=True)
+        )
 
     form = read_form(document)
-    return replace(form, source=document["source"], questions=tuple(map(placed, form.questions)))
+    return replace(form, source=document["source"], questions=with_paths(form.questions, document["questions"]))
 
 
 def _print_dry_run(summary: str, would_get: list[dict[str, Any]]) -> None:

@@ -117,7 +117,7 @@ class InputReader:
                 yield entry
 
     def _origin(self, path: Path, digest: str, entry: Entry) -> str:
-        """The file's digest, and the record's place in it. Two files that each hold one equal response are both kept."""
+        """The file's digest, and the record's place in it. Equal files of one response each are all kept."""
         place = entry.place.removeprefix(str(path))
         digests = " ".join([digest, *map(_digest, entry.files)])
         if not place:
@@ -132,9 +132,9 @@ class InputReader:
         if start.startswith(ZIP_SIGNATURE) and is_archive(content):
             yield from self._archive(path, content)
         elif is_spreadsheet(start):
-            if is_workbook(start) and content.stat().st_size <= self.limits.file_bytes:
-                if is_xlsform(content.read_bytes(), self.limits):
-                    raise NoRecords("This is an XLSForm, not answers. Publish it with: formrelay form add")
+            may_be_form = is_workbook(start) and content.stat().st_size <= self.limits.file_bytes
+            if may_be_form and is_xlsform(content.read_bytes(), self.limits):
+                raise NoRecords("This is an XLSForm, not answers. Publish it with: formrelay form add")
             yield from self._table(path, content, self.further_files.of(content))
         elif start.decode(encoding, "ignore").lstrip("\0 \t\r\n").startswith("<"):
             yield self._instance(path, content.read_bytes())
@@ -156,7 +156,9 @@ class InputReader:
         for entry in self._table(path, mains[0], further):
             yield entry if entry.key or entry.origin else replace(entry, origin=self._origin(path, digest, entry))
         for file in (file for file in files if file not in tables):
-            self.findings[path].notes[f"File {quoted(file.name)} was not read, because it is no table of answers."] = None
+            self.findings[path].notes[f"File {quoted(file.name)} was not read, because it is no table of answers."] = (
+                None
+            )
 
     def _table(self, path: Path, content: Path, further: list[Path]) -> Iterator[Entry]:
         findings = self.findings[path] = Findings()

@@ -23,6 +23,7 @@ from formrelay.formats.record import Record
 from formrelay.formats.spreadsheets.data_model import read_data_model
 from formrelay.formats.surveyjs import read_result
 from formrelay.formats.xforms.instance import parse_instance, read_instance
+from formrelay.formats.xforms.own_time import with_own_time
 from formrelay.forms.answers import LookedUp, Revision
 from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.conditions import matches, parse_condition
@@ -123,18 +124,19 @@ class Preview:
             if key not in form.by_key:
                 raise BadContent(f"--only: the form has no question {quoted(key)}.{suggestion(key, form.by_key)}")
 
-    def read(self, reader: InputReader, path: Path) -> list[Revision]:
-        with _at(path):
-            entries = list(reader.read(path))
-            if not entries:
-                raise BadContent("It holds no records.")
-        revisions = []
-        for number, entry in enumerate(entries, 1):
+    def read(self, reader: InputReader, path: Path) -> Iterator[Revision]:
+        def entries() -> Iterator[Entry | Unreadable]:
+            with _at(path):
+                yield from reader.read(path)
+
+        number = 0
+        for number, entry in enumerate(entries(), 1):
             with _at(entry.place):
                 if isinstance(entry, Unreadable):
                     raise BadContent(entry.detail)
-                revisions.append(self._first_revision(number, self._record(entry)))
-        return revisions
+                yield self._first_revision(number, self._record(entry))
+        if not number:
+            raise BadContent(f"{path}: It holds no records.")
 
     def matches(self, revision: Revision) -> bool:
         return matches(self._condition, revision)
@@ -145,12 +147,14 @@ class Preview:
     def _record(self, entry: Entry) -> Record:
         form, parts = self._form, [_upload(path) for path in entry.files]
         if entry.kind == "instance":
-            return read_instance(parse_instance(entry.body, _LIMITS), form, parts, None)
+            return read_instance(with_own_time(parse_instance(entry.body, _LIMITS), form), form, parts, None)
         document = exact_json.decode(entry.body, _LIMITS)
-        if entry.kind != "submission":
+        if entry.kind in ("kobo", "surveyjs"):
             return (read_kobo_record if entry.kind == "kobo" else read_result)(document, form)
-        sent = read_submission(document)
-        answers = AnswerChecker(form, self._find_object, parts).check(sent.answers, completed=sent.completed)
+        is_row = entry.kind == "row"
+        sent = read_submission(document, is_row=is_row)
+        checker = AnswerChecker(form, self._find_object, parts, is_row=is_row)
+        answers = checker.check(sent.answers, completed=sent.completed)
         return Record(answers, key=sent.key, by=sent.by, submitted_at=sent.submitted_at, completed=sent.completed)
 
     def _find_object(self, question: Question, wanted: str) -> LookedUp | None:

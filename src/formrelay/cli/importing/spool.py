@@ -80,7 +80,10 @@ class Spool:
             for name in names:
                 run("INSERT OR IGNORE INTO names VALUES (?, ?)", (name, family))
             members = "SELECT rowid, number FROM members WHERE family = ? ORDER BY rowid"
-            earlier = {*run(f"{members} LIMIT 1", (family,)), *run(f"{members} DESC LIMIT ?", (family, _MOST_RELATIVES))}
+            earlier = {
+                *run(f"{members} LIMIT 1", (family,)),
+                *run(f"{members} DESC LIMIT ?", (family, _MOST_RELATIVES)),
+            }
             run("INSERT INTO members VALUES (?, ?)", (family, entry.number))
             yield replace(entry, relatives=tuple(self._entry(number) for _, number in sorted(earlier)))
 

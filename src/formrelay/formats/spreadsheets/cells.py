@@ -58,7 +58,9 @@ class CellReader:
             case "MULTIPLE_LOOKUP":
                 return _pieces(cell) if re.search(r"[;\n]", cell) else cell.split()
             case "FILE_UPLOAD" if self._dialect.is_export:
-                links = [{"name": unquote(link.rpartition("/")[2]) or link, "url": link} for link in _LINK.findall(cell)]
+                links = [
+                    {"name": unquote(link.rpartition("/")[2]) or link, "url": link} for link in _LINK.findall(cell)
+                ]
                 return links or [{"name": str(cell)}]
             case "FILE_UPLOAD":
                 raise BadContent(f"a spreadsheet cannot include the file {quoted(cell)}. Empty the cell, or send JSON.")
@@ -168,7 +170,9 @@ class CellReader:
         at = 0
         while at < len(pieces):
             ends = range(min(len(pieces), at + self._longest[index]), at + 1, -1)
-            end = next((end for end in ends if isinstance(self._find(options, joint.join(pieces[at:end])), str)), at + 1)
+            end = next(
+                (end for end in ends if isinstance(self._find(options, joint.join(pieces[at:end])), str)), at + 1
+            )
             text = joint.join(pieces[at:end])
             yield text, self._find(options, text)
             at = end

@@ -79,7 +79,13 @@ CENTRAL = Dialect(
 )
 
 # Both of these tools write their headings in the language of the form's owner.
-_COMPLETION_TIME = ("Completion time", "Heure de fin", "Hora de finalización", "Hora de conclusão", "Fertigstellungszeit")
+_COMPLETION_TIME = (
+    "Completion time",
+    "Heure de fin",
+    "Hora de finalización",
+    "Hora de conclusão",
+    "Fertigstellungszeit",
+)
 _EMAIL = ("Email", "Adresse de messagerie", "Correo electrónico", "E-Mail", "E-mail")
 MICROSOFT_FORMS = Dialect(
     "Microsoft Forms",

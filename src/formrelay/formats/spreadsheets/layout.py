@@ -55,8 +55,9 @@ class Finder:
                     self._grid_rows[bare(row.text)].append(use)
                     self._grid_rows[f"{bare(question.text)}[{bare(row.text)}]"].append(use)
             elif question.type != "REPEAT" and not has_rows(question):
-                path = question.path or question.key
-                for name in {_as_path(each) for each in (path, path.removeprefix(above), path.rpartition("/")[2])}:
+                paths = (question.path or question.key, *question.former_names)
+                names = {each for path in paths for each in (path, path.removeprefix(above), path.rpartition("/")[2])}
+                for name in set(map(_as_path, names)):
                     self._by_name[name].append(question)
                 self._by_text[question.text.strip()].append(question)
                 self._by_bare_text[bare(question.text)].append(question)
@@ -110,7 +111,7 @@ def _uses(questions: Sequence[Question], *, by_text: bool) -> list[Use]:
 
 
 def _type(use: Use) -> str | None:
-    return use.target.question and use.target.question.type
+    return use.target.question.type if use.target.question else None
 
 
 def _choice_key(use: Use, name: str) -> str | None:

@@ -26,7 +26,9 @@ def repeat_in(table: Table, form: Form, dialect: Dialect) -> Question | None:
     for repeat in (question for question in form.reading_order if question.type == "REPEAT"):
         finder, name = Finder(repeat), (repeat.path or repeat.key).rpartition("/")[2]
         found = sum(bool(finder.exact(each) or finder.pieces(each) or finder.loose(each)) for each in headings)
-        names = {bare(each) for each in (name, repeat.key, repeat.text, name[:_LONGEST_SHEET_NAME])}
+        names = {
+            bare(each) for each in (name, repeat.key, repeat.text, name[:_LONGEST_SHEET_NAME], *repeat.former_names)
+        }
         is_named = bare(title) in names or title.partition("~")[0].endswith((f"-{name}", f"__{name}"))
         # Under another name it must have the repeat's columns and few others: goats have an age too.
         if is_named or found > max(len(headings), len(repeat.questions)) * 2 / 3:
@@ -70,7 +72,9 @@ class Entries:
             self._parts.append(_Part(rows, repeat))
             holder = positions.get(holders[repeat.key], at) if repeat and repeat.key in holders else _MAIN
             for number, cells in rows.rows():
-                above = next((by_name[name] for name in rows.own(cells, dialect.parent_table) if name in by_name), holder)
+                above = next(
+                    (by_name[name] for name in rows.own(cells, dialect.parent_table) if name in by_name), holder
+                )
                 own_id = _id(dialect, at, rows.own(cells, dialect.row_id))
                 parent = _id(dialect, above, rows.own(cells, dialect.parent_id))
                 answers = exact_json.encode(rows.read(number, cells)["answers"])

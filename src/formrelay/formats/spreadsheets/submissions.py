@@ -53,7 +53,9 @@ def read_spreadsheet(
     findings, recognise = findings or Findings(), _recogniser(form)
     tables = open_tables(source, recognise, encoding, limits)
     for name, content in (further or {}).items():
-        tables += [table._replace(name=name, kind="File") for table in open_tables(content, recognise, encoding, limits)]
+        tables += [
+            table._replace(name=name, kind="File") for table in open_tables(content, recognise, encoding, limits)
+        ]
     main, entry_tables = _sort_out(tables, form, findings)
     dialect = dialect_of((entry_tables or [main])[0].headings)
 

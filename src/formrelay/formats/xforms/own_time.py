@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from formrelay.base.clock import parse_moment
 from formrelay.base.errors import BadContent
 from formrelay.formats.xforms.instance import Instance
@@ -11,14 +13,14 @@ from formrelay.forms.model import Form
 _NAMES = ("timeEnd", "end", "endtime", "end_time", "timeStart", "start", "starttime", "start_time", "today")
 
 
-def own_time(instance: Instance, form: Form) -> int | None:
-    """When another server received the instance, or else when it was finished or started."""
+def with_own_time(instance: Instance, form: Form) -> Instance:
+    """The instance, submitted when another server received it, or else when it was finished or started."""
     if instance.submitted_at is not None:
-        return instance.submitted_at
+        return instance
     # A question with a label was answered by a person, and may be the end of anything.
     unasked = {each.text: each.path for each in form.questions if each.path and each.path.endswith(each.text)}
     for name in _NAMES:
         paths = (f"meta/{name}", unasked.get(name) or (name if name not in form.by_key else ""))
         with suppress(BadContent):
-            return parse_moment(instance.text_at(*paths) or "", name)
-    return None
+            return replace(instance, submitted_at=parse_moment(instance.text_at(*paths) or "", name))
+    return instance

@@ -6,6 +6,7 @@ from litestar import get, post
 from litestar.params import FromQuery
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
+from msgspec.structs import replace
 
 from formrelay.app.submissions.batches import MOST_RECORDS, Item, Kind, Outcome
 from formrelay.app.submissions.json_body import BASE64_MEMBER, DATA_URL
@@ -19,6 +20,7 @@ from formrelay.web.problems import describe
 from formrelay.web.request import RelayRequest
 
 _KINDS = get_args(Kind)
+_LONGEST_ORIGIN = 1000
 
 
 class WouldGet(Struct):
@@ -46,9 +48,11 @@ async def submit_batch(
 ) -> BatchResult:
     """Store up to 200 records in order. Each is accepted or refused by itself.
 
-    The request is multipart. A record is a part called `submission`, `instance`, `kobo` or `surveyjs`, and the `file`
-    parts after it are its files. `items` has a result for each record that was taken: if there are fewer, send the rest
-    again. `dry_run` stores nothing and tells the deliveries. `check` only says whether each record `fits` the form.
+    The request is multipart. A record is a part called `submission`, `row`, `instance`, `kobo` or `surveyjs`, and the
+    `file` parts after it are its files. A `row` is a submission that may hold undeclared answers and values that do not
+    fit, and files as `{"name", "url"}`. A text in an `origin` part after a record makes it known if it is sent again.
+    `items` has a result for each record that was taken: if there are fewer, send the rest again. `dry_run` stores
+    nothing and tells the deliveries. `check` only says whether each record `fits` the form.
     """
     batches, caller, form = request.relay.batches, request.caller, request.path_text("form")
     request.relay.rate_limit.admit(caller)
@@ -66,6 +70,10 @@ def _items(parts: Parts) -> list[Item]:
             items.append(Item(cast(Kind, name), upload, [], parts.as_json(upload, opening)))
         elif name == "file" and items:
             items[-1].files.append(upload)
+        elif name == "origin" and items:
+            if upload.size > _LONGEST_ORIGIN:
+                raise BadContent(f'The part "origin" is over the limit of {_LONGEST_ORIGIN:,} bytes.')
+            items[-1] = replace(items[-1], origin=upload.digest if upload.size else None)
         else:
             raise BadContent(
                 f"The part {quoted(name)} does not belong here. Call each record {' or '.join(_KINDS)}, "
