@@ -9,7 +9,9 @@ import pytest
 from aiohttp import web
 from playwright.async_api import async_playwright
 
+from tests.support.console import Console, browser_page
 from tests.support.receiver import Receiver
+from tests.support.samples import ROOT
 
 ROUTE = "/api/forms/feedback/submissions?from=surveyjs"
 ELEMENTS = [
@@ -80,3 +82,53 @@ async def test_a_key_stays_with_its_question_when_a_later_version_adds_a_namesak
     await api.post("/api/forms?key=feedback", {"elements": [{"type": "text", "name": "age"}, *ELEMENTS]})
     await page_api.post(ROUTE, {"age": "41", "kids": [{"age": "7"}]})
     assert (await delivered())[0]["Answers"] == {"/age": "41", "kids": [{"age": "7"}]}
+
+
+async def test_a_large_photo_in_a_detail_panel_is_stored_as_a_file(api, receiver, delivered):
+    details = [{"type": "file", "name": "photo"}, {"type": "comment", "name": "note"}]
+    rooms = {"type": "matrixdropdown", "name": "rooms", "rows": ["hall", "loft"], "detailElements": details}
+    await api.post("/api/forms?key=feedback", {"elements": [rooms]})
+    await api.add_destination(receiver.url, "feedback", data="simple")
+    photo = {"name": "a.jpg", "content": "data:image/jpeg;base64," + base64.b64encode(b"x" * 4_500_000).decode()}
+    body = io.BytesIO(json.dumps({"rooms": {"loft": {"photo": [photo], "note": "Damp"}}}).encode())
+    stored = await api.post(ROUTE, data=body, headers={"Content-Type": "application/json"})
+    answers = (await api.get(f"/api/submissions/{stored['id']}"))["answers"]
+    assert answers["rooms"] == {"loft": {"note": "Damp"}}
+    assert [(file["name"], file["size"]) for file in answers["rooms/loft/photo"]] == [("a.jpg", 4_500_000)]
+
+
+KIOSK = """async (code) => {
+    let complete, loseReply = false;
+    const survey = {onComplete: {add: (handler) => { complete = handler; }}}, shown = [];
+    const send = async (...request) => {
+        const reply = await fetch(...request);
+        if (loseReply) throw new Error("The reply was lost.");
+        return reply;
+    };
+    new Function("survey", "fetch", code)(survey, send);
+    const options = {
+        showSaveInProgress() {}, showSaveSuccess: () => shown.push("saved"), showSaveError: () => shown.push("failed"),
+    };
+    for (const [name, lost] of [["Ama", false], ["Ama", false], ["Bo", true], ["Bo", false], ["Bo", false]]) {
+        loseReply = lost;
+        await complete({data: {name}}, options);
+    }
+    return shown;
+}"""
+
+
+@pytest.mark.only_on("sqlite")
+async def test_the_page_code_stores_each_response_of_a_kiosk_once(server, api, page_api):
+    async with Console(server) as console:
+        await console.welcome()
+        form_id = (await api.get("/api/forms/feedback"))["id"]
+        shown = await console.post(f"/forms/{form_id}/connect", {"way": "page"})
+    documented = (ROOT / "docs/surveyjs.md").read_text().partition("```js")[2].partition("```")[0]
+    documented = documented.replace("https://relay.example.org", server.url).replace("THE_TOKEN", page_api.token)
+    async with Receiver() as site, browser_page(server) as page:
+        site.reply = lambda _: web.Response(text="<!doctype html><title>Survey</title>", content_type="text/html")
+        await page.goto(site.url)
+        for code in (shown.html.findtext(".//pre"), documented):
+            assert await page.evaluate(KIOSK, code) == ["saved", "saved", "failed", "saved", "saved"]
+    stored = (await api.get("/api/forms/feedback/submissions"))["items"]
+    assert sorted(each["answers"]["name"] for each in stored) == ["Ama"] * 4 + ["Bo"] * 4

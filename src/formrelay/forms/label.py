@@ -11,6 +11,7 @@ from formrelay.forms.answers import Revision
 from formrelay.forms.conditions.field_finder import FieldFinder
 from formrelay.forms.conditions.names import Names, has_part
 from formrelay.forms.conditions.syntax import NAME
+from formrelay.forms.instance_name import instance_name
 from formrelay.forms.model import Form, Reference
 
 LABEL_LENGTH = 1024
@@ -20,13 +21,26 @@ _BRACES = re.compile(rf"\{{\{{|\}}\}}|\{{\s*(?P<name>{NAME})\s*\}}|\{{")
 
 
 def bind_label(form: Form, previous: Form | None) -> Form:
-    """Resolve the names in a form's label. An unchanged label keeps its earlier parts, where they still exist."""
+    """Resolve the names in a form's label. An unchanged label keeps its earlier parts, where they still exist.
+
+    A label that the owner set stays through each later file that has none of its own.
+    """
+    if previous and previous.label_by_owner and not form.label:
+        return replace(form, label=previous.label, label_parts=previous.label_parts, label_by_owner=True)
     if previous is None or form.label not in (previous.label, show_label(previous)):
         return replace(form, label_parts=tuple(_parts(form, repeat(None))))
     bound = replace(form, label_parts=tuple(_parts(form, _references(previous))))
     # Publishing what was shown back is no change, so it must not make a version.
     unchanged = replace(bound, label=previous.label)
     return unchanged if show_label(unchanged) == form.label else bound
+
+
+def with_owners_label(form: Form, pattern: str) -> Form:
+    """A form with the label that its owner typed. A blank one leaves the form's `instance_name`, if it has one."""
+    pattern = pattern if pattern.strip() else ""
+    if pattern == show_label(form):
+        return form
+    return bind_label(replace(form, label=pattern, label_by_owner=bool(pattern)), None)
 
 
 def _parts(form: Form, earlier: Iterator[Reference | None]) -> Iterator[str | Reference]:
@@ -45,7 +59,7 @@ def _parts(form: Form, earlier: Iterator[Reference | None]) -> Iterator[str | Re
 
 def _reference(match: re.Match[str], form: Form, names: Names, earlier: Reference | None) -> Reference:
     reference = earlier if earlier and has_part(form, earlier) else names.resolve(match["name"])
-    question = form.by_key.get(reference.question)
+    question = form.by_stable_key.get(reference.question)
     if question and question.type == "REPEAT":
         raise BadContent(f"{quoted(question.key)} is a repeat and has no value. Name one of its questions.")
     return reference
@@ -77,7 +91,7 @@ def show_label(form: Form) -> str:
 
 def render_label(revision: Revision) -> str:
     if not revision.form.label_parts:
-        return ""
+        return instance_name(revision)[:LABEL_LENGTH] if revision.form.instance_name else ""
     finder, label = FieldFinder(revision), ""
     for part in revision.form.label_parts:
         label += part if isinstance(part, str) else ", ".join(field.value or "" for field in finder.fields(part))

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from formrelay.forms.answers import Answers, Revision, in_form_order
 from formrelay.forms.model import Form, Question, has_rows
-from formrelay.reports.content import Block, build_report
+from formrelay.reports.content import Block, answer_block
+from formrelay.reports.wording import Wording
 
 _MAX_ALIGNED = 500  # entries. Aligning them takes quadratic time
 
@@ -26,7 +26,7 @@ class Change(Struct, frozen=True):
 
 
 def changes(before: Revision, after: Revision) -> list[Change]:
-    found = list(_Comparer(after).level(before.form, after.form, before.answers, after.answers, None, ""))
+    found = list(_compare(_Side.of(before), _Side.of(after), None, ""))
     if before.completed != after.completed:
         old, new = (Block("", "", "text", ["Complete" if each.completed else "Partial"]) for each in (before, after))
         found.append(Change(None, "Status", old, new))
@@ -38,43 +38,51 @@ def _question(level: Form | Question, key: str) -> Question | None:
     return None if position is None else level.questions[position]
 
 
-class _Comparer:
-    def __init__(self, revision: Revision) -> None:
-        self._revision = revision
+class _Side(Struct, frozen=True):
+    """The top level or one entry, in one of the two revisions. They may be of different form versions."""
 
-    def level(
-        self, old: Form | Question, new: Form | Question, before: Answers, after: Answers, top: str | None, above: str
-    ) -> Iterator[Change]:
-        """Compare a form or one entry. `old` and `new` differ if the edit was made on another form version."""
-        for key in in_form_order(before | after, new.question_positions):
-            was, now = before.get(key), after.get(key)
-            if was == now:
-                continue
-            undeclared = Question(key, "SINGLE_LINE", key)
-            asked, asks = _question(old, key) or undeclared, _question(new, key) or undeclared
-            title = above + (asked if asks is undeclared else asks).text
-            if asked.type == asks.type == "REPEAT":
-                yield from self._entries(asked, asks, was or [], now or [], top or key, title)
-                continue
-            if has_rows(asks) and isinstance(was, dict) and isinstance(now, dict):
-                was, now = _differing(was, now), _differing(now, was)
-            yield Change(top or key, title, self._block(asked, was), self._block(asks, now))
+    revision: Revision
+    level: Form | Question
+    answers: Answers
+    wording: Wording
 
-    def _entries(
-        self, old: Question, new: Question, before: list[Answers], after: list[Answers], top: str, title: str
-    ) -> Iterator[Change]:
-        for was, now in _aligned(before, after):
-            if was is not None and now is not None:
-                yield from self.level(old, new, before[was], after[now], top, f"{title} {now + 1} › ")
-            elif now is not None:
-                yield Change(top, f"{title} {now + 1} (added)", self._block(old, None), self._block(new, [after[now]]))
-            elif was is not None:
-                gone = self._block(old, [before[was]])
-                yield Change(top, f"{title} {was + 1} (removed)", gone, self._block(new, None))
+    @classmethod
+    def of(cls, revision: Revision) -> "_Side":
+        return cls(revision, revision.form, revision.answers, Wording(revision.form, revision.answers))
 
-    def _block(self, question: Question, value: Any) -> Block:
-        alone = replace(self._revision, form=Form("", "", (question,)), answers={question.key: value} if value else {})
-        return build_report(alone).blocks[0]
+    def entry(self, repeat: Question, index: int) -> "_Side":
+        answers = self.answers[repeat.key][index]
+        return _Side(self.revision, repeat, answers, self.wording.inside(repeat, answers, index + 1))
+
+    def block(self, question: Question, value: Any) -> Block:
+        return answer_block(self.revision, question, value, self.wording)
+
+
+def _compare(old: _Side, new: _Side, top: str | None, above: str) -> Iterator[Change]:
+    for key in in_form_order(old.answers | new.answers, new.level.question_positions):
+        was, now = old.answers.get(key), new.answers.get(key)
+        if was == now:
+            continue
+        undeclared = Question(key, "SINGLE_LINE", key)
+        asked, asks = _question(old.level, key) or undeclared, _question(new.level, key) or undeclared
+        title = above + (old.wording.title(asked) if asks is undeclared else new.wording.title(asks))
+        if asked.type == asks.type == "REPEAT":
+            yield from _entries(old, new, asked, asks, top or key, title)
+            continue
+        if has_rows(asks) and isinstance(was, dict) and isinstance(now, dict):
+            was, now = _differing(was, now), _differing(now, was)
+        yield Change(top or key, title, old.block(asked, was), new.block(asks, now))
+
+
+def _entries(old: _Side, new: _Side, asked: Question, asks: Question, top: str, title: str) -> Iterator[Change]:
+    before, after = old.answers.get(asked.key, []), new.answers.get(asks.key, [])
+    for was, now in _aligned(before, after):
+        if was is not None and now is not None:
+            yield from _compare(old.entry(asked, was), new.entry(asks, now), top, f"{title} {now + 1} › ")
+        elif now is not None:
+            yield Change(top, f"{title} {now + 1} (added)", old.block(asked, None), new.block(asks, [after[now]]))
+        elif was is not None:
+            yield Change(top, f"{title} {was + 1} (removed)", old.block(asked, [before[was]]), new.block(asks, None))
 
 
 def _differing(rows: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:

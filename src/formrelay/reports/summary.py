@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from formrelay.forms.answers import Revision
 from formrelay.forms.conditions.field_finder import FieldFinder
 from formrelay.forms.label import render_label
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Form, Question, Reference
+from formrelay.reports.wording import Wording
 
 _COLUMNS = 3
 _LONGEST = 120
@@ -30,7 +32,8 @@ class Summary(Struct, frozen=True):
 def summary_questions(form: Form) -> list[Question]:
     """The questions that a list shows: the first few whose answer fits a cell and is not in the label."""
     skipped = _RECORDED | {part.question for part in form.label_parts if isinstance(part, Reference)}
-    return [each for each in form.questions if each.key not in skipped and _fits_a_cell(each)][:_COLUMNS]
+    shown = [each for each in form.questions if each.key not in skipped and _fits_a_cell(each)][:_COLUMNS]
+    return [replace(each, text=Wording(form, {}).title(each)) for each in shown]
 
 
 def _fits_a_cell(question: Question) -> bool:

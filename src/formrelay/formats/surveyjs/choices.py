@@ -76,7 +76,9 @@ class Choices:
         while (name := source.string("choicesFromQuestion")) and name not in seen:
             seen.add(name)
             source = by_name.get(name.removeprefix("panel.").removeprefix("row."), source)
-        options = list(items(source, "choices"))
+        # An image map's areas were called `imageMap` at first.
+        lists = ("areas", "imageMap") if source.type == "imagemap" else ("choices",)
+        options = [option for name in lists for option in items(source, name)]
         self.count(len(options), element)
         first, last = source.number("choicesMin") or Decimal(0), source.number("choicesMax") or Decimal(0)
         if last > first:

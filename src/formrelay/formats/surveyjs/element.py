@@ -16,6 +16,7 @@ class Element:
     members: dict[str, Any]
     place: str
     languages: tuple[str, ...]  # in lower case, the most wanted first
+    headings: tuple[str, ...] = ()  # the titles of the page and the panels around it, within its repeat
 
     @property
     def type(self) -> str:
@@ -61,6 +62,12 @@ class Element:
 
     def with_members(self, members: dict[str, Any]) -> "Element":
         return replace(self, members=members)
+
+    def contents(self, *names: str) -> Iterator["Element"]:
+        """The elements of a page or panel, under its title."""
+        title = self.text("title")
+        headings = (*self.headings, title) if title else self.headings
+        return (replace(each, headings=headings) for each in self.children(*names))
 
     def listed(self, name: str) -> list[Any]:
         value = self.members.get(name)

@@ -1,6 +1,7 @@
 """A survey's elements as questions, each keyed by its name in a result."""
 
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -8,8 +9,9 @@ from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
 from formrelay.formats.surveyjs.choices import Choices, boolean_options, distinct, items, scale
 from formrelay.formats.surveyjs.element import Element
-from formrelay.formats.surveyjs.values import COMMENT_SUFFIX, TYPED_IN_PLACE, as_text
-from formrelay.forms.model import PICK_MANY_TYPES, BoxInput, Column, Option, Question, QuestionType
+from formrelay.formats.surveyjs.values import COMMENT_SUFFIX, TYPED_IN_PLACE, as_text, cell_name
+from formrelay.forms.groups import add_group
+from formrelay.forms.model import PICK_MANY_TYPES, BoxInput, Column, Group, Option, Question, QuestionType, walk
 
 _DISPLAY_ONLY = frozenset({"html", "image", "empty"})
 _REPEATS = frozenset({"paneldynamic", "matrixdynamic"})
@@ -38,20 +40,24 @@ def inputs(elements: Iterable[Element]) -> Iterator[Element]:
     """The elements that take an answer. Panels only arrange them, and so do choices with questions inside."""
     for element in elements:
         if element.type in ("panel", "flowpanel") or (not element.type and "elements" in element.members):
-            yield from inputs(element.children("elements", "questions"))
+            yield from inputs(element.contents("elements", "questions"))
         elif not element.type:
             raise BadContent(f'{element.place}: the question has no "type". Give it one, such as "text".')
         elif element.type not in _DISPLAY_ONLY:
             yield element
             for choice in element.listed("choices"):
                 if isinstance(choice, dict):
-                    yield from inputs(element.with_members(choice).children("elements"))
+                    yield from inputs(element.with_members(choice | {"title": None}).contents("elements"))
 
 
 class QuestionReader:
     def __init__(self, survey: Element, limits: Limits) -> None:
         self._survey = survey
         self._choices = Choices(limits)
+        self._limits = limits
+        self._cell_count = 0
+        self._positions: dict[tuple[str, ...], int | None] = {(): None}  # in `groups`, by their headings
+        self.groups: list[Group] = []
 
     def level(self, elements: list[Element], outer: dict[str, Element]) -> tuple[Question, ...]:
         """The survey's own questions, or those of one repeat. `outer` has those around it, by name."""
@@ -59,12 +65,32 @@ class QuestionReader:
         sharing: dict[str, list[Element]] = {}
         for element in elements:
             sharing.setdefault(element.value_name, []).append(element)
-        questions = {name: self._shared(group, by_name) for name, group in sharing.items()}
+        questions = {
+            name: replace(self._shared(group, by_name), group=self._group(group[0].headings))
+            for name, group in sharing.items()
+        }
         # These come last, so that Q3 in a condition is the survey's third question.
         for element in elements:
-            for extra in _side_answers(element):
-                questions.setdefault(extra.key, extra)
+            for extra in (*_side_answers(element), *self._cells_with_files(element, by_name)):
+                questions.setdefault(extra.key, replace(extra, group=self._group(element.headings)))
         return tuple(questions.values())
+
+    def _group(self, headings: tuple[str, ...]) -> int | None:
+        if headings not in self._positions:
+            self._positions[headings] = add_group(self.groups, headings[-1], self._group(headings[:-1]))
+        return self._positions[headings]
+
+    def _cells_with_files(self, element: Element, by_name: dict[str, Element]) -> Iterator[Question]:
+        """A question for each cell of a matrix that takes files, in a column or in the row's detail panel."""
+        if element.type != "matrixdropdown" or not any(map(_takes_files, _entry_inputs(element))):
+            return
+        cells = [each for each in self.level(_entry_inputs(element), by_name) if _holds_files(each)]
+        rows = items(element, "rows")
+        self._cell_count += len(rows) * len(list(walk(cells)))
+        self._limits.check("questions", self._cell_count, "The number of questions")
+        for row, cell in product(rows, cells):
+            name = cell_name(element.value_name, row.key, cell.key)
+            yield replace(cell, key=name, text=f"{element.title}: {row.text}: {cell.text}")
 
     def _shared(self, group: list[Element], by_name: dict[str, Element]) -> Question:
         """One question for all the elements that share a `valueName`, and so share an answer."""
@@ -117,12 +143,22 @@ class QuestionReader:
                 return _matrix(element, box)
             case "matrixdropdown":
                 rows, cells = items(element, "rows"), self.level(_entry_inputs(element), by_name)
-                columns = tuple(map(_as_column, cells))
+                columns = tuple(_as_column(cell) for cell in cells if not _holds_files(cell))
                 return replace(box, type="MATRIX", options=rows, columns=columns) if rows and columns else box
         # A type that the page's own code adds is a choice if it lists any, and else text.
         options = self._choices.of(element, by_name)
-        kind = "CHECKBOX" if element.flag("multiSelect") else _CHOICE_TYPES.get(element.type, "PICK_ONE")
+        several = element.flag("multiSelect") or (element.type == "imagemap" and "multiSelect" not in element.members)
+        kind = "CHECKBOX" if several else _CHOICE_TYPES.get(element.type, "PICK_ONE")
         return replace(box, type=kind, options=options) if options else box
+
+
+def _takes_files(element: Element) -> bool:
+    inner = _entry_inputs(element) if element.type in (*_REPEATS, "matrixdropdown") else []
+    return element.type in ("file", "signaturepad") or any(map(_takes_files, inner))
+
+
+def _holds_files(question: Question) -> bool:
+    return any(each.type == "FILE_UPLOAD" for each in walk([question]))
 
 
 def _input(element: Element) -> BoxInput:

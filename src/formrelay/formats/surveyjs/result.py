@@ -13,6 +13,7 @@ from formrelay.formats.surveyjs.values import (
     TYPED_IN_PLACE,
     as_key,
     as_text,
+    cell_name,
     is_empty,
     name_in_result,
 )
@@ -35,7 +36,7 @@ class _ResultReader:
 
     def level(self, level: Form | Question, given: dict[str, Any]) -> Answers:
         by_name = self._by_name(level)
-        given = _filled(given)
+        given = _filled(_with_cells_apart(given, by_name))
         # Reading an answer may take its comment out of these, or add what the answer has no room for.
         undeclared = {name: value for name, value in given.items() if name not in by_name}
         answers = {}
@@ -96,6 +97,19 @@ class _ResultReader:
         if not is_empty(rests):
             _add(undeclared, f"{name}-details", rests)
         return files
+
+
+def _with_cells_apart(given: dict[str, Any], by_name: dict[str, Question]) -> dict[str, Any]:
+    """Move each cell of a matrix that has a question of its own out of its row."""
+    apart = dict(given)
+    for name, rows in given.items():
+        if name in by_name and isinstance(rows, dict):
+            apart[name] = {row: dict(cells) if isinstance(cells, dict) else cells for row, cells in rows.items()}
+            for row, cells in apart[name].items():
+                for column in list(cells) if isinstance(cells, dict) else ():
+                    if (own := cell_name(name, row, column)) in by_name and own not in apart:
+                        apart[own] = cells.pop(column)
+    return apart
 
 
 def _add(members: dict[str, Any], name: str, value: Any) -> None:

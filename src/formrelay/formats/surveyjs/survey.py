@@ -37,16 +37,17 @@ def read_survey(document: Any, *, key: str | None, language: str | None, limits:
     if key is None:
         raise BadContent("A SurveyJS survey has no key of its own. Give one, or send it as a file with a name.")
     survey = Element(members, "The survey", _languages(language, members.get("locale")))
-    pages = [*survey.children("pages"), survey]
-    elements = list(inputs(element for page in pages for element in page.children("elements", "questions")))
-    questions = {question.key: question for question in QuestionReader(survey, limits).level(elements, {})}
+    on_pages = (element for page in survey.children("pages") for element in page.contents("elements", "questions"))
+    elements = list(inputs([*on_pages, *survey.children("elements", "questions")]))
+    reader = QuestionReader(survey, limits)
+    questions = {question.key: question for question in reader.level(elements, {})}
     for value in survey.children("calculatedValues"):
         if value.flag("includeIntoResult"):
             questions.setdefault(value.name, Question(value.name, "SINGLE_LINE", value.name))
     if not questions:
         raise BadContent('The survey has no question that takes an answer. Add one to its "elements".')
     unique = with_unique_keys(tuple(questions.values()))
-    return Form(key, survey.text("title") or key, unique, source="surveyjs")
+    return Form(key, survey.text("title") or key, unique, groups=tuple(reader.groups), source="surveyjs")
 
 
 def _languages(asked: str | None, locale: Any) -> tuple[str, ...]:

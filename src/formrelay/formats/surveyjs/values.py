@@ -19,6 +19,11 @@ def name_in_result(question: Question) -> str:
     return (question.path or question.key).removesuffix(TYPED_IN_PLACE)
 
 
+def cell_name(matrix: str, row: str, column: str) -> str:
+    """The name of the question that holds the files of one cell of a matrix, whose own cells cannot hold any."""
+    return f"{matrix}/{row}/{column}"
+
+
 def is_empty(value: Any) -> bool:
     if isinstance(value, dict | list):
         return all(map(is_empty, value.values() if isinstance(value, dict) else value))

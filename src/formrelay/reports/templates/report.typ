@@ -87,6 +87,10 @@
   if item.kind == "table" {
     block(sticky: true, spacing: 9pt, question)
     tables(item.table)
+  } else if item.kind == "group" {
+    block(sticky: true, spacing: 9pt, said(item.question, size: 11pt, weight: "bold"))
+    let inner = questions(item.entries.first())
+    block(width: 100%, spacing: 9pt, inset: (left: 10pt, y: 4pt), stroke: (left: 1.5pt + accent), inner)
   } else if item.kind == "repeat" {
     block(sticky: true, spacing: 9pt, question)
     for (number, entry) in item.entries.enumerate(start: 1) {

@@ -1,6 +1,7 @@
 """Chooses a control for each part of a draft. A page grows with the answers, but only up to a limit with the form."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, cast
 from urllib.parse import urlencode
 
@@ -11,6 +12,7 @@ from formrelay.forms.fields import undeclared_column
 from formrelay.forms.model import PICK_MANY_TYPES, PICK_ONE_TYPES, BoxInput, Column, Form, Option, Question, question_at
 from formrelay.forms.uploads import Upload
 from formrelay.reports.content import Attachment, attachment
+from formrelay.reports.wording import Wording
 from formrelay.web.console.submissions.editor.boxes import Box, box_for
 from formrelay.web.console.submissions.editor.drafts import Removed, entry_id
 from formrelay.web.console.submissions.editor.fields import CHECKED, ROOT, name_of, packed, token
@@ -55,6 +57,7 @@ class Control(Struct):
     parts: list["Control"] = field(default_factory=list)  # questions, entries, rows or cells
     files: list[KeptFile] = field(default_factory=list)
     chosen_files: list[str] = field(default_factory=list)
+    heading: str = ""  # of the group that a question is in
     hint: str = ""
     fault: str = ""
 
@@ -62,17 +65,21 @@ class Control(Struct):
 class Layout:
     def __init__(self, form: Form, draft: Answers) -> None:
         self._offers_left = _MOST_OFFERED
-        self.root = self._level(form, draft, Control("level", ROOT, "answers", ""))
+        self.root = self._level(form, draft, Control("level", ROOT, "answers", ""), Wording(form, draft))
 
-    def _level(self, level: Form | Question, answers: Answers, control: Control) -> Control:
+    def _level(self, level: Form | Question, answers: Answers, control: Control, wording: Wording) -> Control:
         for key in _keys(control, level.question_positions, answers):
             question = question_at(level, key)
-            part = _part(control, key, question.text, answers.get(key), key not in level.question_positions)
-            part.question = question
-            self._answer(question, part)
+            part = _part(
+                control, key, wording.question(question), answers.get(key), key not in level.question_positions
+            )
+            part.question, part.heading = question, wording.heading(question)
+            self._answer(question, part, wording)
+            if question.type != "REPEAT":
+                _reword_parts(part, partial(wording.text, question=question))
         return control
 
-    def _answer(self, question: Question, control: Control) -> None:
+    def _answer(self, question: Question, control: Control, wording: Wording) -> None:
         if question.type in PICK_ONE_TYPES or question.type in PICK_MANY_TYPES:
             several, menu = question.type in PICK_MANY_TYPES, question.type == "DROPDOWN"
             self._choices(control, question.options, question.option_positions, _finder(question), several, menu)
@@ -88,9 +95,9 @@ class Layout:
         elif question.type == "REPEAT":
             control.kind = "repeat"
             for index, entry in enumerate(control.value or ()):
-                name, label = name_of(control.name, entry_id(entry, index)), f"{question.text} {index + 1}"
+                name, label = name_of(control.name, entry_id(entry, index)), f"{control.label} {index + 1}"
                 part = Control("level", name, f"{control.place}[{index}]", label, entry_id(entry, index))
-                control.parts.append(self._level(question, entry, part))
+                control.parts.append(self._level(question, entry, part, wording.inside(question, entry, index + 1)))
         elif question.type == "MATRIX":
             self._rows(question, control, self._cells)
             control.kind = "matrix"
@@ -166,6 +173,17 @@ class Layout:
                 self._choices(cell, column.options, column.option_positions, finder, several, menu=True)
             else:
                 _box(cell, column.input)
+
+
+def _reword_parts(control: Control, say: Callable[[str], str]) -> None:
+    """Give a question's choices, rows and cells the texts that the respondent saw. What the form lacks stays as is."""
+    for offer in control.offers:
+        if not offer.note:
+            offer.text = say(offer.text) or offer.text
+    for part in control.parts:
+        if not part.undeclared:
+            part.label = say(part.label) or part.label
+        _reword_parts(part, say)
 
 
 def _keys(control: Control, positions: dict[str, int], given: dict[str, Any]) -> list[str]:
