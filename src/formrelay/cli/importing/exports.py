@@ -2,10 +2,12 @@
 
 import shutil
 import tempfile
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from formrelay.base.errors import BadContent
@@ -78,5 +80,7 @@ class FurtherFiles:
 def files_named(folders: Iterable[Path], names: Iterable[str]) -> Iterator[Path]:
     """Finds files by name. Folders in a name are ignored, so a record can reach no other folder."""
     for name in dict.fromkeys(PureWindowsPath(name.strip()).name for name in names if "." in name.strip()[1:]):
-        if len(name.encode()) <= 255 and "\0" not in name:
-            yield from [file for folder in folders if (file := folder / name).is_file()][:1]
+        if "\0" not in name:
+            spellings = dict.fromkeys((name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)))
+            found = (folder / each for folder in folders for each in spellings if len(each.encode()) <= 255)
+            yield from islice(filter(Path.is_file, found), 1)
