@@ -23,6 +23,7 @@ from formrelay.app.forms.publishing import FormVersion
 from formrelay.app.submissions import history
 from formrelay.base.clock import DAY, Clock
 from formrelay.base.settings import StorageSettings
+from formrelay.destinations.copies import Copy
 from formrelay.store.opening import open_store
 from formrelay.store.queries import attempts, copies, deliveries, forms
 from tests.support.console import EMAIL, Console
@@ -76,8 +77,14 @@ def add_batch(numbers, count, tx):
         answers = example | {"status": ("safe", "minor", "unsafe")[number % 3]}
         envelope = {"key": f"visit-{number:07}", "completed": True, "submitted_at": at, "by": f"tablet-{number % 20}"}
         submission, _ = history.begin(tx, OWNER, version, answers, (), at, fingerprint=b"", **envelope)
-        delivery = deliveries.add(tx, 1, 1, submission.respondent_id, 1, "created", at)
-        copies.put(tx, 1, submission.respondent_id, copies.Copy(1, 1, delivery), replaces=False)
+        delivery, _ = deliveries.add(tx, 1, 1, submission.respondent_id, 1, "created", at)
+        copies.put(
+            tx,
+            1,
+            submission.respondent_id,
+            Copy(queued_revision=1, first_revision=1, last_delivery=delivery, ever_sent=True, state="in_step"),
+            None,
+        )
         if number < count * 0.9:
             state, status = ("delivered", 200) if number % 90 else ("failed", 404)
             attempts.add(tx, delivery, attempts.Attempt(at, at + 20, status, None, ""))

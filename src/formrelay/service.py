@@ -11,7 +11,7 @@ from formrelay.alerts.mail import Mailer
 from formrelay.app.maintenance import Maintenance
 from formrelay.app.relay import Relay
 from formrelay.base.background import Background
-from formrelay.base.clock import MINUTE, Clock
+from formrelay.base.clock import Clock
 from formrelay.base.settings import Settings
 from formrelay.delivery.dispatcher import Dispatcher
 from formrelay.delivery.outbound import Outbound
@@ -65,8 +65,7 @@ async def run_service(
             Dispatcher(database, runner, background, settings.attempts_per_owner, _attempts_in_all()).start()
             Maintenance(store, relay.models, background, settings.retention_days).start()
             if mailer:
-                mailing = background.every(MINUTE, mailer.send_alerts)
-                database.listeners.append(lambda effects: mailing.run_now() if effects.alerted else None)
+                mailer.start(background)
             else:
                 log.warning("Alerts are not emailed, because no SMTP server is set. Give one with --smtp-url.")
             log.info("Listening on %s", server.url)

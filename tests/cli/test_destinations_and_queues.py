@@ -66,7 +66,7 @@ async def test_a_test_that_the_receiver_refuses_fails_and_shows_the_reply(cli, a
 async def test_a_backfill_counts_first_and_then_sends(cli, api, server, receiver):
     await api.submit("a", note="1")
     await api.add_destination(receiver.url)
-    assert await cli.text("destination", "backfill", 1, "--dry-run") == "Would queue 1 delivery.\n"
+    assert await cli.text("destination", "backfill", 1, "--dry-run") == "Would queue 1 delivery: 1 created.\n"
     assert await cli.json("destination", "backfill", 1, "--since=2999-01-01") == {"queued": 0}
     assert await cli.text("destination", "backfill", 1) == "Queued 1 delivery.\n"
     assert await cli.json("destination", "backfill", 1) == {"queued": 0}
@@ -99,7 +99,7 @@ async def test_a_queue_is_retried_paused_and_resumed(cli, api, server, receiver)
     receiver.reply = 503
     await api.submit(note="1")
     assert await state() == ("waiting", 1)
-    assert "formrelay queue retry 1" in (await cli.run("queue", "show", 1)).err
+    assert "formrelay queue catch-up 1" in (await cli.run("queue", "show", 1)).err
     await cli.text("queue", "retry", 1)
     assert await state() == ("waiting", 2)
     await cli.text("queue", "pause", 1)

@@ -8,10 +8,9 @@ import psycopg
 import pytest
 
 from formrelay.base.clock import SECOND
-from formrelay.delivery import runner
 from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.opening import open_backend
-from formrelay.store.queries import queues
+from formrelay.store.queries import queues, revisions
 from tests.support.postgres import query
 from tests.support.server import Server
 
@@ -73,16 +72,18 @@ async def test_a_clean_stop_hands_its_queues_over_with_no_sweep(server, other, r
     assert keys(receiver) == ["a", "b"]
 
 
-async def test_a_turn_that_was_taken_before_the_lease_was_lost_is_not_sent(server, api, receiver, storage, monkeypatch):
+async def test_a_delivery_that_was_claimed_before_the_lease_was_lost_is_not_sent(
+    server, api, receiver, storage, monkeypatch
+):
     await api.add_destination(receiver.url)
-    load, taken, thawed = runner._load, threading.Event(), threading.Event()
+    load, taken, thawed = revisions.to_send, threading.Event(), threading.Event()
 
     def freeze(*given):
         taken.set()
         thawed.wait()
         return load(*given)
 
-    monkeypatch.setattr(runner, "_load", freeze)
+    monkeypatch.setattr(revisions, "to_send", freeze)
     await api.submit("a")
     await asyncio.to_thread(taken.wait)
     lost = lease_of(server)

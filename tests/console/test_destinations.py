@@ -3,6 +3,8 @@ import json
 import pytest
 from standardwebhooks import Webhook
 
+from tests.support.stored import photo
+
 NEW = "/forms/1/destinations/new"
 EVERYTHING = {
     "when": 'status.unsafe\nOR note == "a  b"',
@@ -49,7 +51,7 @@ async def test_a_new_destination_has_the_defaults_of_the_api_and_a_secret_that_v
     Webhook(shown.html.xpath("//@data-copy")[0]).verify(request.body, dict(request.headers))
     await api.add_destination(receiver.url)
     by_console, by_api = await api.items("/api/destinations")
-    assert by_console | {"id": 2} == by_api
+    assert by_console | {"id": 2, "in_step": 0, "waiting": 0, "out_of_step": 1} == by_api
 
 
 async def test_a_refused_destination_keeps_what_was_typed(console, api, receiver):
@@ -117,3 +119,72 @@ async def test_rotating_revoking_and_removing_each_ask_first(server, console, ap
         await console.confirm(asked)
         assert (await api.send("GET", address)).status == 404
     assert "has been removed" in (await console.get(f"/deliveries/{request.id}")).text
+
+
+async def test_a_page_from_before_another_change_is_refused_with_the_difference_and_loses_neither(
+    console, api, receiver
+):
+    await api.add_destination(receiver.url, only=["note"])
+    opened = await console.get("/destinations/1/edit")
+    await api.patch(
+        "/api/destinations/1", {"when": "status.unsafe", "only": ["status"], "rbr_link": True, "timeout": 7}
+    )
+    refused = await console.submit(opened, "destination", rate="5", timeout="9")
+    assert refused.status == 409
+    assert "Condition—status.unsafe" in refused.text and "Send only these questionsnotestatus" in refused.text
+    assert (await api.get("/api/destinations/1"))["rate"] is None
+    assert "Saved." in (await console.submit(refused, "destination")).text
+    saved = await api.get("/api/destinations/1")
+    assert saved | {"when": "status.unsafe", "only": ["status"], "rbr_link": True, "rate": 5, "timeout": 9} == saved
+
+
+async def test_a_preview_masks_secrets_and_has_no_link_that_opens(server, console, api, receiver):
+    await api.submit(status="safe", note="private", photo=photo(b"jpeg"))
+    await api.add_destination(
+        receiver.url, rbr_link=True, only=["photo"], auth={"bearer": "hidden"}, headers={"X-Key": "hidden"}
+    )
+    shown = (await console.get("/destinations/1/edit")).html.get_element_by_id("request").text_content()
+    assert "Authorization: ••" in shown and "X-Key: ••" in shown and "rbrLink" in shown
+    for text in (shown, str(await api.get("/api/destinations/1/preview"))):
+        assert "/links/" not in text and "hidden" not in text
+
+
+async def test_the_form_reads_what_people_paste_and_the_page_shows_it(server, console, api, receiver):
+    typed = {"url": receiver.url, "auth": "bearer", "bearer": "Bearer abc", "retry": "60, 1,800", "rate": "2"}
+    await console.submit(await console.get(NEW), "destination", **typed, header_name="X-Team", header_value="7")
+    await api.submit()
+    assert (await receiver.wait_for(1))[0].headers["Authorization"] == "Bearer abc"
+    text = (await console.get("/destinations/1")).text
+    assert "attempts60, 1800 seconds" in text and "Rate2" in text and "Extra headersX-Team" in text
+    assert "exactly 200" in (await console.get(NEW)).text
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ({"retry": "1,800"}, "Waits between attempts: in"),
+        ({"retry": "0,5; 10"}, "Waits between attempts: in"),
+        ({"timeout": "999"}, "Timeout: expected"),
+        ({"format": "xml", "data": "simple"}, "Data format: "),
+        ({"auth": "password", "username": "a:b"}, "Username: "),
+        ({"url": "example.org"}, "URL: it must start"),
+    ],
+)
+async def test_a_refusal_names_the_control_by_its_label(console, receiver, typed, words):
+    refused = await console.submit(await console.get(NEW), "destination", **{"url": receiver.url} | typed)
+    assert refused.status == 422 and words in refused.text
+
+
+async def test_a_destination_shows_what_is_out_of_step_and_one_button_fixes_it(server, console, api, receiver):
+    await api.submit()
+    await api.add_destination(receiver.url)
+    await api.submit()
+    await server.until_idle()
+    shown = await console.get("/destinations/1")
+    assert "1 in step 1 out of step" in shown.text
+    asked = await console.post(shown.html.xpath("//*[@id='copies']//form/@action")[0])
+    assert "1 created." in asked.text
+    await console.confirm(asked)
+    await server.until_idle()
+    text = (await console.get("/destinations/1")).text
+    assert "2 in step" in text and "out of step" not in text

@@ -19,7 +19,7 @@ async def test_the_overview_puts_trouble_first_and_counts_what_happened(server, 
     for minutes in (1, 5, 25):
         await server.advance(minutes * MINUTE)
     shown = await console.get("/")
-    assert shown.html.xpath("//*[@id='needs-action']//button/text()") == ["Retry now", "Replay"]
+    assert shown.html.xpath("//*[@id='needs-action']//button/text()") == ["Catch up"] * 2
     assert "Oldest pending 31 minutes" in shown.text
     assert shown.html.xpath("//svg/@aria-label") == ["2 delivered and 2 failed in the last 24 hours"]
     await server.advance(HOUR)
@@ -43,7 +43,7 @@ async def test_a_waiting_queue_says_what_blocks_it_and_until_when(server, consol
     assert "The next is in 1 minute" in text and "Answered 503 Service Unavailable" in text
     assert "Submission 1 created is first in the queue, after 1 attempt, with 1 behind it" in text
     receiver.reply = 200
-    await console.post("/queues", {"do": "retry", "chosen": 1})
+    await console.post("/queues", {"do": "catch-up", "chosen": 1})
     await server.until_idle()
     assert await states(api) == ["delivered"] * 2
 
@@ -55,7 +55,6 @@ async def test_queues_are_paused_and_resumed_in_bulk(server, console, api, recei
     both = {"chosen": [1, 2], "back": "/queues"}
     assert "Paused 2 queues" in (await console.post("/queues", both | {"do": "pause"})).text
     await api.submit()
-    assert "until it is resumed" in (await console.post("/queues", both | {"do": "retry"})).text
     assert await states(api) == ["pending"] * 2
     await console.post("/queues", both | {"do": "resume"})
     await server.until_idle()
@@ -63,7 +62,7 @@ async def test_queues_are_paused_and_resumed_in_bulk(server, console, api, recei
     assert await states(api) == ["failed"] * 2
     await console.confirm(asked)
     receiver.reply = 200
-    assert "Queued 1 delivery again" in (await console.post("/queues", both | {"do": "replay"})).text
+    assert "Queued 1 failed delivery again" in (await console.post("/queues", both | {"do": "catch-up"})).text
     await server.until_idle()
     assert await states(api) == ["delivered", "discarded"]
 
@@ -105,3 +104,46 @@ async def test_a_delivery_of_a_deleted_submission_shows_no_answers(server, conso
     for request in await receiver.wait_for(2):
         shown = await console.get(f"/deliveries/{request.id}")
         assert shown.status == 200 and "personal" not in shown.body
+
+
+@pytest.mark.parametrize("kind", ["sender", "trigger"])
+async def test_the_overview_shows_a_queue_from_its_first_failure_with_the_cause_and_the_button(
+    server, console, api, receiver, kind
+):
+    receiver.reply = 503
+    await api.add_destination(receiver.url, kind=kind)
+    await api.submit()
+    await server.until_idle()
+    shown = await console.get("/")
+    assert "Answered 503 Service Unavailable" in shown.text and not shown.html.xpath("//*[@id='all-well']")
+    receiver.reply = 200
+    await console.post("/queues", dict(shown.html.xpath("//*[@id='needs-action']//form")[0].form_values()))
+    await server.until_idle()
+    assert await states(api) == ["delivered"] and (await console.get("/")).html.xpath("//*[@id='all-well']")
+
+
+async def test_a_form_shows_only_its_own_failures_on_a_shared_url(server, console, api, receiver):
+    receiver.reply = 404
+    await api.publish(key="other")
+    for form in ("visits", "other"):
+        await api.add_destination(receiver.url, form)
+    await api.submit(form="other")
+    await server.until_idle()
+    for number, has_failed in ((1, False), (2, True)):
+        assert ("1 failed" in (await console.get(f"/forms/{number}/destinations")).text) == has_failed
+        assert ("1 delivery has failed" in (await console.get(f"/destinations/{number}")).text) == has_failed
+
+
+async def test_a_replay_leads_to_the_delivery_that_it_queued_or_says_that_there_is_none(server, console, api, receiver):
+    receiver.reply = lambda request: 404 if request.summary[2] == 1 else 200
+    await api.add_destination(receiver.url)
+    await api.edit(await api.submit(), note="newer")
+    await server.until_idle()
+    old = f"/deliveries/{receiver.requests[0].id}"
+    replay = {"do": "replay", "chosen": receiver.requests[0].id, "back": old}
+    shown = await console.post("/deliveries", replay)
+    await server.until_idle()
+    assert shown.path == f"/deliveries/{receiver.requests[2].id}" and "this new delivery" in shown.text
+    assert shown.path in (await console.get(old)).html.xpath("//*[@id='state']//a/@href")
+    await api.patch("/api/destinations/1", {"events": ["deleted"]})
+    assert "Nothing was queued." in (await console.post("/deliveries", replay)).text

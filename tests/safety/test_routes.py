@@ -64,6 +64,7 @@ API = {
     "POST /queues/{id}/pause": ADMIN,
     "POST /queues/{id}/resume": ADMIN,
     "POST /queues/{id}/replay": ADMIN,
+    "POST /queues/{id}/catch-up": ADMIN,
     "POST /queues/{id}/discard-failed": ADMIN,
     "GET /deliveries": LIST_OF_FORMS_THINGS,
     "GET /deliveries/{id}": ADMIN,

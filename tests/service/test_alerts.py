@@ -7,7 +7,7 @@ from aiohttp import web
 from aiosmtpd.smtp import AuthResult
 
 from formrelay.alerts import mail as mail_module
-from formrelay.base.clock import DAY, HOUR, MINUTE, as_datetime, iso
+from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND, as_datetime, iso
 from formrelay.store.queries import queues
 from tests.support.certificates import Authority
 from tests.support.mail import MailServer
@@ -68,17 +68,22 @@ async def test_each_hold_has_its_own_alert_with_its_own_attempts(server, api, re
     ] * 2
 
 
-async def test_failures_are_told_at_once_and_then_at_most_hourly_with_their_count(server, api, receiver, mail):
+async def test_failures_are_told_together_and_then_at_most_hourly_with_their_count(server, api, receiver, mail):
     receiver.reply = 401
     await api.add_destination(receiver.url)
-    for _ in range(4):
-        await api.submit()
-    await server.advance(HOUR - MINUTE)
+    for count, wait in ((20, 15 * SECOND), (3, MINUTE - 15 * SECOND)):
+        for _ in range(count):
+            await api.submit()
+        await server.until_idle()
+        assert (await api.items("/api/alerts"))[0]["text"].startswith("20 deliveries to")
+        await server.advance(wait)
+        assert len(mail.messages) == 1
+    await server.advance(HOUR - 2 * MINUTE)
     assert len(mail.messages) == 1
     await server.advance(MINUTE)
     await server.advance(DAY)
     first, second = (message.get_content() for message in mail.messages)
-    assert first.startswith("1 delivery to")
+    assert first.startswith("20 deliveries to")
     assert second.startswith("3 deliveries to")
     assert f"since {as_datetime(receiver.requests[1].at):%a %d %b %Y, %H:%M} UTC" in second
     assert "401 Unauthorized" in second
@@ -148,7 +153,7 @@ async def test_an_email_that_cannot_be_sent_is_retried_across_a_restart_and_bloc
     await api.add_destination(receiver.url)
     await api.submit("bad")
     await api.submit("good")
-    await server.until_idle()
+    await server.advance(MINUTE)
     assert (len(receiver.requests), (await api.items("/api/alerts"))[0]["emailed_at"]) == (2, None)
     mail.refusing = False
     await server.restart()
@@ -192,10 +197,27 @@ async def test_a_mail_server_that_is_not_on_loopback_must_offer_tls(
         receiver.reply = 404
         await api.add_destination(receiver.url)
         await api.submit()
-        await server.until_idle()
+        await server.advance(MINUTE)
     assert (len(mail.messages), sign_ins) == ((1, [(b"relay", b"p@ss")]) if offers_tls else (0, []))
 
 
 async def test_without_smtp_the_server_says_that_alerts_are_not_emailed(server, caplog):
     await server.restart()
     assert "Alerts are not emailed" in caplog.text
+
+
+async def test_a_new_mail_server_is_told_only_of_what_is_still_wrong(server, api, receiver):
+    receiver.reply = 404
+    for path in ("/fixed", "/broken"):
+        await api.add_destination(receiver.url + path)
+    for _ in range(2):
+        await api.submit()
+        await server.advance(2 * HOUR)
+    receiver.reply = 200
+    await api.post("/api/queues/1/catch-up")
+    await server.until_idle()
+    async with MailServer() as mail:
+        await server.restart(smtp_url=mail.url)
+        await server.advance(HOUR)
+    assert len(await kinds(api)) == 4
+    assert ["/broken" in message.get_content() for message in mail.messages] == [True]

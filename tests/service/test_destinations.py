@@ -53,12 +53,12 @@ async def test_credentials_headers_and_placeholders_reach_the_receiver_and_secre
     assert (by_path["/1/1"].headers["x-key"], by_path["/bearer"].headers["authorization"]) == ("héllo", "Bearer t0ken")
 
 
-async def test_a_change_applies_to_undelivered_deliveries_but_a_new_condition_does_not(server, api, receiver):
+async def test_a_change_applies_to_undelivered_deliveries_and_keeps_their_schedule(server, api, receiver):
     receiver.reply = 503
     destination = await api.add_destination(receiver.url)
     await api.submit(status="safe")
     await server.until_idle()
-    await change(api, destination, format="xml", auth={"bearer": "new"}, when="status.unsafe", events=["deleted"])
+    await change(api, destination, format="xml", auth={"bearer": "new"}, when="status.safe", events=["created"])
     await server.advance(MINUTE - 1)
     assert len(receiver.requests) == 1
     await server.advance(1)

@@ -1,6 +1,7 @@
 """Whatever happens, a receiver's copy ends up true, and never goes back in time."""
 
 import asyncio
+from collections import defaultdict
 from contextlib import AsyncExitStack
 
 from hypothesis import Phase, settings
@@ -15,7 +16,8 @@ from hypothesis.stateful import (
 )
 
 from formrelay.base.clock import HOUR, MINUTE
-from tests.support.receiver import Receiver
+from formrelay.store.backup import back_up, restore
+from tests.support.receiver import DocumentedCopy, Receiver
 from tests.support.server import Server
 
 CONDITIONS = {
@@ -28,14 +30,16 @@ KINDS = ("sender", "trigger")
 some_answers = st.fixed_dictionaries({"status": st.sampled_from(["safe", "unsafe"]), "note": st.sampled_from("abc")})
 some_kind = st.sampled_from(KINDS)
 some_index = st.integers(0, 99)
-some_mood = st.sampled_from(["refuses", "healthy", "loses its reply", "down", "broken"])
+some_mood = st.sampled_from(["refuses", "healthy", "loses its reply", "down", "broken", "acts late"])
+some_events = st.sampled_from([None, None, ["created"], ["modified", "deleted"], ["created", "modified"]])
 
 
-class NaiveReceiver:
-    """Applies whatever it is sent, with no check of revisions: the order has to be right as it comes."""
+class Receivers:
+    """One documented receiver for each kind and path. It also notes requests that overlap or come out of order."""
 
     def __init__(self):
-        self.copies = {kind: {} for kind in KINDS}
+        self.copies = defaultdict(DocumentedCopy)
+        self.late = []  # requests that got a gateway's timeout, and have not been acted on yet
         self.newest_seen = {}
         self.went_back = []
         self.under_way = dict.fromkeys(KINDS, 0)
@@ -51,32 +55,40 @@ class NaiveReceiver:
         self.under_way[kind] += 1
         await self.awake.wait()
         self.under_way[kind] -= 1
-        event, key, revision = request.summary
+        _, key, revision = request.summary
         if revision < self.newest_seen.get((kind, key), 0):
             self.went_back.append((kind, key, revision))
-        self.newest_seen[kind, key] = revision
+        if self.mood == "healthy":
+            self.newest_seen[kind, key] = revision
         if self.mood in ("healthy", "loses its reply"):
-            self.copies[kind].pop(key, None)
-            if event != "deleted":
-                self.copies[kind][key] = (revision, request.json["Answers"] if kind == "sender" else None)
-        return {"healthy": 200, "loses its reply": 504, "down": 503, "broken": 500, "refuses": 400}[self.mood]
+            self.copies[kind, request.path].apply(request)
+        elif self.mood == "acts late":
+            self.late.append((kind, request))
+        return {"healthy": 200, "down": 503, "broken": 500, "refuses": 400}.get(self.mood, 504)
+
+    def act_on_late_requests(self):
+        for kind, request in self.late:
+            self.copies[kind, request.path].apply(request)
+        self.late.clear()
 
 
 class Relaying(RuleBasedStateMachine):
     """Hypothesis leaves out many rules in each run, so each rule brings its own trouble."""
 
-    def __init__(self, storage):
+    def __init__(self, new_storage, folder):
         super().__init__()
         self._runner = asyncio.Runner()
         self._stack = AsyncExitStack()
+        self._new_storage, self._backup_file = new_storage, folder / "backup"
         self.do = self._runner.run
         self.stored = {}  # key: (id, revision, answers)
+        self.keys = []  # of all that the store has ever had, since a restore cannot know of later ones
+        self.backed_up = None
         self.count = 0
-        self.when = dict.fromkeys(KINDS, "status.unsafe")
-        self.do(self._start(storage))
+        self.do(self._start(new_storage()))
 
     async def _start(self, storage):
-        self.receiver = NaiveReceiver()
+        self.receiver = Receivers()
         self.listening = await self._stack.enter_async_context(Receiver())
         self.listening.reply = self.receiver.reply
         self.server = await self._stack.enter_async_context(Server(storage))
@@ -84,11 +96,11 @@ class Relaying(RuleBasedStateMachine):
         await self.api.publish()
         self.destinations = {}
         for kind in KINDS:
-            fields = {"kind": kind, "data": "simple", "when": self.when[kind], "retry": [60]}
+            fields = {"kind": kind, "data": "simple", "when": "status.unsafe", "retry": [60]}
             added = await self.api.add_destination(f"{self.listening.url}/{kind}", **fields)
             self.destinations[kind] = f"/api/destinations/{added['id']}"
 
-    def _settle(self):
+    def _wait(self):
         if self.receiver.awake.is_set():
             self.do(self.server.until_idle())
 
@@ -104,6 +116,7 @@ class Relaying(RuleBasedStateMachine):
     @rule(answers=some_answers)
     def submit(self, answers):
         self.count += 1
+        self.keys.append(str(self.count))
         self.stored[str(self.count)] = (self.do(self.api.submit(str(self.count), **answers))["id"], 1, answers)
 
     @precondition(lambda self: self.stored)
@@ -112,9 +125,10 @@ class Relaying(RuleBasedStateMachine):
         self.change_mood(mood)
         key = self._pick(index)
         for answers in edits:
-            guid, revision, before = self.stored[key]
-            self.stored[key] = (guid, revision + (answers != before), answers)
-            assert self.do(self.api.edit({"id": guid}, **answers))["revision"] == self.stored[key][1]
+            submission_id, revision, before = self.stored[key]
+            number = self.do(self.api.edit({"id": submission_id}, **answers))["revision"]
+            assert number >= revision + (answers != before)
+            self.stored[key] = (submission_id, number, answers)
 
     @precondition(lambda self: self.stored)
     @rule(index=some_index)
@@ -151,63 +165,129 @@ class Relaying(RuleBasedStateMachine):
         self.do(self.api.post(f"{self.destinations[kind]}/backfill", {"all": everything}))
 
     @rule(kind=some_kind, path=st.sampled_from(["new", "sender", "trigger"]), mid_attempt=st.booleans())
-    def change_url(self, kind, path, mid_attempt):
+    def change_receiver(self, kind, path, mid_attempt):
         if mid_attempt:
             self.receiver.awake.clear()
             self.submit({"status": "unsafe", "note": "b"})
-        self.do(self.api.patch(self.destinations[kind], {"url": f"{self.listening.url}/{path}"}))
+        self.receiver.act_on_late_requests()  # a receiver that has been left does not act long afterwards
+        reply = self.do(self.api.send("PATCH", self.destinations[kind], {"url": f"{self.listening.url}/{path}"}))
+        assert reply.status == 200 or "is paused" in reply.detail
         if mid_attempt:
             self.submit({"status": "unsafe", "note": "b"})
             self.receiver.awake.set()
 
     @rule(kind=some_kind, when=st.sampled_from(list(CONDITIONS)), backfill=st.booleans())
     def change_condition(self, kind, when, backfill):
-        self.when[kind] = when
         self.do(self.api.patch(self.destinations[kind], {"when": when}))
         if backfill:
             self.backfill(kind, everything=False)
 
-    @rule(kind=some_kind, action=st.sampled_from(["pause", "resume"]))
-    def steer(self, kind, action):
+    @rule(kind=some_kind, events=some_events)
+    def change_events(self, kind, events):
+        self.do(self.api.patch(self.destinations[kind], {"events": events}))
+
+    @rule(only=st.sampled_from([None, ["status"]]))
+    def change_only(self, only):
+        self.do(self.api.patch(self.destinations["sender"], {"only": only}))
+
+    @rule(index=some_index)
+    def discard(self, index):
+        deliveries = self.do(self.api.items("/api/deliveries"))
+        if undelivered := [each for each in deliveries if each["state"] in ("pending", "failed")]:
+            self.do(self.api.post(f"/api/deliveries/{undelivered[index % len(undelivered)]['id']}/discard"))
+
+    @rule(kind=some_kind, action=st.sampled_from(["pause", "resume", "catch-up", "discard-failed"]))
+    def control_queue(self, kind, action):
         queue = self.do(self.api.get(self.destinations[kind]))["queue"]
         self.do(self.api.post(f"/api/queues/{queue}/{action}"))
+
+    @rule()
+    def let_late_requests_arrive(self):
+        self.receiver.act_on_late_requests()
 
     @rule()
     def restart(self):
         self.receiver.awake.set()
         self.do(self.server.restart())
 
+    @rule()
+    def back_up_or_restore(self):
+        self.receiver.awake.set()
+        self._wait()
+        if self.backed_up is None:
+            self.do(back_up(self.server.settings.storage, self._backup_file))
+            self.backed_up = dict(self.stored), list(self.keys)
+            return
+        (self.stored, self.keys), self.backed_up = self.backed_up, None
+        storage = self._new_storage()
+        self.do(restore(storage, self._backup_file))
+        self.receiver.newest_seen = _Forgetful()  # what was pending in the backup is sent again
+        self.do(self.server.restart(storage=storage))
+
     @invariant()
-    def no_older_revision_comes_after_a_newer_one(self):
-        self._settle()
+    def no_older_revision_comes_after_a_confirmed_one(self):
+        self._wait()
         assert self.receiver.went_back == []
 
     @invariant()
     def no_destination_has_two_attempts_under_way(self):
         assert self.receiver.overlapped == []
 
+    @invariant()
+    def a_destination_that_is_said_to_be_in_step_has_a_true_copy(self):
+        for kind in KINDS:
+            if self.receiver.awake.is_set() and (shown := self._if_in_step(kind)):
+                self._check_copy(kind, shown)
+
+    def _if_in_step(self, kind):
+        self._wait()
+        shown = self.do(self.api.get(self.destinations[kind]))
+        return None if any(shown[name] for name in ("waiting", "out_of_step", "skipped", "unchecked")) else shown
+
+    def _check_copy(self, kind, shown):
+        wanted = {
+            key: {name: value for name, value in answers.items() if name in (shown["only"] or answers)}
+            for key, (_, _, answers) in self.stored.items()
+            if CONDITIONS[shown["when"]](answers)
+        }
+        copy = self.receiver.copies[kind, shown["url"].removeprefix(self.listening.url)]
+        if kind == "trigger":  # its receiver fetches the revision that it is told of
+            held = {key: self._fetch(key, revision) for key, revision in copy.revisions().items() if key in self.keys}
+            wanted = {key: self.stored[key][2] for key in wanted}
+        else:
+            held = {key: answers for key, answers in copy.answers().items() if key in self.keys}
+        assert (held, shown["in_step"]) == (wanted, len(wanted))
+
+    def _fetch(self, key, revision):
+        return (
+            key in self.stored
+            and self.do(self.api.get(f"/api/submissions/{self.stored[key][0]}", revision=revision))["answers"]
+        )
+
     def teardown(self):
         try:
             self.receiver.awake.set()
-            self._settle()
+            self._wait()
             self.receiver.mood = "healthy"
             for kind in KINDS:
-                self.steer(kind, "resume")
-                self.replay_all(kind)
+                self.change_events(kind, None)
+                self.control_queue(kind, "resume")
                 self.backfill(kind, everything=False)
-            self.no_older_revision_comes_after_a_newer_one()
+            self.no_older_revision_comes_after_a_confirmed_one()
+            self.receiver.act_on_late_requests()
             for kind in KINDS:
-                assert self.receiver.copies[kind] == {
-                    key: (revision, answers if kind == "sender" else None)
-                    for key, (_, revision, answers) in self.stored.items()
-                    if CONDITIONS[self.when[kind]](answers)
-                }
+                self._check_copy(kind, self._if_in_step(kind))
         finally:
             self.do(self._stack.aclose())
             self._runner.close()
 
 
-def test_once_the_receiver_is_healthy_and_the_owner_has_acted_its_copy_is_true(new_storage):
+class _Forgetful(dict):
+    def __setitem__(self, key, value):
+        pass
+
+
+def test_a_copy_is_true_whenever_it_is_said_to_be_in_step_and_one_backfill_makes_it_so(new_storage, tmp_path):
     # Not shrunk: each try starts a server, so that would outlast the test's time.
     quick = settings(max_examples=25, stateful_step_count=30, phases=[Phase.generate])
-    run_state_machine_as_test(lambda: Relaying(new_storage()), settings=quick)
+    run_state_machine_as_test(lambda: Relaying(new_storage, tmp_path), settings=quick)

@@ -14,6 +14,7 @@ from formrelay.base.clock import Clock
 from formrelay.base.errors import SetupError, Unavailable
 from formrelay.store.backup import Summary, back_up, restore
 from formrelay.store.files.file_store import FolderStore
+from formrelay.store.migrations import format_version
 from formrelay.store.opening import open_files, open_keyless, open_store
 from formrelay.store.queries import owners
 from tests.support.postgres import query
@@ -187,7 +188,7 @@ async def test_a_cut_or_damaged_backup_is_refused_and_leaves_nothing(submission,
 @on_sqlite
 async def test_a_backup_names_its_format_and_a_later_one_is_refused(submission, new_storage, path):
     with ZipFile(path) as archive:
-        assert json.loads(archive.read("manifest.json"))["format"] == "4"
+        assert json.loads(archive.read("manifest.json"))["format"] == format_version()
     with ZipFile(path, "w") as archive:
         archive.writestr("manifest.json", '{"format": "999", "unheard_of": []}')
     with pytest.raises(SetupError, match=r"format version 999.*Install a newer one"):

@@ -25,6 +25,12 @@ class ManualClock(Clock):
         self._timers[timer] = None
         return timer
 
+    def set_back(self, milliseconds):
+        """As when the system's time is corrected: timers still fire after the delay that they were set with."""
+        self._now -= milliseconds
+        for timer in self._timers:
+            timer.moment -= milliseconds
+
     def advance(self, milliseconds):
         """Jumps, and then fires what has come due, earliest first."""
         self._now += milliseconds

@@ -80,3 +80,23 @@ class Receiver:
 
     def summaries(self, path=None):
         return [request.summary for request in self.requests if path in (None, request.path)]
+
+
+class DocumentedCopy:
+    """What the receiver of docs/payloads.md holds: it ignores a lower revision, and remembers that of a deletion."""
+
+    def __init__(self, requests=()):
+        self._newest = {}
+        for request in requests:
+            self.apply(request)
+
+    def apply(self, request):
+        _, key, revision = request.summary
+        if key not in self._newest or revision >= self._newest[key].summary[2]:
+            self._newest[key] = request
+
+    def revisions(self):
+        return {key: request.summary[2] for key, request in self._newest.items() if request.summary[0] != "deleted"}
+
+    def answers(self):
+        return {key: self._newest[key].json["Answers"] for key in self.revisions()}

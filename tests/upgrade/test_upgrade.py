@@ -33,7 +33,7 @@ def differences(old, new, place=""):
 
 def without_error_texts(shown):
     """The wording of a refusal is not stored, nor is the advice in an alert, so both may change."""
-    shown = json.loads(re.sub(r"(?<=\\n\\n)[^\\]*:(?=\\nhttp\S+/queues/)", "", json.dumps(shown)))
+    shown = json.loads(re.sub(r"(?<=\\n\\n)(?:[^\\]|\\\")*:(?=\\nhttp\S+/queues/)", "", json.dumps(shown)))
     refused = {path for path, reply in shown.items() if isinstance(reply, dict) and reply["status"] >= 400}
     return shown | {path: {"status": shown[path]["status"]} for path in refused}
 
@@ -58,6 +58,13 @@ async def check_new_work(server, observed, receiver):
     again = await api.submit("plain", status="safe", note="Zoë")
     assert again["id"] == before[1]["id"]
     assert (await api.publish(key="new"))["id"] > 5  # the form with that number was removed
+    for destination in await api.items("/api/destinations"):
+        undelivered = await api.items("/api/deliveries", destination=destination["id"])
+        is_complete = all(each["state"] == "delivered" for each in undelivered) and destination["url"].endswith(
+            "/delivered"
+        )
+        if is_complete:  # what the release had queued counts as confirmed
+            assert (destination["in_step"] > 0, destination["out_of_step"]) == (True, 0)
     receiver.requests.clear()
     await api.edit(before[0], status="safe")
     await api.edit(before[1], status="unsafe")
@@ -89,7 +96,7 @@ async def test_what_a_release_stored_opens_whole(new_storage, tmp_path, release,
             observed, tokens = fixture.observed, fixture.observed["tokens"]
             clock.advance(observed["now"] - clock.now())
             if way == "backup":
-                await restore(storage, fixture.write_backup(tmp_path / "backup.zip"))
+                await restore(storage, fixture.write_backup(tmp_path / "backup.zip"), moving=True)
                 assert list((storage.data_dir / "scratch").iterdir()) == []
             else:
                 fixture.install(storage)

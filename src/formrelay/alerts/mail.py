@@ -9,12 +9,14 @@ from urllib.parse import unquote, urlsplit
 
 import aiosmtplib
 
-from formrelay.alerts import texts
+from formrelay.alerts import rules, texts
+from formrelay.base.background import Background
 from formrelay.base.clock import HOUR, MINUTE, Clock, as_datetime
 from formrelay.base.errors import SetupError
 from formrelay.base.settings import Settings
 from formrelay.net.addresses import is_address, is_loopback
 from formrelay.store.engine.database import Database
+from formrelay.store.engine.transaction import Effects
 from formrelay.store.queries import alerts, owners
 from formrelay.store.queries.alerts import Alert
 
@@ -28,6 +30,7 @@ class Mailer:
     def __init__(self, database: Database, clock: Clock, settings: Settings, public_url: str) -> None:
         self._database = database
         self._clock = clock
+        self._started_at = clock.now()
         self._public_url = public_url
         try:
             self._server = urlsplit(settings.smtp_url or "")
@@ -45,9 +48,23 @@ class Mailer:
         if settings.ca_file:
             self._tls.load_verify_locations(settings.ca_file)
 
+    def start(self, background: Background) -> None:
+        task = background.every(MINUTE, self.send_alerts)
+
+        def committed(effects: Effects) -> None:
+            if effects.alerted:
+                task.run_now()
+                self._clock.call_at(self._clock.now() + rules.EMAIL_DELAY, task.run_now)
+
+        self._database.listeners.append(committed)
+
     async def send_alerts(self) -> None:
         now = self._clock.now()
         while alert := await self._database.read(partial(alerts.next_to_email, now=now)):
+            # What was raised while no mail server was set, or before a restart, may be long over.
+            if alert.created_at < self._started_at and await self._database.read(partial(rules.is_over, alert=alert)):
+                await self._database.write(alert.owner_id, partial(alerts.cancel_email, alert_id=alert.id))
+                continue
             # The next try is booked first, so that a crash loses no email and two nodes do not both send it.
             again_at = self._clock.now() + min(max((now - alert.created_at) // 2, MINUTE), HOUR)
             book = partial(alerts.postpone_email, alert=alert, now=now, until=again_at)

@@ -1,15 +1,19 @@
 """When an owner is told about a queue. Each alert commits with its cause, so a crash cannot lose it."""
 
 from formrelay.alerts import texts
-from formrelay.base.clock import HOUR, MINUTE
+from formrelay.base.clock import HOUR, MINUTE, SECOND
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import alerts, attempts, forms, queues
+from formrelay.store.queries.alerts import Alert
 from formrelay.store.queries.deliveries import Delivery
 from formrelay.store.queries.destinations import Destination
 from formrelay.store.queries.queues import Queue
 
 STALLED_AFTER = 30 * MINUTE
 FAILURE_ALERT_INTERVAL = HOUR
+EMAIL_DELAY = 15 * SECOND  # of a `failed` alert, so that its email counts the failures that follow at once
+
+_GATHERING = MINUTE
 
 
 def note_success(tx: Transaction, queue: Queue, now: int) -> None:
@@ -44,11 +48,26 @@ def note_failure(tx: Transaction, queue: Queue, now: int, failures: int = 1) -> 
     """Count failed deliveries, and raise an alert at most hourly. With no new `failures`, it reports those counted."""
     count = queue.unalerted_failures + failures
     last = queue.failures_alerted_at
-    if last is not None and now - last < FAILURE_ALERT_INTERVAL:
-        queues.set_failures(tx, queue.id, last, count)
+    if last is not None and 0 <= now - last < FAILURE_ALERT_INTERVAL:
+        # Failures that come close together are one event, so they join the alert that has not been emailed yet.
+        if now - last < _GATHERING and (gathered := alerts.add_failures(tx, queue.id, last, failures)):
+            alerts.reword(tx, queue.id, last, texts.failed(queue.url, gathered, None))
+        else:
+            queues.set_failures(tx, queue.id, last, count)
     elif count:
         state = queues.summary(tx, queue.id)
         queues.set_failures(tx, queue.id, now if state.failed else last, 0)
         if state.failed:  # else the owner has dealt with them already
-            summary = texts.failed(state, count, last if queue.unalerted_failures else None)
-            alerts.add(tx, queue, "failed", summary, attempts.last_of_failed(tx, queue.id), now)
+            since, about = last if queue.unalerted_failures else None, attempts.last_of_failed(tx, queue.id)
+            summary = texts.failed(queue.url, count, since)
+            if since is None:
+                alerts.add(tx, queue, "failed", summary, about, now, failures=count, delay=EMAIL_DELAY)
+            else:
+                alerts.add(tx, queue, "failed", summary, about, now)
+
+
+def is_over(tx: Transaction, alert: Alert) -> bool:
+    """Whether an alert no longer needs anybody to act."""
+    queue = queues.summary(tx, alert.queue_id)
+    still_true = {"held": queue.held, "stalled": queue.stalled, "failed": queue.failed, "recovered": False}[alert.kind]
+    return not still_true or alerts.has_newer(tx, alert)

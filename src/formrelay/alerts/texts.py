@@ -19,9 +19,9 @@ _SUBJECTS = {
     "recovered": "Deliveries to {host} are arriving again",
 }
 _WHAT_TO_DO = {
-    "held": "Once the receiver is fixed, resume the queue:",
-    "failed": "Once the cause is fixed, replay the failed deliveries:",
-    "stalled": 'Check the receiver. Once it works, choose "Retry now", or wait for the next try:',
+    "held": 'Once the receiver is fixed, choose "Catch up":',
+    "failed": 'Once the cause is fixed, choose "Catch up":',
+    "stalled": 'Check the receiver. Once it works, choose "Catch up", or wait for the next try:',
     "recovered": "See the queue:",
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -48,18 +48,18 @@ def stalled(queue: QueueSummary, since: int) -> str:
 
 def recovered(queue: QueueSummary, since: int, now: int) -> str:
     left = (
-        f"{counted(queue.failed, 'delivery is', 'deliveries are')} in the error queue, for you to replay."
+        f'{counted(queue.failed, "delivery is", "deliveries are")} in the error queue. Choose "Catch up".'
         if queue.failed
         else "There is nothing that you need to do."
     )
     return f"Deliveries to {queue.url} are arriving again. None did from {_when(since)} to {_when(now)}.\n\n{left}"
 
 
-def failed(queue: QueueSummary, count: int, since: int | None) -> str:
+def failed(url: str, count: int, since: int | None) -> str:
     period = "" if since is None else f" since {_when(since)},"
     return (
-        f"{counted(count, 'delivery', 'deliveries')} to {queue.url} failed{period} and will not be tried again.\n\n"
-        f"Nothing is lost: {counted(queue.failed, 'delivery is', 'deliveries are')} in the error queue."
+        f"{counted(count, 'delivery', 'deliveries')} to {url} failed{period} and will not be tried again.\n\n"
+        f"Nothing is lost: {'it is' if count == 1 else 'they are'} in the error queue."
     )
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from formrelay.alerts import rules
 from formrelay.app.accounts.sessions import SESSION_LIFETIME
 from formrelay.app.actions import OUTCOME_LIFETIME
+from formrelay.app.destinations.configuration import check_copies
 from formrelay.app.forms.data_models import Models
 from formrelay.base.background import Background
 from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND
@@ -15,9 +16,10 @@ from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files.changes import remove_files
 from formrelay.store.opening import Store
-from formrelay.store.queries import actions, deliveries, files, models, queues, sign_ins, submissions
+from formrelay.store.queries import actions, deliveries, destinations, files, models, queues, sign_ins, submissions
 
 _ORPHAN_AGE_SECONDS = 3600
+_CHECK_SECONDS = 5  # for one destination at a time, so that each has its turn
 
 
 class Maintenance:
@@ -31,6 +33,7 @@ class Maintenance:
 
     def start(self) -> None:
         self._background.every(10 * SECOND, self.enqueue_overdue_submissions)
+        self._background.every(10 * SECOND, self.check_changed_destinations)
         self._background.every(MINUTE, self.alert_of_failures)
         self._background.every(10 * SECOND, self.finish_erasing)
         self._background.every(MINUTE, self.erase_old_outcomes)
@@ -47,6 +50,10 @@ class Maintenance:
 
         for owner_id, respondent_id in await self._database.read(partial(submissions.overdue, now=now)):
             await self._database.write(owner_id, partial(enqueue_if_due, respondent_id))
+
+    async def check_changed_destinations(self) -> None:
+        for destination in await self._database.read(destinations.unchecked):
+            await check_copies(self._database, self._clock, destination, time.monotonic() + _CHECK_SECONDS)
 
     async def alert_of_failures(self) -> None:
         now = self._clock.now()

@@ -14,7 +14,7 @@ from formrelay.base.errors import BadContent
 from formrelay.cli.client import given
 from formrelay.cli.flags import flag, listed, spliced, switch
 from formrelay.destinations import registry
-from formrelay.destinations.documents import AUTH_FIELDS
+from formrelay.destinations.documents import AUTH_FIELDS, split_numbers
 from formrelay.destinations.settings import Field
 
 When = Annotated[str | None, flag("Only submissions that match, such as 'status.unsafe'.", "condition")]
@@ -84,6 +84,12 @@ def _document(typed: dict[str, Any]) -> dict[str, Any]:
 
 
 def _value(field: Field, typed: Any) -> Any:
+    if field.shape == "numbers":  # with no space, a comma always parts two numbers
+        return [
+            part
+            for text in typed
+            for part in (split_numbers(text, field.name) if " " in text else listed([text]) or ())
+        ]
     if field.shape in _LISTS:
         return listed(typed)
     if field.shape == "headers":

@@ -15,9 +15,14 @@ def pause(tx: Transaction, queue: Queue, now: int) -> None:
 
 def resume(tx: Transaction, queue: Queue, now: int) -> None:
     queues.set_paused(tx, queue.id, False)
+    restart_schedule(tx, queue)
+    queues.set_due(tx, queue.owner_id, queue.id, now)
+
+
+def restart_schedule(tx: Transaction, queue: Queue) -> None:
+    """End the first delivery's hold or wait, and give it all its attempts again."""
     if first := deliveries.first_pending(tx, queue.id):
         deliveries.schedule(tx, first.number)
-    queues.set_due(tx, queue.owner_id, queue.id, now)
 
 
 def retry(tx: Transaction, queue: Queue, now: int) -> None:
@@ -50,11 +55,25 @@ def move(tx: Transaction, destination: Destination, url: str, now: int) -> None:
     if old.url == url:
         return
     new = queues.for_url(tx, destination.owner_id, url)
-    if old.paused:
+    if old.paused and not new.paused:
+        if queues.is_in_use(tx, new.id):
+            raise Conflict(
+                f"This destination's queue {old.id} is paused, and the new URL has a queue, {new.id}, that other "
+                f"destinations use and that is not paused. First resume queue {old.id}, or pause queue {new.id}."
+            )
         queues.set_paused(tx, new.id, True)
     destinations.move(tx, destination.id, new.id)
     deliveries.move_undelivered(tx, destination.id, new.id)
     queues.set_due(tx, destination.owner_id, old.id, now)
+
+
+def check_no_deletion_is_unsent(tx: Transaction, destination: Destination) -> None:
+    """Refuse to remove a destination whose receiver has still to be told to drop something."""
+    if deliveries.count_unsent_deletions(tx, destination.id, destination.queue_id):
+        raise Conflict(
+            f"Destination {destination.id} has `deleted` events that are pending or failed. Deliver them first. "
+            "To drop them instead, add ?erase=true, or --erase on the command line."
+        )
 
 
 def remove_destination(tx: Transaction, destination: Destination, now: int) -> None:

@@ -9,9 +9,12 @@ from formrelay.base.clock import Timer
 from formrelay.delivery.runner import Runner
 from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import Effects
-from formrelay.store.queries import queues
+from formrelay.store.queries import attempts, queues
 
 log = logging.getLogger(__name__)
+
+
+_END_OF_TIME = 2**62
 
 
 class Dispatcher:
@@ -28,7 +31,8 @@ class Dispatcher:
         self._waiting_for_slot: dict[
             int, dict[int, None]
         ] = {}  # by owner: due queues that wait for a slot, oldest first
-        self._timers: dict[int, Timer] = {}  # only for queues that are due before the next sweep
+        self._timers: dict[int, Timer] = {}  # only for queues that are due before the next poll
+        self._latest = 0  # the latest time that is known to have passed, to tell when the clock is set back
 
     def start(self) -> None:
         self._database.listeners.append(self._committed)
@@ -36,6 +40,7 @@ class Dispatcher:
         backend.leases.on_notify = self._background.every(backend.poll_interval, self._find_due).run_now
 
     def _committed(self, effects: Effects) -> None:
+        self._latest = self._latest and max(self._latest, self._clock.now())
         for owner_id, queue_id, due_at in effects.due_queues:
             self._schedule(owner_id, queue_id, due_at)
 
@@ -44,10 +49,16 @@ class Dispatcher:
 
     async def _find_due(self) -> None:
         """Find due queues that no commit of this process reported: after a start, a lost node or a long wait."""
-        due = partial(queues.due, until=self._horizon(), lease=self._database.backend.leases.current)
+        self._latest = self._latest or await self._database.read(attempts.last_finished_at)
+        was_set_back, self._latest = self._clock.now() < self._latest, self._clock.now()
+        due = partial(
+            queues.due,
+            until=_END_OF_TIME if was_set_back else self._horizon(),
+            lease=self._database.backend.leases.current,
+        )
         for owner_id, queue_id, due_at in await self._database.read(due):
             if queue_id not in self._running:
-                self._schedule(owner_id, queue_id, due_at)
+                self._schedule(owner_id, queue_id, 0 if was_set_back else due_at)
 
     def _schedule(self, owner_id: int, queue_id: int, due_at: int) -> None:
         if timer := self._timers.pop(queue_id, None):
@@ -55,7 +66,7 @@ class Dispatcher:
         if due_at <= self._clock.now():
             self._wake(owner_id, queue_id)
         elif due_at <= self._horizon():
-            self._timers[queue_id] = self._clock.call_at(due_at, partial(self._schedule, owner_id, queue_id, due_at))
+            self._timers[queue_id] = self._clock.call_at(due_at, partial(self._schedule, owner_id, queue_id, 0))
 
     def _wake(self, owner_id: int, queue_id: int) -> None:
         if queue_id in self._running:

@@ -1,27 +1,36 @@
 """The one way in which deliveries are made, shared by submission, edit, deletion, backfill and replay."""
 
-from formrelay.destinations.events import Event, change, event_to_repeat, event_to_send
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from formrelay.destinations.copies import Copy, Sent
+from formrelay.destinations.events import Event, change, event_to_send
 from formrelay.forms.answers import Revision
 from formrelay.forms.conditions import matches
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import copies, deliveries, destinations, queues, revisions, submissions
-from formrelay.store.queries.copies import Copy
 from formrelay.store.queries.deliveries import Delivery
 from formrelay.store.queries.destinations import Destination
 from formrelay.store.queries.submissions import StoredSubmission
 
-
-def for_revision(tx: Transaction, revision: Revision, now: int) -> None:
-    """Queue what a submission's newest revision means for each destination of its form."""
-    for destination in destinations.of_form(tx, revision.form_id):
-        update_copy(tx, destination, revision, now)
+_QUICK_CONDITION = 25_000  # checks times bytes of answers: a few milliseconds at worst
+_BYTES_PER_CHECK = 200  # stands for the work of a check that does not depend on the answers
+_RENUMBERED = "No answer was changed. The new number makes receivers take this in place of what they may hold."
 
 
 def for_new_submission(tx: Transaction, revision: Revision, now: int) -> None:
     """Queue `created` for a submission that this transaction has made, and of which no receiver can have a copy."""
     for destination in destinations.of_form(tx, revision.form_id):
-        if wanted_by(destination, revision):
-            _queue(tx, destination, revision, None, "created", now)
+        if is_wanted(tx, destination, revision):
+            queue_event(tx, destination, revision, None, "created", now)
+
+
+def for_revision(tx: Transaction, revision: Revision, now: int) -> None:
+    """Queue what a submission's newest revision means for each destination of its form."""
+    for destination in destinations.of_form(tx, revision.form_id):
+        _follow(tx, destination, revision, now)
 
 
 def for_awaited_submission(tx: Transaction, submission: StoredSubmission, now: int) -> None:
@@ -35,59 +44,117 @@ def wanted_by(destination: Destination, revision: Revision) -> bool:
     return not revision.deleted and matches(destination.condition, revision)
 
 
-def update_copy(
-    tx: Transaction, destination: Destination, newest: Revision, now: int, *, again: bool = False, dry_run: bool = False
-) -> bool:
-    """Queue what makes a destination's copy true, or with `again` even what it has. True if there is a delivery."""
-    copy = copies.get(tx, destination.id, newest.respondent_id)
-    wanted = wanted_by(destination, newest)
-    event = change(copy.revision if copy else None, newest.number, wanted)
-    if again and wanted and event != "created":
-        event = event_to_repeat(newest.number, destination.settings.events)
+def is_wanted(tx: Transaction, destination: Destination, revision: Revision) -> bool:
+    """`wanted_by` inside a change. A condition that may take long is evaluated where it holds up no other owner."""
+    condition = destination.condition
+    if revision.deleted or not condition.steps:
+        return not revision.deleted
+    answers = msgspec.json.encode(revision.answers)
+    return tx.compute(
+        lambda: (condition, revision.form_id, revision.form_version, revision.completed, answers),
+        partial(matches, condition, revision),
+        quick=len(condition.checks) * (len(answers) + _BYTES_PER_CHECK) <= _QUICK_CONDITION,
+        meanwhile=False,
+    )
+
+
+def _follow(tx: Transaction, destination: Destination, newest: Revision, now: int) -> None:
+    copy, wanted = copies.get(tx, destination.id, newest.respondent_id), is_wanted(tx, destination, newest)
+    if event := change(copy.queued_revision if copy else None, newest.number, wanted):
+        queue_event(tx, destination, newest, copy, event, now)
+    elif copy and assess(tx, destination, newest, copy, wanted) == "deleted":
+        # The receiver may still hold it. A `deleted` that is in the error queue is left for its owner to replay.
+        undelivered = deliveries.undelivered_of(tx, destination.id, newest.respondent_id)
+        if not (undelivered and undelivered[-1].state == "failed" and undelivered[-1].event == "deleted"):
+            queue_again(tx, destination, newest, "deleted", now)
+
+
+def assess(
+    tx: Transaction, destination: Destination, newest: Revision, copy: Copy | None, wanted: bool
+) -> Event | None:
+    """Record how a copy stands, and return the event that it needs beyond what is pending."""
+    known = copy or Copy()
+    undelivered = deliveries.undelivered_of(tx, destination.id, newest.respondent_id) if copy else []
+    pending = next((each for each in reversed(undelivered) if each.state == "pending"), None)
+    held = sent_by(pending) if pending else known.confirmed(destination.generation)
+    if held and held.revision < revisions.floor(tx, newest.respondent_id):
+        held, known = None, replace(known, ever_sent=True)  # the receiver may have a higher number, and ignore this one
+    event = known.needed_event(held, newest.number, wanted)
     if event is None:
-        return False
-    if dry_run:
-        return event_to_send(event, newest.number, destination.settings.events) is not None
-    return _queue(tx, destination, newest, copy, event, now)
-
-
-def replay(tx: Transaction, destination: Destination, delivery: Delivery, now: int) -> bool:
-    """Send a delivery again, or where that would be old data, the newest state. True if anything was queued."""
-    submission = submissions.get(tx, delivery.respondent_id)
-    assert submission  # a delivery does not outlive its submission's row
-    for_awaited_submission(tx, submission, now)
-    copy = copies.get(tx, destination.id, submission.respondent_id)
-    is_latest = copy is not None and copy.last_delivery == delivery.number and delivery.revision == submission.revision
-    if delivery.state == "failed" and is_latest:
-        deliveries.requeue(tx, delivery)
-        queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now)
-        return True
-    # The newest state stands in for every failed delivery of this submission, so it is queued once for them all.
-    never_arrived = deliveries.discard_failed_of(tx, destination.id, submission.respondent_id, now)
-    if delivery.state == "discarded":
-        never_arrived.append(delivery.event)
-    newest = revisions.get(tx, submission.respondent_id, submission.revision)
-    event: Event
-    if not wanted_by(destination, newest):
-        event = "deleted"
-    elif "created" in never_arrived or copy is None or copy.revision is None:
-        event = "created"
+        known = replace(known, state="in_step" if wanted else "absent")
     else:
-        event = event_to_repeat(newest.number, destination.settings.events)
-    return _queue(tx, destination, newest, copy, event, now)
+        is_taken = event_to_send(event, newest.number, destination.settings.events)
+        known = replace(known, state="out_of_step" if is_taken else "skipped")
+    known = replace(
+        known, awaiting=pending is not None, last_delivery=pending.number if pending else known.last_delivery
+    )
+    copies.put(tx, destination.id, newest.respondent_id, known, copy)
+    return event
 
 
-def _queue(
-    tx: Transaction, destination: Destination, revision: Revision, copy: Copy | None, event: Event, now: int
-) -> bool:
-    last_delivery = copy.last_delivery if copy else None
-    sent = event_to_send(event, revision.number, destination.settings.events)
-    if sent:
-        last_delivery = deliveries.add(
-            tx, destination.queue_id, destination.id, revision.respondent_id, revision.number, sent, now
+def forget(tx: Transaction, destination: Destination, respondent_id: int) -> None:
+    """Record that a destination was never given a submission, so that the next edit needs no `deleted`."""
+    if copy := copies.get(tx, destination.id, respondent_id):
+        copies.put(tx, destination.id, respondent_id, replace(copy, queued_revision=None), copy)
+
+
+def sent_by(delivery: Delivery) -> Sent:
+    return Sent(delivery.revision, delivery.event == "deleted")
+
+
+def queue_again(tx: Transaction, destination: Destination, newest: Revision, event: Event, now: int) -> str | None:
+    """Queue an event for a revision that is not new, in place of the submission's failed deliveries.
+
+    A receiver applies requests with equal revisions in the order in which they arrive. So if one that says something
+    else may still arrive, or if the receiver may have a higher number, the submission gets a new revision first.
+    """
+    copy = copies.get(tx, destination.id, newest.respondent_id)
+    if event_to_send(event, newest.number, destination.settings.events):
+        deliveries.discard_failed_of(tx, destination.id, newest.respondent_id, now)
+        contradicts = copy and (
+            copy.generation != destination.generation or (copy.queued_revision is None) != (event == "deleted")
         )
-        queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now)
-    first_revision = copy.first_revision if copy and copy.revision is not None else revision.number
-    remembered = Copy(None if event == "deleted" else revision.number, first_revision, last_delivery)
-    copies.put(tx, destination.id, revision.respondent_id, remembered, replaces=copy is not None)
-    return sent is not None
+        is_outdated = newest.number < revisions.floor(tx, newest.respondent_id)
+        if is_outdated or (copy and contradicts and copy.may_be_overtaken(newest.number)):
+            newest = _renumber(tx, destination, newest, now)
+    return queue_event(tx, destination, newest, copy, event, now)
+
+
+def _renumber(tx: Transaction, destination: Destination, newest: Revision, now: int) -> Revision:
+    """Store the same answers as a new revision, and keep in step the other destinations that are."""
+    number = revisions.next_number(tx, newest)
+    renumbered = replace(newest, number=number, modified_at=now, modified_by=None, comment=_RENUMBERED)
+    revisions.add(tx, renumbered, revisions.NO_ORIGINAL, now)
+    for other in destinations.of_form(tx, newest.form_id):
+        copy = copies.get(tx, other.id, newest.respondent_id)
+        if other.id != destination.id and copy and copy.state == "in_step":
+            _follow(tx, other, renumbered, now)
+    return renumbered
+
+
+def queue_event(
+    tx: Transaction, destination: Destination, newest: Revision, copy: Copy | None, event: Event, now: int
+) -> str | None:
+    """Queue an event if the destination takes it, and return the delivery's id. `copy` is what is stored."""
+    known, wanted = copy or Copy(), event != "deleted"
+    known = replace(
+        known,
+        queued_revision=newest.number if wanted else None,
+        first_revision=known.first_revision if known.queued_revision else newest.number,
+    )
+    taken = event_to_send(event, newest.number, destination.settings.events)
+    if taken is None:
+        # A receiver that does not take `created` gets its copy in another way, and must still be told to drop it.
+        known = replace(known, ever_sent=known.ever_sent or wanted)
+        copies.put(tx, destination.id, newest.respondent_id, known, copy)
+        assess(tx, destination, newest, known, wanted)
+        return None
+    number, delivery_id = deliveries.add(
+        tx, destination.queue_id, destination.id, newest.respondent_id, newest.number, taken, now
+    )
+    known = replace(known, last_delivery=number, state="in_step" if wanted else "absent", awaiting=True)
+    if queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now):
+        # It is next to be sent. Claiming it here lets its runner start without a commit of its own.
+        known = known.after_claim(Sent(newest.number, not wanted), destination.generation, repeated=True)
+    copies.put(tx, destination.id, newest.respondent_id, known, copy)
+    return delivery_id

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from formrelay.base.clock import Clock, iso_seconds
+from formrelay.base.clock import SECOND, Clock, iso_seconds
 from formrelay.base.errors import FormrelayError, Unavailable
 from formrelay.delivery import queue
 from formrelay.delivery.outbound import OpenSessions, Outbound
@@ -14,6 +14,7 @@ from formrelay.delivery.queue import Attempted, Claimed
 from formrelay.destinations.interface import AnyMessage
 from formrelay.destinations.retries import Decision, Result
 from formrelay.destinations.urls import host_of
+from formrelay.store.engine.backend import LEASE_SECONDS
 from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import EndedAttempt, Transaction
 from formrelay.store.queries import revisions
@@ -34,6 +35,11 @@ class Runner:
         self._outbound = outbound
         self._clock = clock
         self._leases = database.backend.leases
+        self._started_at = clock.now()
+
+    def _fresh_since(self) -> int:
+        """No delivery that was queued since then can have been attempted by a process that has crashed."""
+        return max(self._started_at, self._clock.now() - LEASE_SECONDS * SECOND)
 
     async def run(self, owner_id: int, queue_id: int, may_continue: MayContinue) -> None:
         lease = self._leases.current  # a run ends with the lease that it began under
@@ -43,7 +49,7 @@ class Runner:
             # No other process runs queues, so the first attempt need not wait for a commit.
             claimed = await _when_store_is_up(
                 lambda: self._database.read(
-                    lambda tx: queue.claim_without_writing(tx, queue_id, self._clock.now(), _DELIVERIES_AT_A_TIME)
+                    lambda tx: queue.claimed_when_queued(tx, queue_id, self._clock.now(), self._fresh_since())
                 )
             )
         claimed = claimed or await settle_and_claim([])
@@ -67,7 +73,8 @@ class Runner:
             tx.effects.attempts = list(map(_for_metrics, ended, decisions))
             in_doubt = not self._database.backend.embedded
             continuing = may_continue(bool(ended))
-            claimed = queue.claim(tx, queue_id, self._clock.now(), _DELIVERIES_AT_A_TIME if continuing else 0)
+            limit = _DELIVERIES_AT_A_TIME if continuing else 0
+            claimed = queue.claim(tx, queue_id, self._clock.now(), limit, self._fresh_since())
             if not claimed:
                 self._leases.release(tx, queue_id, notify=not continuing)
             return claimed

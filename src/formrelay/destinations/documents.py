@@ -19,6 +19,7 @@ AUTH_FIELDS = tuple(
 FIELDS = ("url", "kind", "when", "auth", *(name for name in registry.FIELDS if name not in AUTH_FIELDS))
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -142,6 +143,19 @@ def _read(field: Field, value: Any, stored: Any) -> Any:
             return keys
         case "headers":
             return _headers(place, value or {}, stored or {})
+
+
+def split_numbers(text: str, place: str) -> list[str]:
+    """The numbers in a typed list, such as "10, 60, 1,800". A comma parts two numbers, or the thousands of one."""
+    parts = [part for part in re.split(r",?\s+|;\s*", text.strip(" ,;")) if part]
+    if len(parts) == 1 and not _THOUSANDS.fullmatch(parts[0]):
+        parts = parts[0].split(",")
+    elif any("," in part and (len(parts) == 1 or not _THOUSANDS.fullmatch(part)) for part in parts):
+        raise BadContent(
+            f"{place}: in {quoted(text)} a comma can be read in two ways. "
+            "Put a space after each comma between numbers, and write a number like 1800 or 0.5."
+        )
+    return [part.replace(",", "") for part in parts]
 
 
 def _number(field: Field, value: Any) -> float:

@@ -1,4 +1,4 @@
-"""Which event a destination gets, decided by what it was last sent."""
+"""The events, and which of them a destination gets for a new revision."""
 
 from collections.abc import Collection
 from typing import Literal, get_args
@@ -7,13 +7,13 @@ Event = Literal["created", "modified", "deleted"]
 EVENTS: tuple[Event, ...] = get_args(Event)
 
 
-def change(held_revision: int | None, revision: int, matches: bool) -> Event | None:
-    """What makes a destination's copy true. `held_revision` is None if it has no copy."""
+def change(queued_revision: int | None, revision: int, matches: bool) -> Event | None:
+    """The event that follows those which were queued before. `queued_revision` is None if they leave no copy."""
     if not matches:
-        return None if held_revision is None else "deleted"
-    if held_revision is None:
+        return None if queued_revision is None else "deleted"
+    if queued_revision is None:
         return "created"
-    return "modified" if held_revision < revision else None
+    return "modified" if queued_revision < revision else None
 
 
 def event_to_send(event: Event, revision: int, events: Collection[Event]) -> Event | None:

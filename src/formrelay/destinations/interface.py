@@ -120,6 +120,11 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
             if key not in form.by_key:
                 raise BadContent(f"only: there is no question {quoted(key)}.{suggestion(key, form.by_key)}")
 
+    def copy_identity(self, settings: _Settings, secrets: _Secrets) -> tuple[Any, ...]:
+        """All that decides where a copy is and what it holds. When this changes, nothing counts as confirmed."""
+        names = (name for name, field in self.fields.items() if field.setting.in_copy and not field.encrypted)
+        return self.name, self.queue_url(settings.url), *(getattr(settings, name) for name in names)
+
     def describe(self, settings: _Settings) -> str:
         """A few words on what is sent, for lists."""
         return ""

@@ -20,10 +20,11 @@ class Result(Struct, frozen=True):
     response: str | None = None  # the start of the receiver's reply, cut by `kept_text`
     least_wait: int = 0  # how long the receiver asked to be left alone
     server_error: bool = False  # it counts towards `RetrySchedule.most_server_errors`
+    unanswered: bool = False  # the request may have gone out, and the receiver may still act on it
 
     @classmethod
     def of(cls, verdict: Verdict, outcome: Outcome) -> "Result":
-        return cls(verdict, outcome.status, outcome.error, outcome.response)
+        return cls(verdict, outcome.status, outcome.error, outcome.response, unanswered=outcome.unanswered)
 
 
 class Decision(Struct, frozen=True):

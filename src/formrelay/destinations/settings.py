@@ -37,7 +37,9 @@ class Setting:
     least: float = 0  # this and `most` bound a number
     most: float = 1e15
     unit: str = ""  # what the flag's help calls the value
+    if_blank: str = "None"  # what the console shows for no value
     flag: str = ""  # the flag's name, if it is not the field's
+    in_copy: bool = True  # a change of this setting changes what the receiver holds, so nothing stays confirmed
     visible: bool = False  # for a field of `Secrets` that its owner may read back, such as a username
 
 
@@ -47,16 +49,24 @@ class Settings(Struct, frozen=True, kw_only=True):
     url: str
     kind: str = DEFAULT_KIND  # chooses between types that share the URL's scheme
     unused: dict[str, Any] = {}  # the values of `DestinationType.also_accepts`
-    events: Annotated[tuple[Event, ...], Setting("Send when a submission is", "The events to send.", unit="event")] = (
-        EVENTS
-    )
+    events: Annotated[
+        tuple[Event, ...], Setting("Send when a submission is", "The events to send.", unit="event", in_copy=False)
+    ] = EVENTS
     only: Annotated[
         tuple[QuestionKey, ...] | None,
-        Setting("Send only these questions", "Send these questions and no others.", SHARED, unit="key"),
+        Setting("Send only these questions", "Send these questions and no others.", SHARED, unit="key", if_blank="All"),
     ] = None
     timeout: Annotated[
         float,
-        Setting("Timeout", "How many seconds an attempt may take.", TIMING, least=0.001, most=300, unit="seconds"),
+        Setting(
+            "Timeout",
+            "How many seconds an attempt may take.",
+            TIMING,
+            least=0.001,
+            most=300,
+            unit="seconds",
+            in_copy=False,
+        ),
     ] = 30
     retry: Annotated[
         tuple[float, ...] | None,
@@ -66,10 +76,21 @@ class Settings(Struct, frozen=True, kw_only=True):
             TIMING,
             most=_A_YEAR,
             unit="seconds",
+            if_blank="The standard schedule",
+            in_copy=False,
         ),
     ] = None
     rate: Annotated[
-        float | None, Setting("Rate", "At most this many attempts a second.", TIMING, least=0.00001, most=1_000_000)
+        float | None,
+        Setting(
+            "Rate",
+            "At most this many attempts a second.",
+            TIMING,
+            least=0.00001,
+            most=1_000_000,
+            if_blank="No limit",
+            in_copy=False,
+        ),
     ] = None
 
 
@@ -114,6 +135,7 @@ class Secrets(Struct, frozen=True):
     signing: str
     previous_signing: str | None = None
     previous_until: int = 0
+    earlier_signing: tuple[tuple[str, int], ...] = ()  # those before the previous one, each with its end
 
 
 class PasswordSecrets(Secrets, frozen=True, kw_only=True):

@@ -7,10 +7,12 @@ import secrets
 from msgspec.structs import replace
 
 from formrelay.base.clock import DAY, SECOND
+from formrelay.base.errors import Conflict
 from formrelay.destinations.settings import Secrets
 
 _PREFIX = "whsec_"
 ROTATION_OVERLAP = DAY
+_MOST_ENDING = 20  # so that the header stays short
 
 
 def new_secret() -> str:
@@ -18,15 +20,26 @@ def new_secret() -> str:
 
 
 def rotated(old: Secrets, now: int) -> Secrets:
-    return replace(old, signing=new_secret(), previous_signing=old.signing, previous_until=now + ROTATION_OVERLAP)
+    """The secrets with a new one for signing. Each earlier one keeps its own 24 hours."""
+    earlier = _ending(old, now)
+    if len(earlier) >= _MOST_ENDING:
+        raise Conflict(f"The secret has been rotated {_MOST_ENDING} times in 24 hours. Try again later.")
+    until = now + ROTATION_OVERLAP
+    return replace(
+        old, signing=new_secret(), previous_signing=old.signing, previous_until=until, earlier_signing=earlier
+    )
+
+
+def _ending(keys: Secrets, now: int) -> tuple[tuple[str, int], ...]:
+    """The secrets that were replaced but still sign, each with its end."""
+    replaced = ((keys.previous_signing, keys.previous_until), *keys.earlier_signing)
+    return tuple((secret, until) for secret, until in replaced if secret and now < until)
 
 
 def signature_headers(keys: Secrets, delivery_id: str, content: bytes, now: int) -> dict[str, str]:
     timestamp = str(now // SECOND)
     signed = f"{delivery_id}.{timestamp}.".encode() + content
-    signature = _sign(keys.signing, signed)
-    if keys.previous_signing and now < keys.previous_until:
-        signature += " " + _sign(keys.previous_signing, signed)
+    signature = " ".join(_sign(secret, signed) for secret, _ in ((keys.signing, now), *_ending(keys, now)))
     return {"webhook-id": delivery_id, "webhook-timestamp": timestamp, "webhook-signature": signature}
 
 

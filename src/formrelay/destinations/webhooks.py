@@ -6,11 +6,14 @@ from http import HTTPStatus
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from msgspec import field
+from msgspec.structs import replace
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.destinations.interface import HIDDEN, DestinationType, Message
+from formrelay.destinations.retries import Result, Verdict
 from formrelay.destinations.settings import PASSWORD, SIGN_IN, AuthMethod, PasswordSecrets, Setting, Settings
 from formrelay.destinations.signing import signature_headers
+from formrelay.net.outcomes import Outcome
 
 _Settings = TypeVar("_Settings", bound=Settings)
 
@@ -19,6 +22,7 @@ _OWN_HEADERS = re.compile(
     r"|webhook-(id|timestamp|signature)",
     re.IGNORECASE,
 )
+_PASTED_SCHEME = re.compile(r"^bearer\s+", re.IGNORECASE)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -54,13 +58,18 @@ def request_headers(message: Message[Any, WebhookSecrets], signed: bytes, now: i
     secrets = message.secrets
     headers = secrets.headers | signature_headers(secrets, message.id, signed, now)
     if secrets.bearer:
-        headers["Authorization"] = f"Bearer {secrets.bearer.strip()}"
+        headers["Authorization"] = "Bearer " + _PASTED_SCHEME.sub("", secrets.bearer.strip())
     elif secrets.username is not None:
         credentials = f"{secrets.username}:{secrets.password}"
         headers["Authorization"] = "Basic " + base64.b64encode(credentials.encode()).decode()
     if message.test:
         headers["formrelay-test"] = "1"
     return headers
+
+
+def result_of(verdict: Verdict, outcome: Outcome) -> Result:
+    """A gateway that gave up waiting answers for itself, and the server behind it may still act on the request."""
+    return Result.of(verdict, replace(outcome, unanswered=True) if outcome.status in (502, 504) else outcome)
 
 
 def shown_headers(headers: dict[str, str], secrets: WebhookSecrets) -> dict[str, str]:

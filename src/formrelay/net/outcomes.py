@@ -19,6 +19,7 @@ class Outcome(Struct, frozen=True):
     response: str | None = None  # the first 4 KiB of the reply
     retry_after: str | None = None  # HTTP's header, as it came
     forbidden: bool = False  # the address rule refused the connection
+    unanswered: bool = False  # no reply came from the server itself, so it may still be working on the request
 
 
 class AttemptFailed(Exception):
@@ -30,7 +31,10 @@ class AddressForbidden(AttemptFailed):
 
 
 def failure(error: Exception, timeout: float) -> Outcome:
-    return Outcome(error=_in_words(error, timeout), forbidden=isinstance(error, AddressForbidden))
+    unanswered = isinstance(error, TimeoutError | EOFError | ConnectionResetError | BrokenPipeError)
+    return Outcome(
+        error=_in_words(error, timeout), forbidden=isinstance(error, AddressForbidden), unanswered=unanswered
+    )
 
 
 def _in_words(error: Exception, timeout: float) -> str:

@@ -77,3 +77,16 @@ class SignedLinks(NamedTuple):
 def claimed_scope(token: str) -> LinkScope | None:
     match = _TOKEN.fullmatch(token)
     return LinkScope(int(match[1]), int(match[2]), int(match[3])) if match else None
+
+
+class ExampleLinks:
+    """Links that open nothing, for previews."""
+
+    def file(self, file_id: str) -> str:
+        return "https://relay.example/link"
+
+    def report(self) -> str:
+        return "https://relay.example/report"
+
+    def report_pdf(self) -> str:
+        return "https://relay.example/report.pdf"

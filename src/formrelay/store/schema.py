@@ -169,6 +169,7 @@ submissions = _numbered(
     Column("instance_id", Text),  # a field tool's newest id for it
     Column("enqueue_at", BigInteger),  # set while more pieces are awaited and no delivery carries the newest revision
     _required("deleted", Boolean, "false"),
+    _required("revision_floor", Integer, "0"),  # after a restore, the lowest number for its next revision
     Index(None, "form_id", "respondent_id"),
     _partial_index("submissions_awaiting_ix", "enqueue_at", where="enqueue_at IS NOT NULL"),
     UniqueConstraint("submission_id", name="submissions_guid_uq"),  # SQLite cannot rename a constraint
@@ -240,18 +241,31 @@ destinations = _numbered(
     Column("leaving_queue_id", BigInteger),  # its old queue, until that is known to have no attempt under way
     _required("rate_limited_until", BigInteger, "0"),  # its rate allows no attempt before this
     _required("deleted", Boolean, "false"),  # the row stays for its deliveries' sake
+    _required("generation", Integer, "0"),  # counts the changes of URL or payload, which end all confirmations
+    _required("review_up_to", BigInteger, "0"),  # deliveries up to this number were queued under earlier settings
+    Column("checked_up_to", BigInteger),  # the last RespondentID compared with its newest settings; null once all are
     _partial_index("destinations_leaving_ix", "leaving_queue_id", where="leaving_queue_id IS NOT NULL"),
 )
 
-# What each destination was last sent of each submission.
+# What is known of each receiver's copy of each submission. `destinations.copies.Copy` explains the columns.
 copies = Table(
     "copies",
     metadata,
     _part_of("respondent_id", "submissions.respondent_id", primary_key=True),
     Column("destination_id", BigInteger, primary_key=True),
-    Column("revision", Integer),  # null once it was told to drop its copy
-    _required("first_revision", Integer),  # since it last had no copy; links to earlier ones have ended
+    Column("queued_revision", Integer),
+    _required("first_revision", Integer),
     Column("last_delivery", BigInteger),
+    _required("confirmed_delivery", BigInteger, "0"),
+    Column("confirmed_revision", Integer),
+    _required("confirmed_deleted", Boolean, "false"),
+    _required("generation", Integer, "0"),
+    _required("ever_sent", Boolean, "false"),
+    Column("claimed_revision", Integer),
+    Column("unanswered_revision", Integer),
+    _required("state", Text, "'absent'"),
+    _required("awaiting", Boolean, "false"),
+    Index(None, "destination_id", "awaiting", "state"),
     sqlite_with_rowid=False,
 )
 
@@ -298,5 +312,6 @@ alerts = _numbered(
     _required("created_at", BigInteger),
     Column("emailed_at", BigInteger),
     Column("email_at", BigInteger),  # when its email is next tried; null once sent
+    Column("failures", Integer),  # how many deliveries it is about, if more may still join it
     _partial_index("alerts_unsent_ix", "email_at", where="email_at IS NOT NULL"),
 )

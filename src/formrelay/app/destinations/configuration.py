@@ -1,14 +1,17 @@
 """Adding, changing and removing destinations."""
 
+import time
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from formrelay.app.access import Caller, find_destination, find_form
 from formrelay.base.clock import Clock
+from formrelay.base.errors import Conflict
 from formrelay.base.exact_json import expect_object, optional_text
 from formrelay.base.limits import Limits
-from formrelay.delivery import controls
+from formrelay.delivery import backfill, controls
 from formrelay.destinations import signing
 from formrelay.destinations.documents import auth_method_of, read_destination, show_destination
 from formrelay.destinations.interface import AnyType
@@ -17,11 +20,16 @@ from formrelay.destinations.settings import AuthMethod, Secrets, Settings
 from formrelay.forms.conditions import Condition, parse_condition, show_condition
 from formrelay.forms.model import Form
 from formrelay.net.address_rule import AddressRule
+from formrelay.store.engine.database import Database
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
-from formrelay.store.queries import destinations, forms, queues
+from formrelay.store.queries import copies, deliveries, destinations, forms, queues
+from formrelay.store.queries.copies import CopyCounts
 from formrelay.store.queries.destinations import Destination
+
+_CHECK_SECONDS = 1
+_NOTHING = CopyCounts(0, 0, 0, 0, 0, 0)  # of a destination that has just been removed
 
 
 class ShownDestination(Struct, frozen=True):
@@ -36,6 +44,10 @@ class ShownDestination(Struct, frozen=True):
     when: str  # written for the form's newest version
     fields: dict[str, Any]  # the settings and secrets as the API shows them
     auth_method: AuthMethod | None
+
+
+class EditedMeanwhile(Conflict):
+    """A change was based on a state of the destination that somebody has changed since."""
 
 
 class Destinations:
@@ -61,12 +73,25 @@ class Destinations:
 
         return await self._database.write(caller.owner_id, add, slow=True), secret
 
-    async def change(self, caller: Caller, destination_id: int, document: Any) -> ShownDestination:
+    async def change(
+        self, caller: Caller, destination_id: int, document: Any, based_on: ShownDestination | None = None
+    ) -> ShownDestination:
         def change(tx: Transaction) -> ShownDestination:
             old, now = find_destination(tx, caller, destination_id), self._clock.now()
+            if based_on and based_on != self._shown(tx, old):
+                raise EditedMeanwhile("The destination has just been changed by somebody else.")
+            old_secrets = old.open_secrets(self._keys)
             settings, secrets, condition = self._read(
-                document, newest_form(tx, old), old.settings, old.open_secrets(self._keys), old.condition
+                document, newest_form(tx, old), old.settings, old_secrets, old.condition
             )
+            is_other_copy = type_of(settings).copy_identity(settings, secrets) != old.type.copy_identity(
+                old.settings, old_secrets
+            )
+            is_other_filter = (settings.events, condition) != (old.settings.events, old.condition)
+            if is_other_copy or is_other_filter:
+                destinations.check_again(tx, old.id, old.generation + is_other_copy)
+            if is_other_filter or (is_other_copy and queue_url(settings.url) == queue_url(old.settings.url)):
+                destinations.review_backlog(tx, old.id, deliveries.last_number(tx))
             destinations.change(tx, old.id, settings, condition)
             destinations.set_secrets(tx, old.id, destinations.seal(secrets, self._keys))
             controls.move(tx, old, queue_url(settings.url), now)
@@ -114,6 +139,20 @@ class Destinations:
 
         return await self._database.read(read, slow=True)
 
+    async def counts(self, caller: Caller, destination_ids: Sequence[int]) -> dict[int, CopyCounts]:
+        """How each destination's submissions stand. After a change of settings, it compares them for up to a second."""
+        deadline = time.monotonic() + _CHECK_SECONDS
+
+        def read(tx: Transaction) -> list[Destination]:
+            found = (destinations.get(tx, each) for each in destination_ids)
+            return [find_destination(tx, caller, each.id) for each in found if each]
+
+        for destination in await self._database.read(read):
+            if destination.checked_up_to is not None:
+                await check_copies(self._database, self._clock, destination, deadline)
+        counts = await self._database.read(lambda tx: {each.id: copies.count(tx, each) for each in read(tx)}, slow=True)
+        return {each: counts.get(each, _NOTHING) for each in destination_ids}
+
     async def rotate_secret(self, caller: Caller, destination_id: int) -> str:
         def rotate(tx: Transaction) -> str:
             old = find_destination(tx, caller, destination_id).open_secrets(self._keys)
@@ -133,6 +172,15 @@ class Destinations:
             controls.remove_destination(tx, find_destination(tx, caller, destination_id), self._clock.now())
 
         await self._database.write(caller.owner_id, remove, slow=True)
+
+
+async def check_copies(database: Database, clock: Clock, destination: Destination, deadline: float) -> None:
+    """Compare a destination's submissions with its new settings, until all are done or the monotonic `deadline`."""
+    while time.monotonic() < deadline:
+        if not await database.write(
+            destination.owner_id, lambda tx: backfill.check_some(tx, destination.id, clock.now())
+        ):
+            return
 
 
 def newest_form(tx: Transaction, destination: Destination) -> Form:

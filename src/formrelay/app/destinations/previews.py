@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_delivery, find_destination, find_form
 from formrelay.base.clock import Clock
@@ -19,6 +20,7 @@ from formrelay.destinations.settings import Secrets
 from formrelay.forms.answers import Revision
 from formrelay.forms.conditions import Condition, matches, parse_condition
 from formrelay.forms.model import Form
+from formrelay.payloads.links import ExampleLinks
 from formrelay.payloads.made_up import made_up_revision
 from formrelay.store.engine.pages import Paging
 from formrelay.store.engine.transaction import Transaction
@@ -61,10 +63,10 @@ class Previews:
         try:
             settings, secrets = read_destination(document, None, Secrets(signing.new_secret()))
             sealed = destinations.seal(secrets, self._keys)
-            unsaved = Destination(0, caller.owner_id, form_id, 0, "", 0, None, 0, settings, Condition(), sealed)
-            draft.request = await self._preview(
-                self._outbound.message("…", unsaved, revision, event_to_repeat(revision.number))
+            unsaved = Destination(
+                0, caller.owner_id, form_id, 0, "", 0, None, 0, 0, 0, None, settings, Condition(), sealed
             )
+            draft.request = await self._preview(self._example(unsaved, revision))
         except (BadContent, TooLarge) as error:
             draft.problem = str(error)
         return draft
@@ -77,7 +79,7 @@ class Previews:
             lambda: next((each for each in recent if matches(destination.condition, each)), None)
         )
         revision = revision or made_up_revision(form, form_id, self._clock.now())
-        return await self._preview(self._outbound.message("…", destination, revision, event_to_repeat(revision.number)))
+        return await self._preview(self._example(destination, revision))
 
     async def request_of(self, caller: Caller, delivery_id: str) -> Preview:
         """A delivery's request. Requests are not stored, so it is built with the destination's current settings."""
@@ -93,6 +95,11 @@ class Previews:
             return self._outbound.message(delivery.id, destination, revision, delivery.event)
 
         return await self._preview(await self._database.read(build, slow=True))
+
+    def _example(self, destination: Destination, revision: Revision) -> AnyMessage:
+        """A message whose links open nothing, since a preview is copied and passed on without care."""
+        message = self._outbound.message("…", destination, revision, event_to_repeat(revision.number))
+        return replace(message, links=ExampleLinks())
 
     async def _preview(self, message: AnyMessage) -> Preview:
         return await run_in_thread(lambda: self._outbound.preview(message))

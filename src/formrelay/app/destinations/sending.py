@@ -1,22 +1,22 @@
 """Sending to a destination when its owner asks: a backfill, and a test."""
 
+from collections import Counter
+from functools import partial
+
 from formrelay.app.access import Caller, find_destination
 from formrelay.app.destinations.configuration import newest_form
 from formrelay.app.submissions.reading import find_revision
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent
-from formrelay.delivery import enqueue
+from formrelay.delivery import backfill
 from formrelay.delivery.outbound import Outbound
-from formrelay.destinations.events import event_to_repeat
+from formrelay.destinations.events import Event, event_to_repeat
 from formrelay.destinations.interface import AnyMessage
 from formrelay.payloads.made_up import made_up_revision
 from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.queries import revisions, submissions
 from formrelay.store.queries.attempts import Attempt
 from formrelay.store.queries.identifiers import new_delivery_id
-
-_BEFORE_ALL = -(2**62)
 
 
 class Sending:
@@ -25,31 +25,17 @@ class Sending:
         self._outbound = outbound
         self._clock = clock
 
-    async def backfill(
-        self,
-        caller: Caller,
-        destination_id: int,
-        *,
-        since: int | None = None,
-        dry_run: bool = False,
-        again: bool = False,
-    ) -> int:
-        """Queue what a destination lacks, and return the count. A backfill that was interrupted can be run again."""
-        after = queued = 0
+    async def backfill(self, caller: Caller, destination_id: int, options: backfill.Options) -> Counter[Event]:
+        """Queue what a destination lacks, and count it by event. A backfill that was interrupted can be run again."""
 
-        def step(tx: Transaction) -> bool:
-            nonlocal after, queued
+        def step(after: int, tx: Transaction) -> tuple[Counter[Event], int | None]:
             destination = find_destination(tx, caller, destination_id)
-            submission = submissions.next_after(tx, destination.form_id, after, _BEFORE_ALL if since is None else since)
-            if submission is None:
-                return False
-            after = submission.respondent_id
-            if submission.enqueue_at is None:  # else it reaches every destination when its last piece has come
-                newest = revisions.get(tx, submission.respondent_id, submission.revision)
-                queued += enqueue.update_copy(tx, destination, newest, self._clock.now(), again=again, dry_run=dry_run)
-            return True
+            return backfill.backfill_some(tx, destination, options, after, self._clock.now())
 
-        await self._database.write_in_slices(caller.owner_id, step)
+        queued, after = await self._database.write(caller.owner_id, partial(step, 0))
+        while after is not None:
+            more, after = await self._database.write(caller.owner_id, partial(step, after))
+            queued += more
         return queued
 
     async def test(self, caller: Caller, destination_id: int, submission_id: str | None = None) -> tuple[Attempt, bool]:

@@ -101,6 +101,8 @@ class Forms:
                     "To erase them with it, add ?erase=true, or --erase on the command line."
                 )
             for destination in destinations.of_form(tx, form.id):
+                if not with_submissions:
+                    controls.check_no_deletion_is_unsent(tx, destination)
                 controls.remove_destination(tx, destination, self._clock.now())
             files.erase_of_form(tx, form.id)
             forms.remove(tx, form.id)

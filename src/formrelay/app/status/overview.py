@@ -7,11 +7,14 @@ from formrelay.base.clock import Clock
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
-from formrelay.store.queries import activity, deliveries, destinations, forms, queues, scans, submissions
+from formrelay.store.queries import activity, attempts, deliveries, destinations, forms, queues, scans, submissions
 from formrelay.store.queries.activity import DescribedDelivery, FirstSteps, Period
+from formrelay.store.queries.attempts import Attempt
 from formrelay.store.queries.deliveries import DeliveryFilter
 from formrelay.store.queries.forms import StoredForm
 from formrelay.store.queries.queues import QueueSummary
+
+MOST_SHOWN = 20
 
 _ALL = Paging(1_000_000)
 
@@ -19,6 +22,7 @@ _ALL = Paging(1_000_000)
 class QueueStatus(Struct, frozen=True):
     first_steps: FirstSteps
     needing_attention: list[QueueSummary]  # the most urgent first
+    causes: dict[int, Attempt]  # by queue: the last attempt that went wrong, for the first of those queues
     pending: int
     failed: int
     longest_waiting: QueueSummary | None
@@ -43,12 +47,16 @@ class Overview:
 
         def read(tx: Transaction) -> QueueStatus:
             owned = queues.page(tx, caller.owner_id, _ALL).items
-            needing_attention = [each for each in owned if each.held or each.stalled or each.failed or each.paused]
+            needing_attention = [
+                each for each in owned if each.held or each.stalled or each.tries or each.failed or each.paused
+            ]
+            needing_attention.sort(key=lambda each: (not each.held, not each.stalled, not each.failed, not each.tries))
             waiting = (each for each in owned if each.waiting_since is not None)
             starts = range(end - periods * length, end, length)
             return QueueStatus(
                 activity.first_steps(tx, caller.owner_id),
-                sorted(needing_attention, key=lambda each: (not each.held, not each.stalled, not each.failed)),
+                needing_attention,
+                {each.id: cause for each in needing_attention[:MOST_SHOWN] if (cause := _cause(tx, each))},
                 sum(each.pending for each in owned),
                 sum(each.failed for each in owned),
                 min(waiting, key=lambda each: each.waiting_since or 0, default=None),
@@ -92,6 +100,12 @@ class Overview:
 
     async def delivery(self, caller: Caller, delivery_id: str) -> DescribedDelivery:
         return await self._database.read(lambda tx: activity.describe(tx, find_delivery(tx, caller, delivery_id)))
+
+
+def _cause(tx: Transaction, queue: QueueSummary) -> Attempt | None:
+    first = deliveries.first_pending(tx, queue.id)
+    found = attempts.of_delivery(tx, first.number) if first and first.tries else attempts.last_of_failed(tx, queue.id)
+    return found[-1] if found else None
 
 
 def _counted(tx: Transaction, form: StoredForm, submitted: int) -> CountedForm:

@@ -96,7 +96,12 @@ def revise(
 ) -> Revision:
     """Store the next revision, which is `current` with `changes`. The caller enqueues its deliveries."""
     revision = replace(
-        current, number=current.number + 1, modified_at=now, modified_by=modified_by, comment=comment, **changes
+        current,
+        number=revisions.next_number(tx, current),
+        modified_at=now,
+        modified_by=modified_by,
+        comment=comment,
+        **changes,
     )
     _store(tx, revision, file_ids, original, now)
     return revision

@@ -74,8 +74,8 @@ class LinkedContent:
 
 
 def _stopped_matching(tx: Transaction, destination: Destination, linked: Revision) -> bool:
-    if copy := copies.get(tx, destination.id, linked.respondent_id):
-        return copy.revision is None or linked.number < copy.first_revision
+    if (copy := copies.get(tx, destination.id, linked.respondent_id)) and copy.first_revision:
+        return copy.queued_revision is None or linked.number < copy.first_revision
     # The destination has had only a test send, which may be about a revision that never matched.
     submission = submissions.get(tx, linked.respondent_id)
     assert submission  # a revision does not outlive its submission's row

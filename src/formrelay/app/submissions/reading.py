@@ -67,6 +67,7 @@ class Submissions:
 
 def find_revision(tx: Transaction, caller: Caller, submission_id: str, number: int | None) -> Revision:
     submission = find_submission(tx, caller, submission_id)
-    if number is not None and not 1 <= number <= submission.revision:
+    revision = revisions.find(tx, submission.respondent_id, submission.revision if number is None else number)
+    if revision is None:
         raise NotFound(f"The submission has no revision {number}. Its newest is {submission.revision}.")
-    return revisions.get(tx, submission.respondent_id, number or submission.revision)
+    return revision

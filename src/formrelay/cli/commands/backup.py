@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from formrelay.base.settings import StorageSettings
 from formrelay.cli.event_loop import run
-from formrelay.cli.flags import argument, with_settings
+from formrelay.cli.flags import argument, switch, with_settings
 from formrelay.cli.output import AsJson, progress, report
 
 
@@ -27,14 +27,21 @@ def backup(
 
 @with_settings
 def restore(
-    storage: StorageSettings, file: Annotated[Path, argument("FILE", "The backup.")], as_json: AsJson = False
+    storage: StorageSettings,
+    file: Annotated[Path, argument("FILE", "The backup.")],
+    moving: Annotated[
+        bool, switch("--moving", "The old server was stopped before the backup, and has not run since.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Fill an empty installation from a backup."""
     from formrelay.store import backup
 
     with progress("Restoring"):
-        summary = run(backup.restore(storage, file))
+        summary = run(backup.restore(storage, file, moving=moving))
     hint = "Start formrelay serve with the settings that you gave this command."
+    if not moving:
+        hint += "\nReceivers may have got changes that the backup lacks. Backfill each destination to bring it in step."
     report(summary, as_json, f"Restored {file} ({_counts(summary)}).", hint)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from formrelay.base.clock import parse_moment
-from formrelay.cli.client import call, items, segment
+from formrelay.cli.client import Client, call, items, segment
 from formrelay.cli.flags import argument, flag
 from formrelay.cli.output import AsJson, print_item, print_list, report, say
 
@@ -40,13 +40,18 @@ def show(id: _Id, as_json: AsJson = False) -> None:
 @app.command()
 def replay(id: _Id, as_json: AsJson = False) -> None:
     """Queue a delivery again, or its submission's newest state if that is newer."""
-    report(call("POST", f"/deliveries/{segment(id)}/replay"), as_json, f"Replayed {id}.")
+    with Client() as client:
+        reply = client.request("POST", f"/deliveries/{segment(id)}/replay")
+    queued = reply.headers.get("location", "").rpartition("/")[2]
+    words = f"Replayed {id}." if queued == id else f"Queued the submission's newest state as {queued}."
+    nothing = "Nothing was queued: the destination does not take the event that this submission needs."
+    report(client.decode(reply), as_json, words if queued else nothing)
 
 
 @app.command()
 def discard(id: _Id, as_json: AsJson = False) -> None:
     """Drop a pending or failed delivery."""
-    report(call("POST", f"/deliveries/{segment(id)}/discard"), as_json, f"Discarded {id}.")
+    report(call("POST", f"/deliveries/{segment(id)}/discard"), as_json, f"Discarded {id}. No further attempt is made.")
 
 
 def print_attempt(attempt: Any, title: str = "Sent") -> None:

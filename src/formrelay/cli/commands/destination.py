@@ -12,7 +12,7 @@ from formrelay.cli.commands.delivery import print_attempt
 from formrelay.cli.commands.form import FormName
 from formrelay.cli.destination_flags import on_top_of, with_destination_flags
 from formrelay.cli.flags import argument, flag, listed, switch
-from formrelay.cli.output import AsJson, print_item, print_json, print_list, report
+from formrelay.cli.output import AsJson, note, print_item, print_json, print_list, report
 from formrelay.destinations import registry
 from formrelay.destinations.interface import AnyType
 
@@ -49,7 +49,9 @@ def list_destinations(
 ) -> None:
     """List the destinations."""
     empty = "No destinations yet. Add one: formrelay destination add FORM URL"
-    print_list(items("/destinations", form=form), as_json, "id form queue type url when", empty)
+    print_list(
+        items("/destinations", form=form), as_json, "id form queue type in_step waiting out_of_step url when", empty
+    )
 
 
 @app.command()
@@ -63,6 +65,8 @@ def show(id: _Id, as_json: AsJson = False) -> None:
         shown |= {name: list(value) for name, value in shown.items() if isinstance(value, dict)}
         shown["retry"] = "no retries" if shown["retry"] == [] else shown["retry"] or "the standard schedule"
     print_item(shown, as_json)
+    if not as_json and int(shown["out_of_step"]):
+        note(f"To send what the receiver lacks: formrelay destination backfill {id}")
 
 
 def _auth_in_words(own: AnyType, auth: dict[str, str | None]) -> str:
@@ -87,8 +91,9 @@ def edit(
     if not changes:
         raise BadContent("Nothing to change. Give a field as a flag, such as --url or --when.")
     changed = call("PATCH", f"/destinations/{id}", json=changes)
-    hint = f"To apply the new condition to stored submissions: formrelay destination backfill {id}"
-    report(changed, as_json, f"Changed destination {id}.", hint if changed["when"] != stored["when"] else None)
+    hint = f"To bring the receiver in step with the new settings: formrelay destination backfill {id}"
+    is_behind = int(changed["out_of_step"]) or int(changed["unchecked"]) or changed["when"] != stored["when"]
+    report(changed, as_json, f"Changed destination {id}.", hint if is_behind else None)
 
 
 @app.command()
@@ -127,10 +132,11 @@ def backfill(
     again: Annotated[bool, switch("--all", "Send even what the destination has.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Queue the stored submissions that a destination lacks."""
+    """Queue what a destination's receiver lacks, has wrong, or should no longer have."""
     result = call("POST", f"/destinations/{id}/backfill", json={"since": since, "dry_run": dry_run, "all": again})
-    words = f"{'Would queue' if dry_run else 'Queued'} {counted(int(result['queued']), 'delivery', 'deliveries')}."
-    report(result, as_json, words)
+    words = f"{'Would queue' if dry_run else 'Queued'} {counted(int(result['queued']), 'delivery', 'deliveries')}"
+    events = [f"{int(count):,} {event}" for event, count in result.get("events", {}).items() if int(count)]
+    report(result, as_json, f"{words}: {', '.join(events)}." if events else f"{words}.")
 
 
 @app.command()

@@ -12,11 +12,6 @@ from formrelay.cli.output import AsJson, note, print_item, print_list, report
 app = typer.Typer(help="Watch and control queues. There is one for each URL that a destination has.")
 
 _Id = Annotated[int, argument("ID", "The queue's number.")]
-_WAYS_ON = {
-    "waiting": "To make the next attempt now: formrelay queue retry",
-    "held": "Once the receiver is fixed: formrelay queue resume",
-    "paused": "To send again: formrelay queue resume",
-}
 
 
 @app.command("list")
@@ -31,10 +26,21 @@ def show(id: _Id, as_json: AsJson = False) -> None:
     """Show a queue."""
     queue = call("GET", f"/queues/{id}")
     print_item(queue, as_json)
-    if not as_json and queue["state"] in _WAYS_ON:
-        note(f"{_WAYS_ON[queue['state']]} {id}")
-    if not as_json and int(queue["failed"]):
-        note(f"To send what failed again: formrelay queue replay {id}")
+    if not as_json and (queue["state"] in ("waiting", "held", "paused") or int(queue["failed"])):
+        note(f"To send everything now, in order: formrelay queue catch-up {id}")
+
+
+@app.command()
+def catch_up(id: _Id, as_json: AsJson = False) -> None:
+    """Put failed deliveries back ahead of those that wait, end a hold or a pause, and try now."""
+    result = call("POST", f"/queues/{id}/catch-up")
+    again = counted(int(result["queued"]), "failed delivery", "failed deliveries")
+    report(
+        result,
+        as_json,
+        f"Queued {again} again. Queue {id} sends now.",
+        f"Check its progress: formrelay queue show {id}",
+    )
 
 
 @app.command()
@@ -47,7 +53,12 @@ def retry(id: _Id, as_json: AsJson = False) -> None:
 @app.command()
 def pause(id: _Id, as_json: AsJson = False) -> None:
     """Send nothing until the queue is resumed. New deliveries are still queued."""
-    report(call("POST", f"/queues/{id}/pause"), as_json, f"Paused queue {id}.", f"{_WAYS_ON['paused']} {id}")
+    report(
+        call("POST", f"/queues/{id}/pause"),
+        as_json,
+        f"Paused queue {id}.",
+        f"To send again: formrelay queue resume {id}",
+    )
 
 
 @app.command()

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
+from msgspec.structs import replace
+
 from formrelay.base.clock import HOUR, SECOND
 from formrelay.destinations.interface import Message, Preview, Resources, Session
 from formrelay.destinations.retries import RETRY_FOR_A_DAY, Result
 from formrelay.destinations.settings import PayloadSettings
 from formrelay.destinations.urls import wire_url
-from formrelay.destinations.webhooks import WebhookSecrets, WebhookType, request_headers, shown_headers
+from formrelay.destinations.webhooks import WebhookSecrets, WebhookType, request_headers, result_of, shown_headers
 from formrelay.net.outcomes import Outcome
 from formrelay.net.request import HttpRequest
 from formrelay.payloads.sender import build_payload
@@ -76,7 +78,7 @@ def _result(outcome: Outcome, now: int) -> Result:
     if status not in _RETRIED_STATUSES:
         return Result.of("delivered" if 200 <= status < 300 else "permanent", outcome)
     asked = _asked_wait(outcome.retry_after, now) if outcome.retry_after and status in (429, 503) else 0
-    return Result("retry", status, outcome.error, outcome.response, asked, server_error=status == 500)
+    return replace(result_of("retry", outcome), least_wait=asked, server_error=status == 500)
 
 
 def _asked_wait(retry_after: str, now: int) -> int:

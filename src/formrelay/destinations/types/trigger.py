@@ -7,7 +7,7 @@ from formrelay.destinations.interface import Message, Preview, Resources, Sessio
 from formrelay.destinations.retries import Result, RetrySchedule
 from formrelay.destinations.settings import Settings
 from formrelay.destinations.urls import wire_url
-from formrelay.destinations.webhooks import WebhookSecrets, WebhookType, request_headers, shown_headers
+from formrelay.destinations.webhooks import WebhookSecrets, WebhookType, request_headers, result_of, shown_headers
 from formrelay.net.request import HttpRequest
 from formrelay.payloads.trigger import trigger_query
 
@@ -22,7 +22,10 @@ _Message = Message[TriggerSettings, WebhookSecrets]
 class Trigger(WebhookType[TriggerSettings]):
     name = kind = "trigger"
     title = "Trigger"
-    summary = "Only says that something happened, in an HTTP GET. The receiver then fetches the answers."
+    summary = (
+        "Only says that something happened, in an HTTP GET. "
+        "The receiver must answer with exactly 200, and fetches the answers itself."
+    )
     schedule = RetrySchedule(tuple(minutes * MINUTE for minutes in (1, 5, 20, 60, 240)), "hold")
     success = "200"
     also_accepts = ("format", "data", "version", "rbr_link", "only", "attach_files", "rename")
@@ -39,7 +42,7 @@ class Trigger(WebhookType[TriggerSettings]):
 class _Session(Session[TriggerSettings, WebhookSecrets]):
     async def send(self, messages: Sequence[_Message]) -> list[Result]:
         outcomes = [await self.resources.network.http.send(_request(each, self.resources)) for each in messages]
-        return [Result.of("delivered" if outcome.status == 200 else "retry", outcome) for outcome in outcomes]
+        return [result_of("delivered" if outcome.status == 200 else "retry", outcome) for outcome in outcomes]
 
 
 def _request(message: _Message, resources: Resources) -> HttpRequest:

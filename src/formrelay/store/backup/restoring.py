@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -22,17 +23,21 @@ from formrelay.store.engine.transaction import Statement, Transaction, inserting
 from formrelay.store.files import markers
 from formrelay.store.files.file_store import FileStore
 from formrelay.store.opening import key_path, open_backend, open_database, open_files, prepare_folder, unusable
-from formrelay.store.queries import files, installation, owners
+from formrelay.store.queries import copies, destinations, files, installation, owners, revisions
 
 COUNTER_GAP = 1_000_000
 """Receivers may hold numbers that were issued after the backup, and none of those may be used again."""
+
+_FLOOR_EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
+_FLOOR_GAP = 1000
 
 _IN_USE = "A formrelay serve is using this store. Stop it, restore, and then start it again."
 _LAST_RENEWAL = select(func.max(schema.nodes.c.renewed_at)).correlate(None).scalar_subquery()
 _LIVE_NODES = Statement(select(func.count()).where(schema.nodes.c.renewed_at > _LAST_RENEWAL - LEASE_SECONDS * 1000))
 
 
-async def restore(settings: StorageSettings, path: Path) -> Summary:
+async def restore(settings: StorageSettings, path: Path, *, moving: bool = False) -> Summary:
+    """With `moving`, the old installation has accepted and sent nothing since the backup, so all in it is true."""
     backend, file_store = open_backend(settings), open_files(settings)
     with reading(path) as backup:
         scratch = prepare_folder(settings.data_dir)
@@ -43,7 +48,7 @@ async def restore(settings: StorageSettings, path: Path) -> Summary:
                 await _check_key(database, key_path(settings), backup.key)
                 with current_rows(backup, scratch) as rows:
                     await markers.mark_and_check(database, file_store, alone=True)
-                    await _fill(database, file_store, backup, rows, key_path(settings), scratch)
+                    await _fill(database, file_store, backup, rows, key_path(settings), scratch, moving)
             except OSError as error:
                 raise unusable(error) from None
         return backup.manifest.summary
@@ -90,7 +95,7 @@ def _put_key(path: Path, key: bytes) -> None:
 
 
 async def _fill(
-    database: Database, file_store: FileStore, backup: BackupReader, rows: Rows, key: Path, scratch: Path
+    database: Database, file_store: FileStore, backup: BackupReader, rows: Rows, key: Path, scratch: Path, moving: bool
 ) -> None:
     try:
         for file_id in backup.file_ids:
@@ -99,7 +104,7 @@ async def _fill(
                 copy.flush()
                 await file_store.put([Upload(file_id, None, copy.tell(), "", Path(copy.name), file_id)])
         _put_key(key, backup.key)
-        await database.write(NO_OWNER, partial(_put_rows, database.backend, rows), slow=True)
+        await database.write(NO_OWNER, partial(_put_rows, database.backend, rows, moving), slow=True)
     except BaseException:
         # Asked as a change, so that it waits for the rows: they may be going in although this was interrupted.
         with suppress(Unavailable):
@@ -109,7 +114,7 @@ async def _fill(
         raise
 
 
-def _put_rows(backend: Backend, source: Rows, tx: Transaction) -> None:
+def _put_rows(backend: Backend, source: Rows, moving: bool, tx: Transaction) -> None:
     _check_empty(tx)
     _check_alone(tx)  # on PostgreSQL, one may have started while the files were copied
     for table in TABLES:
@@ -125,3 +130,16 @@ def _put_rows(backend: Backend, source: Rows, tx: Transaction) -> None:
         if table.kwargs.get("sqlite_autoincrement"):
             last = source.counters.get(table.name, 0) + COUNTER_GAP
             backend.set_counter(tx.connection, table.name, names[0], last)
+    if not moving:
+        _expect_later_changes(tx)
+
+
+def _expect_later_changes(tx: Transaction) -> None:
+    """Receivers may have been sent revisions that the backup lacks, so nothing is confirmed and numbers must jump.
+
+    The jump follows the clock, since the same backup can be restored twice. In seconds, it fits 32 bits until 2094.
+    """
+    seconds = int((datetime.now(UTC) - _FLOOR_EPOCH).total_seconds())
+    revisions.raise_floor(tx, max(seconds, revisions.highest(tx) + _FLOOR_GAP))
+    copies.doubt_all(tx)
+    destinations.check_all_again(tx)

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -31,6 +32,8 @@ class Database:
         self._writer = Writer(backend, self._form_cache, self._committed)
         self._readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-reader")
         self._slow_readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-slow-reader")  # intake never waits for them
+        self._computers = ThreadPoolExecutor(2, "formrelay-compute")
+        self._computing_for: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._idle_connections: list[Any] = []
         # By task, since a context variable would pass to the runners that a change starts.
         self._guards: dict[asyncio.Task[Any] | None, Guard] = {}
@@ -86,7 +89,18 @@ class Database:
         """Make a change and return when it is on disk. It is made whole or not at all, even if the caller is cancelled.
 
         After `Unavailable` from PostgreSQL it may have been made all the same: the reply to a commit can be lost.
+        The change may be undone and run again (see `Transaction.compute`), so it must have no other effects.
         """
+        computed: dict[Hashable, Any] = {}
+        while True:
+            try:
+                return await self._write_once(owner_id, partial(_postponing, change, computed), slow)
+            except _Postponed as postponed:
+                async with self._computing_for[owner_id]:  # so that one owner never has all the threads
+                    for key, work in postponed.work.items():
+                        computed[key] = await asyncio.get_running_loop().run_in_executor(self._computers, work)
+
+    async def _write_once(self, owner_id: int, change: Callable[[Transaction], _T], slow: bool) -> _T:
         done: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
         apply = partial(_erasing_outcomes, owner_id, change)
         if guard := self._guards.get(asyncio.current_task()):
@@ -136,6 +150,7 @@ class Database:
     async def close(self) -> None:
         await self._writer.close()
         self._readers.shutdown()
+        self._computers.shutdown(wait=False)
         self._slow_readers.shutdown()
         self._close_idle_connections()
         await self.backend.leases.leave()
@@ -143,6 +158,21 @@ class Database:
     def _committed(self, effects: Effects) -> None:
         for listener in self.listeners:
             listener(effects)
+
+
+class _Postponed(Exception):
+    def __init__(self, work: dict[Hashable, Callable[[], Any]]) -> None:
+        self.work = work
+
+
+def _postponing(change: Callable[[Transaction], _T], computed: dict[Hashable, Any], tx: Transaction) -> _T:
+    """Make a change, or undo it if it continued with a stand-in for some result."""
+    tx.computed = computed
+    try:
+        return change(tx)
+    finally:
+        if tx.postponed:
+            raise _Postponed(tx.postponed)
 
 
 def _erasing_outcomes(owner_id: int, change: Callable[[Transaction], _T], tx: Transaction) -> _T:

@@ -4,9 +4,10 @@ SQLAlchemy writes the SQL for both databases, once per statement. Its own way of
 SQLite takes for the query, and the tables hold only types that need no conversion.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Dialect, Insert, Table, Update, bindparam, insert, update
@@ -17,6 +18,7 @@ from formrelay.base.errors import FormrelayError
 from formrelay.forms.model import Form
 
 _Row = TypeVar("_Row")
+_COMPUTING_SECONDS = 0.02
 
 
 class Statement:
@@ -78,7 +80,25 @@ class Transaction:
         self.form_cache = form_cache
         self.effects = Effects()
         self.has_written = False
+        self.computed: dict[Hashable, Any] | None = None  # what `compute` was asked for in earlier runs of this change
+        self.postponed: dict[Hashable, Callable[[], Any]] = {}
+        self._computing_seconds = 0.0
         self._dialect = dialect
+
+    def compute(self, key: Callable[[], Hashable], work: Callable[[], _Row], *, quick: bool, meanwhile: _Row) -> _Row:
+        """The result of pure `work`, which must not hold up other changes. `key` names all that it depends on.
+
+        Unless it is `quick` and this change has time left, the result is `meanwhile` for now: `Database.write` then
+        undoes the change, does the work outside any transaction, and runs the change again.
+        """
+        if self.computed and key() in self.computed:
+            return cast(_Row, self.computed[key()])
+        if self.computed is None or (quick and (self.computed or self._computing_seconds < _COMPUTING_SECONDS)):
+            started, result = time.perf_counter(), work()
+            self._computing_seconds += time.perf_counter() - started
+            return result
+        self.postponed[key()] = work
+        return meanwhile
 
     def _execute(self, statement: Statement, parameters: dict[str, Any]) -> Any:
         self.has_written |= statement.writes

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, update
 
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
@@ -53,27 +53,79 @@ _ALERTS = select(
 ).join_from(alerts, queues, alerts.c.queue_id == queues.c.id)
 _THIS = by(alerts, "id")
 _EMAIL_DUE = alerts.c.email_at <= bindparam("now")
-_ADD = Statement(inserting(alerts, "owner_id", "queue_id", "kind", "text", "attempt_ids", "created_at", "email_at"))
+_ADD = Statement(
+    inserting(alerts, "owner_id", "queue_id", "kind", "text", "attempt_ids", "created_at", "email_at", "failures")
+)
 _GET = Statement(_ALERTS.where(*by(alerts, "id", "owner_id")))
 _NEXT_TO_EMAIL = Statement(_ALERTS.where(_EMAIL_DUE).order_by(alerts.c.email_at, alerts.c.id).limit(1))
 _POSTPONE = Statement(updating(alerts, "email_at").where(*_THIS, _EMAIL_DUE))
 _BRING_FORWARD = Statement(
     updating(alerts, "email_at").where(*by(alerts, "queue_id"), alerts.c.email_at > bindparam("email_at"))
 )
+_GATHERING = (*by(alerts, "queue_id", "created_at"), alerts.c.failures.is_not(None), alerts.c.emailed_at.is_(None))
+_ADD_FAILURES = Statement(
+    update(alerts)
+    .values(failures=alerts.c.failures + bindparam("more"))
+    .where(*_GATHERING)
+    .returning(alerts.c.failures)
+)
+_REWORD = Statement(updating(alerts, "text").where(*_GATHERING))
+_NEWER = Statement(
+    select(alerts.c.id).where(*by(alerts, "owner_id", "queue_id", "kind"), alerts.c.id > bindparam("id")).limit(1)
+)
+_CANCEL_EMAIL = Statement(update(alerts).values(email_at=None).where(*_THIS))
 _MARK_EMAILED = Statement(updating(alerts, "emailed_at").values(email_at=None).where(*_THIS))
 
 
-def add(tx: Transaction, queue: Queue, kind: AlertKind, summary: str, about: Sequence[Attempt], now: int) -> None:
+def add(
+    tx: Transaction,
+    queue: Queue,
+    kind: AlertKind,
+    summary: str,
+    about: Sequence[Attempt],
+    now: int,
+    *,
+    failures: int | None = None,
+    delay: int = 0,
+) -> None:
+    """An alert with `failures` can have more added to it. `delay` is for its email."""
     attempt_ids = msgspec.json.encode([attempt.id for attempt in about])
     place = {"owner_id": queue.owner_id, "queue_id": queue.id}
-    tx.run(_ADD, **place, kind=kind, text=summary, attempt_ids=attempt_ids, created_at=now, email_at=now)
-    _keep_order(tx, queue.id, now)
+    tx.run(
+        _ADD,
+        **place,
+        kind=kind,
+        text=summary,
+        attempt_ids=attempt_ids,
+        created_at=now,
+        email_at=now + delay,
+        failures=failures,
+    )
+    _keep_order(tx, queue.id, now + delay)
     tx.effects.alerted = True
 
 
 def _keep_order(tx: Transaction, queue_id: int, email_at: int) -> None:
     """A queue's unsent emails are tried together, oldest first, so that "stalled" does not come after "recovered"."""
     tx.run(_BRING_FORWARD, queue_id=queue_id, email_at=email_at)
+
+
+def add_failures(tx: Transaction, queue_id: int, created_at: int, more: int) -> int | None:
+    """Add to the count of a `failed` alert that has not been emailed, and return the sum. None if there is none."""
+    total: int | None = tx.value(_ADD_FAILURES, queue_id=queue_id, created_at=created_at, more=more)
+    return total
+
+
+def reword(tx: Transaction, queue_id: int, created_at: int, summary: str) -> None:
+    tx.run(_REWORD, queue_id=queue_id, created_at=created_at, text=summary)
+
+
+def has_newer(tx: Transaction, alert: Alert) -> bool:
+    return tx.value(_NEWER, owner_id=alert.owner_id, queue_id=alert.queue_id, kind=alert.kind, id=alert.id) is not None
+
+
+def cancel_email(tx: Transaction, alert_id: int) -> None:
+    tx.run(_CANCEL_EMAIL, id=alert_id)
 
 
 def get(tx: Transaction, owner_id: int, alert_id: int) -> Alert | None:

@@ -1,4 +1,4 @@
-"""The record of every attempt."""
+"""Queries on the record of every attempt."""
 
 from collections.abc import Sequence
 
@@ -22,6 +22,7 @@ class Attempt(Struct, frozen=True):
 _ATTEMPTS = select(*columns_of(Attempt, attempts))
 _ADD = Statement(inserting(attempts, "delivery_number", "started_at", "finished_at", "status", "error", "response"))
 _GET = Statement(_ATTEMPTS.where(*by(attempts, "id")))
+_LAST_FINISHED_AT = Statement(select(attempts.c.finished_at).order_by(attempts.c.id.desc()).limit(1))
 _OF_DELIVERY = Statement(_ATTEMPTS.where(*by(attempts, "delivery_number")).order_by(attempts.c.id))
 _LAST_OF_FAILED = Statement(
     _ATTEMPTS.join(deliveries).where(*by(deliveries, "queue_id"), IS_FAILED).order_by(attempts.c.id.desc()).limit(1)
@@ -50,6 +51,10 @@ def add(tx: Transaction, delivery_number: int, attempt: Attempt) -> None:
 
 def of_delivery(tx: Transaction, delivery_number: int) -> list[Attempt]:
     return tx.rows(Attempt, _OF_DELIVERY, delivery_number=delivery_number)
+
+
+def last_finished_at(tx: Transaction) -> int:
+    return tx.value(_LAST_FINISHED_AT) or 0
 
 
 def last_of_failed(tx: Transaction, queue_id: int) -> list[Attempt]:

@@ -1,34 +1,97 @@
-"""What each destination was last sent of each submission. Queued counts as sent."""
+"""Queries on what each destination's receiver has of each submission."""
 
 from msgspec import Struct
-from sqlalchemy import select
+from msgspec.structs import asdict
+from sqlalchemy import and_, bindparam, exists, false, func, insert, literal, select, true, update
 
+from formrelay.destinations.copies import Copy
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
-from formrelay.store.schema import copies
+from formrelay.store.queries.deliveries import IS_FAILED, IS_PENDING
+from formrelay.store.queries.destinations import Destination
+from formrelay.store.schema import copies, deliveries, destinations, submissions
 
 
-class Copy(Struct, frozen=True):
-    revision: int | None  # None once the destination was told to drop it
-    first_revision: int
-    last_delivery: int | None
+class CopyCounts(Struct, frozen=True):
+    """How a destination's submissions stand. One that it rightly does not hold is in none of these."""
+
+    in_step: int
+    waiting: int
+    out_of_step: int
+    skipped: int
+    unchecked: int  # not yet compared with the destination's newest settings
+    failed: int  # its deliveries in the error queue
 
 
+_FIELDS = Copy.__struct_fields__
 _THIS = by(copies, "respondent_id", "destination_id")
 _GET = Statement(select(*columns_of(Copy, copies)).where(*_THIS))
 _ADD = Statement(inserting(copies, *copies.c.keys()))
-_REPLACE = Statement(updating(copies, *Copy.__struct_fields__).where(*_THIS))
+_REPLACE = Statement(updating(copies, *_FIELDS).where(*_THIS))
+
+_CHECKED = select(func.count()).where(*by(copies, "destination_id"), copies.c.respondent_id <= bindparam("checked"))
+_IS_WAITING = exists().where(deliveries.c.number == copies.c.last_delivery, IS_PENDING)
+_AWAITING, _DECIDED = copies.c.awaiting == true(), copies.c.awaiting == false()
+_COUNTS = Statement(
+    select(
+        *(
+            query.scalar_subquery()
+            for query in (
+                _CHECKED.where(_DECIDED, copies.c.state == "in_step"),
+                _CHECKED.where(_AWAITING, _IS_WAITING),
+                _CHECKED.where(_DECIDED, copies.c.state == "out_of_step"),
+                _CHECKED.where(_AWAITING, ~_IS_WAITING, (copies.c.state != "absent") | copies.c.ever_sent),
+                _CHECKED.where(_DECIDED, copies.c.state == "skipped"),
+                select(func.count()).where(
+                    *by(submissions, "form_id"), submissions.c.respondent_id > bindparam("checked")
+                ),
+                select(func.count()).where(
+                    *by(deliveries, "queue_id"),
+                    IS_FAILED,
+                    deliveries.c.destination_id + 0 == bindparam("destination_id"),
+                ),
+            )
+        )
+    )
+)
+_ABOVE_EVERY_ID = 2**62
+
+_IS_KNOWN = exists().where(
+    copies.c.respondent_id == submissions.c.respondent_id, copies.c.destination_id == destinations.c.id
+)
+_ADD_MISSING = Statement(
+    insert(copies)
+    .inline()
+    .from_select(
+        ["respondent_id", "destination_id", "first_revision"],
+        select(submissions.c.respondent_id, destinations.c.id, literal(0))
+        .join_from(
+            submissions, destinations, and_(submissions.c.form_id == destinations.c.form_id, ~destinations.c.deleted)
+        )
+        .where(~_IS_KNOWN),
+    )
+)
+_DOUBT_ALL = Statement(update(copies).values(ever_sent=True, confirmed_revision=None, state="out_of_step"))
 
 
 def get(tx: Transaction, destination_id: int, respondent_id: int) -> Copy | None:
-    return tx.row(Copy, _GET, destination_id=destination_id, respondent_id=respondent_id)
+    rows = tx.tuples(_GET, destination_id=destination_id, respondent_id=respondent_id)
+    return Copy(**dict(zip(_FIELDS, rows[0], strict=True))) if rows else None
 
 
-def put(tx: Transaction, destination_id: int, respondent_id: int, copy: Copy, *, replaces: bool) -> None:
-    tx.run(
-        _REPLACE if replaces else _ADD,
-        destination_id=destination_id,
-        respondent_id=respondent_id,
-        revision=copy.revision,
-        first_revision=copy.first_revision,
-        last_delivery=copy.last_delivery,
-    )
+def put(tx: Transaction, destination_id: int, respondent_id: int, copy: Copy, old: Copy | None) -> None:
+    """Store a copy in place of `old`, which is what `get` gave."""
+    if copy != (old or Copy()):
+        tx.run(_REPLACE if old else _ADD, destination_id=destination_id, respondent_id=respondent_id, **asdict(copy))
+
+
+def count(tx: Transaction, destination: Destination) -> CopyCounts:
+    checked = _ABOVE_EVERY_ID if destination.checked_up_to is None else destination.checked_up_to
+    place = {"destination_id": destination.id, "form_id": destination.form_id, "queue_id": destination.queue_id}
+    [(in_step, waiting, wrong, not_delivered, *others)] = tx.tuples(_COUNTS, checked=checked, **place)
+    return CopyCounts(in_step, waiting, wrong + not_delivered, *others)
+
+
+def doubt_all(tx: Transaction) -> None:
+    """Record that every receiver may hold any state of each of its form's submissions."""
+    tx.run(_ADD_MISSING)
+    tx.run(_DOUBT_ALL)

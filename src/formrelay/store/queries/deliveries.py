@@ -55,7 +55,13 @@ _FRESH_SCHEDULE: dict[str, Any] = {"tries": 0, "server_errors": 0, "next_attempt
 _IN_QUEUE = by(deliveries, "queue_id")
 _THIS = by(deliveries, "number")
 _PAIR = by(deliveries, "respondent_id")[0], deliveries.c.destination_id + 0 == bindparam("destination_id")
-_LAST_POSITION = select(func.coalesce(func.max(deliveries.c.position), 0)).where(*_IN_QUEUE, IS_PENDING).correlate(None)
+# Deliveries that were put ahead have positions below 0, in the order of their numbers.
+_AHEAD = deliveries.c.number - literal_column(str(2**62))
+_LAST_POSITION = (
+    select(func.coalesce(func.max(deliveries.c.position), 0))
+    .where(*_IN_QUEUE, IS_PENDING, deliveries.c.position > 0)
+    .correlate(None)
+)
 _END = _LAST_POSITION.scalar_subquery() + 1
 _DELIVERIES = select(*columns_of(Delivery, deliveries))
 _LISTED = select(*columns_of(ListedDelivery, deliveries, submissions)).join_from(deliveries, submissions)
@@ -80,8 +86,20 @@ _NEXT_FAILED = Statement(_FAILED_AFTER.order_by(deliveries.c.number).limit(1))
 _NEXT_FAILED_TO = Statement(_FAILED_AFTER.where(_PAIR[1]).order_by(deliveries.c.number).limit(1))
 _END_AS = {state: Statement(_ending(state).where(*_THIS)) for state in ("delivered", "failed", "discarded")}
 _SCHEDULE = Statement(updating(deliveries, *_FRESH_SCHEDULE).where(*_THIS))
-_REQUEUE = Statement(
-    update(deliveries).values(state="pending", position=_END, finished_at=None, **_FRESH_SCHEDULE).where(*_THIS)
+_PENDING_AGAIN = update(deliveries).values(state="pending", finished_at=None, **_FRESH_SCHEDULE).where(*_THIS)
+_REQUEUE = Statement(_PENDING_AGAIN.values(position=_END))
+_PUT_AHEAD = Statement(_PENDING_AGAIN.values(position=_AHEAD))
+_UNDELIVERED_OF = Statement(_DELIVERIES.where(*_PAIR, _UNDELIVERED).order_by(deliveries.c.number))
+_NEXT_OF = Statement(
+    select(deliveries.c.id)
+    .where(*_PAIR, deliveries.c.number > bindparam("after"))
+    .order_by(deliveries.c.number.desc())
+    .limit(1)
+)
+_UNSENT_DELETIONS = Statement(
+    select(func.count())
+    .select_from(deliveries)
+    .where(*_IN_QUEUE, _PAIR[1], _UNDELIVERED, deliveries.c.event == "deleted")
 )
 _DISCARD_FAILED_OF = Statement(_ending("discarded").where(*_PAIR, IS_FAILED).returning(deliveries.c.event))
 _DISCARD_FAILED = Statement(_ending("discarded").where(*_IN_QUEUE, IS_FAILED))
@@ -100,7 +118,13 @@ _MADE_SINCE = Statement(
 _LAST_IN_QUEUE = Statement(_LAST_POSITION)
 _MOVE = Statement(
     updating(deliveries, "queue_id")
-    .values(position=case((IS_PENDING, deliveries.c.position + bindparam("behind")), else_=0), **_FRESH_SCHEDULE)
+    .values(
+        position=case(
+            (IS_PENDING & (deliveries.c.position > 0), deliveries.c.position + bindparam("behind")),
+            else_=deliveries.c.position,
+        ),
+        **_FRESH_SCHEDULE,
+    )
     .where(*by(deliveries, "destination_id"), _UNDELIVERED)
 )
 _EXPIRED = (
@@ -114,10 +138,12 @@ _REMOVE_EXPIRED = Statement(delete(deliveries).where(deliveries.c.number.in_(_EX
 
 def add(
     tx: Transaction, queue_id: int, destination_id: int, respondent_id: int, revision: int, event: Event, now: int
-) -> int:
+) -> tuple[int, str]:
+    """Add a delivery at the end of its queue, and return its number and its id."""
+    delivery_id = new_delivery_id()
     number: int = tx.value(
         _ADD,
-        id=new_delivery_id(),
+        id=delivery_id,
         queue_id=queue_id,
         destination_id=destination_id,
         respondent_id=respondent_id,
@@ -125,7 +151,7 @@ def add(
         event=event,
         created_at=now,
     )
-    return number
+    return number, delivery_id
 
 
 def get(tx: Transaction, number: int) -> Delivery | None:
@@ -186,8 +212,24 @@ def schedule(
     tx.run(_SCHEDULE, number=number, tries=tries, server_errors=server_errors, next_attempt_at=at, held=held)
 
 
-def requeue(tx: Transaction, delivery: Delivery) -> None:
-    tx.run(_REQUEUE, number=delivery.number, queue_id=delivery.queue_id)
+def requeue(tx: Transaction, delivery: Delivery, *, ahead: bool = False) -> None:
+    tx.run(_PUT_AHEAD if ahead else _REQUEUE, number=delivery.number, queue_id=delivery.queue_id)
+
+
+def undelivered_of(tx: Transaction, destination_id: int, respondent_id: int) -> list[Delivery]:
+    """A submission's pending and failed deliveries to one destination, oldest first."""
+    return tx.rows(Delivery, _UNDELIVERED_OF, destination_id=destination_id, respondent_id=respondent_id)
+
+
+def newer_than(tx: Transaction, delivery: Delivery) -> str | None:
+    """The id of the newest delivery of the same submission to the same destination, if that is another."""
+    pair = {"destination_id": delivery.destination_id, "respondent_id": delivery.respondent_id}
+    newer: str | None = tx.value(_NEXT_OF, after=delivery.number, **pair)
+    return newer
+
+
+def count_unsent_deletions(tx: Transaction, destination_id: int, queue_id: int) -> int:
+    return int(tx.value(_UNSENT_DELETIONS, destination_id=destination_id, queue_id=queue_id))
 
 
 def discard_failed_of(tx: Transaction, destination_id: int, respondent_id: int, now: int) -> list[Event]:

@@ -2,6 +2,7 @@
 
 import secrets
 from functools import lru_cache
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -28,6 +29,9 @@ class Destination(Struct, frozen=True):
     created_at: int
     leaving_queue_id: int | None
     rate_limited_until: int
+    generation: int
+    review_up_to: int
+    checked_up_to: int | None
     settings: Settings
     condition: Condition
     secrets: bytes  # encrypted
@@ -41,21 +45,9 @@ class Destination(Struct, frozen=True):
         return opened
 
 
-def _destination(
-    destination_id: int,
-    owner_id: int,
-    form_id: int,
-    queue_id: int,
-    link_salt: str,
-    created_at: int,
-    leaving_queue_id: int | None,
-    rate_limited_until: int,
-    settings: bytes,
-    condition: bytes,
-    sealed: bytes,
-) -> Destination:
-    plain = (destination_id, owner_id, form_id, queue_id, link_salt, created_at, leaving_queue_id, rate_limited_until)
-    return Destination(*plain, decode_settings(settings), _read_condition(condition), sealed)
+def _destination(*row: Any) -> Destination:
+    *plain, settings, condition, sealed = row
+    return Destination(*plain, decode_settings(settings), _read_condition(condition), sealed)  # type: ignore[call-arg]
 
 
 _LIVE = (
@@ -63,13 +55,21 @@ _LIVE = (
 )
 _THIS = by(destinations, "id")
 _ADD = Statement(
-    inserting(
-        destinations, "form_id", "queue_id", "settings", "condition", "secrets", "link_salt", "created_at"
-    ).returning(destinations.c.id)
+    inserting(destinations, "form_id", "queue_id", "settings", "condition", "secrets", "link_salt", "created_at")
+    .values(checked_up_to=0)
+    .returning(destinations.c.id)
 )
 _GET = Statement(_LIVE.where(*_THIS))
 _OF_FORM = Statement(_LIVE.where(*by(destinations, "form_id")).order_by(destinations.c.id))
 _CHANGE = Statement(updating(destinations, "settings", "condition").values(rate_limited_until=0).where(*_THIS))
+_CHECK_AGAIN = update(destinations).values(checked_up_to=0)
+_CHECK_ONE_AGAIN = Statement(_CHECK_AGAIN.values(generation=bindparam("generation")).where(*_THIS))
+_CHECK_ALL_AGAIN = Statement(_CHECK_AGAIN.where(~destinations.c.deleted))
+_SET_CHECKED = Statement(updating(destinations, "checked_up_to").where(*_THIS))
+_UNCHECKED = Statement(_LIVE.where(destinations.c.checked_up_to.is_not(None)))
+_REVIEW = Statement(
+    updating(destinations, "review_up_to").where(*_THIS, destinations.c.review_up_to < bindparam("review_up_to"))
+)
 _SET_SECRETS = Statement(updating(destinations, "secrets").where(*_THIS))
 _SET_SALT = Statement(updating(destinations, "link_salt").where(*_THIS))
 _LIMIT_RATE = Statement(updating(destinations, "rate_limited_until").where(*_THIS))
@@ -136,6 +136,28 @@ def page(
 
 def change(tx: Transaction, destination_id: int, settings: Settings, condition: Condition) -> None:
     tx.run(_CHANGE, id=destination_id, settings=msgspec.json.encode(settings), condition=msgspec.json.encode(condition))
+
+
+def check_again(tx: Transaction, destination_id: int, generation: int) -> None:
+    """Have every submission compared with the destination again."""
+    tx.run(_CHECK_ONE_AGAIN, id=destination_id, generation=generation)
+
+
+def check_all_again(tx: Transaction) -> None:
+    tx.run(_CHECK_ALL_AGAIN)
+
+
+def set_checked(tx: Transaction, destination_id: int, up_to: int | None) -> None:
+    tx.run(_SET_CHECKED, id=destination_id, checked_up_to=up_to)
+
+
+def unchecked(tx: Transaction) -> list[Destination]:
+    return tx.rows(_destination, _UNCHECKED)
+
+
+def review_backlog(tx: Transaction, destination_id: int, up_to: int) -> None:
+    """Have the deliveries up to that number compared with the destination's settings before they are sent."""
+    tx.run(_REVIEW, id=destination_id, review_up_to=up_to)
 
 
 def set_secrets(tx: Transaction, destination_id: int, sealed: bytes) -> None:

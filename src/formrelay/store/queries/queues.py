@@ -39,6 +39,7 @@ class QueueSummary(Struct, frozen=True):
     waiting_since: int | None
     held: bool | None
     next_attempt_at: int | None
+    tries: int | None
 
     def state(self, now: int) -> QueueState:
         if self.paused:
@@ -70,7 +71,7 @@ _SUMMARIES = select(
     IS_STALLED,
     queues.c.failing_since,
     *(select(func.count()).where(_IN_QUEUE, state).scalar_subquery() for state in (IS_PENDING, IS_FAILED)),
-    *map(of_first, ("id", "created_at", "held", "next_attempt_at")),
+    *map(of_first, ("id", "created_at", "held", "next_attempt_at", "tries")),
 )
 IN_USE = exists().where(destinations.c.queue_id == queues.c.id, ~destinations.c.deleted)
 _COLUMNS = columns_of(Queue, queues)
@@ -78,6 +79,7 @@ _THIS = by(queues, "id")
 _ADD = Statement(inserting(queues, "owner_id", "url", "url_digest").returning(*_COLUMNS))
 _GET = Statement(select(*_COLUMNS).where(*_THIS))
 _BY_URL = Statement(select(*_COLUMNS).where(*by(queues, "owner_id", "url_digest")))
+_IN_USE = Statement(select(queues.c.id).where(*_THIS, IN_USE))
 _SUMMARY = Statement(_SUMMARIES.where(*_THIS))
 _NEEDING_ATTENTION = Statement(
     _SUMMARIES.where(
@@ -98,15 +100,20 @@ _SET_FAILURES = Statement(updating(queues, "failures_alerted_at", "unalerted_fai
 _UNALERTED = Statement(
     select(*_COLUMNS).where(queues.c.unalerted_failures > 0, queues.c.failures_alerted_at <= bindparam("before"))
 )
-_RESET = Statement(update(queues).values(paused=False, failing_since=None, stalled=False).where(*_THIS, ~IN_USE))
+_RESET = Statement(
+    update(queues).values(paused=False, failing_since=None, stalled=False).where(*_THIS, ~IN_USE).returning(*_COLUMNS)
+)
 
 
 def for_url(tx: Transaction, owner_id: int, url: str) -> Queue:
     """The owner's queue for a `queue_url`, made if need be. One that nothing used any more starts as new."""
     if queue := tx.row(Queue, _BY_URL, owner_id=owner_id, url_digest=digest(url)):
-        tx.run(_RESET, id=queue.id)
-        return queue
+        return tx.row(Queue, _RESET, id=queue.id) or queue
     return tx.rows(Queue, _ADD, owner_id=owner_id, url=url, url_digest=digest(url))[0]
+
+
+def is_in_use(tx: Transaction, queue_id: int) -> bool:
+    return tx.value(_IN_USE, id=queue_id) is not None
 
 
 def get(tx: Transaction, queue_id: int) -> Queue | None:
@@ -133,10 +140,11 @@ def set_due(tx: Transaction, owner_id: int, queue_id: int, moment: int | None) -
         tx.effects.due_queues.append((owner_id, queue_id, moment))
 
 
-def set_due_if_idle(tx: Transaction, owner_id: int, queue_id: int, now: int) -> None:
-    """Mark a queue as due after a delivery was added, unless a runner is going to look at it anyway."""
-    if tx.run(_SET_DUE_IF_IDLE, id=queue_id, due_at=now):
+def set_due_if_idle(tx: Transaction, owner_id: int, queue_id: int, now: int) -> bool:
+    """Mark a queue as due after a delivery was added. False if it is paused, or a runner will look at it anyway."""
+    if was_idle := tx.run(_SET_DUE_IF_IDLE, id=queue_id, due_at=now) > 0:
         tx.effects.due_queues.append((owner_id, queue_id, now))
+    return was_idle
 
 
 def due(tx: Transaction, until: int, lease: str) -> list[tuple[int, int, int]]:

@@ -74,6 +74,9 @@ _OF_SUBMISSION = by(revisions, "respondent_id")
 _THIS = by(revisions, "respondent_id", "number")
 _ADD = Statement(inserting(revisions, *revisions.c.keys()))
 _MAKE_NEWEST = Statement(updating(submissions, "revision").where(*by(submissions, "respondent_id")))
+_FLOOR = Statement(select(submissions.c.revision_floor).where(*by(submissions, "respondent_id")))
+_HIGHEST = Statement(select(func.max(submissions.c.revision), func.max(submissions.c.revision_floor)))
+_RAISE_FLOOR = Statement(updating(submissions, "revision_floor"))
 _GET = Statement(_REVISIONS.where(*_THIS))
 _SIZED = Statement(_REVISIONS.add_columns(func.length(revisions.c.answers)).where(*_THIS))
 _REPLACE_ANSWERS = Statement(updating(revisions, "answers").where(*_THIS))
@@ -109,6 +112,23 @@ def add(tx: Transaction, revision: Revision, original: Original, now: int) -> No
     )
     if revision.number > 1:
         tx.run(_MAKE_NEWEST, respondent_id=revision.respondent_id, revision=revision.number)
+
+
+def floor(tx: Transaction, respondent_id: int) -> int:
+    """The lowest number that is sure to be above all that receivers have seen before a restore. Else 0."""
+    return int(tx.value(_FLOOR, respondent_id=respondent_id))
+
+
+def next_number(tx: Transaction, newest: Revision) -> int:
+    return max(newest.number + 1, floor(tx, newest.respondent_id))
+
+
+def highest(tx: Transaction) -> int:
+    return max(number or 0 for number in tx.tuples(_HIGHEST)[0])
+
+
+def raise_floor(tx: Transaction, to: int) -> None:
+    tx.run(_RAISE_FLOOR, revision_floor=to)
 
 
 def find(tx: Transaction, respondent_id: int, number: int) -> Revision | None:

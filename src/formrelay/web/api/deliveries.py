@@ -2,7 +2,7 @@
 
 from typing import Annotated, get_args
 
-from litestar import get, post
+from litestar import Response, get, post
 from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
@@ -91,9 +91,13 @@ async def get_delivery(request: RelayRequest, id: FromPath[str]) -> DeliveryWith
 
 
 @post("/deliveries/{id:str}/replay", status_code=204)
-async def replay_delivery(request: RelayRequest, id: FromPath[str]) -> None:
-    """Send it again, or if that would be old data, the submission's newest state."""
-    await request.relay.deliveries.replay(request.caller, id)
+async def replay_delivery(request: RelayRequest, id: FromPath[str]) -> Response[None]:
+    """Send it again, or if that would be old data, the submission's newest state.
+
+    The header `Location` names the delivery that was queued. It is absent if the destination does not take the event.
+    """
+    queued = await request.relay.deliveries.replay(request.caller, id)
+    return Response(None, status_code=204, headers={"Location": f"/api/deliveries/{queued}"} if queued else {})
 
 
 @post("/deliveries/{id:str}/discard", status_code=204)

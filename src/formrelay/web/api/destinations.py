@@ -1,5 +1,6 @@
 """The API's routes for destinations."""
 
+from functools import partial
 from typing import TypedDict, cast
 
 from litestar import delete, get, patch, post
@@ -11,7 +12,10 @@ from msgspec.structs import asdict
 from formrelay.app.destinations.configuration import ShownDestination
 from formrelay.base.clock import iso, parse_moment
 from formrelay.base.exact_json import expect_bool, expect_object, optional_text
-from formrelay.store.engine.pages import Paging
+from formrelay.delivery import backfill
+from formrelay.destinations.events import EVENTS, Event
+from formrelay.store.engine.pages import Page, Paging
+from formrelay.store.queries.copies import CopyCounts
 from formrelay.web.api.deliveries import Attempt, Queued, shown_attempt
 from formrelay.web.api.listing import After, Id, Limit, Listing, listing
 from formrelay.web.bodies import read_json
@@ -29,6 +33,12 @@ class Destination(TypedDict):
     kind: str
     when: str
     created_at: str
+    in_step: int
+    waiting: int
+    out_of_step: int
+    skipped: int
+    unchecked: int
+    failed: int
 
 
 class NewDestination(Destination):
@@ -46,14 +56,27 @@ class Preview(Struct):
     body: str | None
 
 
+class Backfilled(Queued, omit_defaults=True):
+    events: dict[Event, int] | None = None  # in a dry run, how many of each
+
+
 class Secret(Struct):
     secret: str
 
 
-def _shown(destination: ShownDestination) -> Destination:
+def _shown(counts: dict[int, CopyCounts], destination: ShownDestination) -> Destination:
     ids = {"id": destination.id, "form": destination.form_id, "queue": destination.queue_id}
     others = {"when": destination.when, "created_at": iso(destination.created_at)}
-    return cast(Destination, ids | destination.fields | others)
+    return cast(Destination, ids | destination.fields | others | asdict(counts[destination.id]))
+
+
+async def _one(request: RelayRequest, destination: ShownDestination) -> Destination:
+    return _shown(await request.relay.destinations.counts(request.caller, [destination.id]), destination)
+
+
+async def _listed(request: RelayRequest, page: Page[ShownDestination]) -> Listing[Destination]:
+    counts = await request.relay.destinations.counts(request.caller, [each.id for each in page.items])
+    return listing(page, partial(_shown, counts))
 
 
 @post("/forms/{form:str}/destinations")
@@ -62,7 +85,7 @@ async def add_destination(request: RelayRequest) -> NewDestination:
     added, secret = await request.relay.destinations.add(
         request.caller, request.path_text("form"), await read_json(request)
     )
-    return NewDestination(**_shown(added), secret=secret)
+    return NewDestination(**await _one(request, added), secret=secret)
 
 
 @get("/forms/{form:str}/destinations")
@@ -71,7 +94,7 @@ async def list_form_destinations(
 ) -> Listing[Destination]:
     """The destinations of one form."""
     page = await request.relay.destinations.page(request.caller, Paging(limit, after), request.path_text("form"))
-    return listing(page, _shown)
+    return await _listed(request, page)
 
 
 @get("/destinations")
@@ -79,19 +102,19 @@ async def list_destinations(
     request: RelayRequest, form: FromQuery[str | None] = None, limit: Limit = 100, after: After = None
 ) -> Listing[Destination]:
     """The destinations of all forms."""
-    return listing(await request.relay.destinations.page(request.caller, Paging(limit, after), form), _shown)
+    return await _listed(request, await request.relay.destinations.page(request.caller, Paging(limit, after), form))
 
 
 @get("/destinations/{id:int}")
 async def get_destination(request: RelayRequest, id: Id) -> Destination:
     """One destination."""
-    return _shown(await request.relay.destinations.get(request.caller, id))
+    return await _one(request, await request.relay.destinations.get(request.caller, id))
 
 
 @patch("/destinations/{id:int}")
 async def change_destination(request: RelayRequest, id: Id) -> Destination:
-    """Change some fields. All but `when` and `events` apply to undelivered deliveries too."""
-    return _shown(await request.relay.destinations.change(request.caller, id, await read_json(request)))
+    """Change some fields. They apply to undelivered deliveries too."""
+    return await _one(request, await request.relay.destinations.change(request.caller, id, await read_json(request)))
 
 
 @delete("/destinations/{id:int}")
@@ -118,18 +141,17 @@ async def test_destination(request: RelayRequest, id: Id) -> TestAttempt:
 
 
 @post("/destinations/{id:int}/backfill", status_code=200)
-async def backfill_destination(request: RelayRequest, id: Id) -> Queued:
-    """Queue the difference between the stored submissions and what the destination was sent."""
+async def backfill_destination(request: RelayRequest, id: Id) -> Backfilled:
+    """Queue the difference between the stored submissions and what the receiver has confirmed."""
     options = expect_object(await read_json(request), "The backfill", ("since", "dry_run", "all"))
     since = optional_text(options.get("since"), "since")
-    queued = await request.relay.sending.backfill(
-        request.caller,
-        id,
+    wanted = backfill.Options(
         since=parse_moment(since, "since") if since else None,
         dry_run=expect_bool(options.get("dry_run", False), "dry_run"),
         again=expect_bool(options.get("all", False), "all"),
     )
-    return Queued(queued)
+    queued = await request.relay.sending.backfill(request.caller, id, wanted)
+    return Backfilled(queued.total(), {event: queued[event] for event in EVENTS} if wanted.dry_run else None)
 
 
 @post("/destinations/{id:int}/replay", status_code=200)

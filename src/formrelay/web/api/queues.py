@@ -85,6 +85,12 @@ async def replay_queue(request: RelayRequest, id: Id) -> Queued:
     return Queued(await request.relay.deliveries.replay_queue(request.caller, id))
 
 
+@post("/queues/{id:int}/catch-up", status_code=200)
+async def catch_up_queue(request: RelayRequest, id: Id) -> Queued:
+    """Put the failed deliveries back ahead of those that wait, end a hold or a pause, and try now."""
+    return Queued(await request.relay.deliveries.catch_up(request.caller, id))
+
+
 @post("/queues/{id:int}/discard-failed", status_code=200)
 async def discard_failed(request: RelayRequest, id: Id) -> Discarded:
     """Drop the queue's failed deliveries."""
@@ -110,6 +116,7 @@ ROUTES: list[ControllerRouterHandler] = [
     pause_queue,
     resume_queue,
     replay_queue,
+    catch_up_queue,
     discard_failed,
     list_alerts,
     get_alert,

@@ -44,7 +44,16 @@ async def delivery(request: RelayRequest, id: FromPath[str]) -> Html:
             sent = await relay.previews.request_of(caller, id)
         except (NotFound, BadContent, TooLarge) as error:
             why_not = str(error)
-    return render(request, "delivery.html", row=described, attempts=attempts, queue=queue, sent=sent, why_not=why_not)
+    return render(
+        request,
+        "delivery.html",
+        row=described,
+        attempts=attempts,
+        queue=queue,
+        sent=sent,
+        why_not=why_not,
+        newer=await relay.deliveries.newer_than(caller, id),
+    )
 
 
 @post("/deliveries")
@@ -63,17 +72,23 @@ def _deliveries(amount: int) -> str:
 
 async def _replay(request: RelayRequest, chosen: list[ListedDelivery], back: str) -> Html:
     # A replay sends a submission's newest state, so once for each submission and destination is enough.
-    replayed: set[tuple[int, int]] = set()
+    replayed: dict[tuple[int, int], str | None] = {}
     refused = 0
     for each in sorted(chosen, key=lambda each: each.number):
         if (pair := (each.destination_id, each.respondent_id)) not in replayed:
             try:
-                await request.relay.deliveries.replay(request.caller, each.id)
-                replayed.add(pair)
+                replayed[pair] = await request.relay.deliveries.replay(request.caller, each.id)
             except Conflict:
                 refused += 1
-    left = f" Left out {refused:,}: still pending, or for a destination that was removed." if refused else ""
-    return redirect(request, back, f"Replayed {_deliveries(len(replayed))}.{left}")
+    queued = list(filter(None, replayed.values()))
+    words = [f"Queued {_deliveries(len(queued))}." if queued else "Nothing was queued."]
+    if refused:
+        words.append(f"Left out {refused:,}: still pending, or for a destination that was removed.")
+    if skipped := len(replayed) - len(queued):
+        words.append(f"Left out {skipped:,}: the destination does not take the event that is needed.")
+    if len(queued) == 1 and back == f"/deliveries/{chosen[0].id}" != f"/deliveries/{queued[0]}":
+        back, words = f"/deliveries/{queued[0]}", ["The submission's newest state was queued as this new delivery."]
+    return redirect(request, back, " ".join(words))
 
 
 async def _discard(request: RelayRequest, chosen: list[ListedDelivery], back: str) -> Html:

@@ -8,10 +8,13 @@ from formrelay.app.destinations.configuration import ShownDestination
 from formrelay.base.clock import parse_moment
 from formrelay.base.errors import BadContent, NotFound
 from formrelay.base.plurals import counted
+from formrelay.delivery.backfill import Options
+from formrelay.destinations.events import EVENTS
 from formrelay.store.engine.pages import Paging
 from formrelay.store.queries.deliveries import DeliveryFilter
 from formrelay.store.queries.forms import StoredForm
 from formrelay.web.api.listing import Id
+from formrelay.web.console import destination_fields
 from formrelay.web.console.pages import Html, ask_first, redirect, refused, render
 from formrelay.web.console.posted import fields_of
 from formrelay.web.request import RelayRequest
@@ -26,6 +29,8 @@ async def _values(request: RelayRequest, destination_id: int) -> dict[str, Any]:
     form_name = str(destination.form_id)
     return {
         "destination": destination,
+        "counts": (await relay.destinations.counts(caller, [destination_id]))[destination_id],
+        "facts": destination_fields.facts(destination),
         "form": (await relay.forms.get(caller, form_name)).stored,
         "queue": await relay.queues.get(caller, destination.queue_id),
         "latest": await relay.overview.deliveries(caller, DeliveryFilter(destination_id=destination_id), _LATEST),
@@ -59,14 +64,15 @@ async def backfill(request: RelayRequest, id: Id) -> Html:
     fields, back = fields_of(request), f"/destinations/{id}"
     await request.relay.destinations.get(request.caller, id)
     since = parse_moment(fields.text("since"), "Submitted since") if fields.text("since") else None
-    counting = not fields.text("confirmed")
-    queued = await request.relay.sending.backfill(
-        request.caller, id, since=since, dry_run=counting, again=bool(fields.text("all"))
-    )
+    options = Options(since, dry_run=not fields.text("confirmed"), again=bool(fields.text("all")))
+    queued = await request.relay.sending.backfill(request.caller, id, options)
     if not queued:
-        return redirect(request, back, "There is nothing to send: this destination is up to date.")
-    deliveries = counted(queued, "delivery", "deliveries")
-    consequence = "They join the end of the queue, oldest submission first. New submissions wait behind them."
+        return redirect(request, back, "A backfill has nothing to send.")
+    deliveries = counted(queued.total(), "delivery", "deliveries")
+    by_event = ", ".join(f"{queued[event]:,} {event}" for event in EVENTS if queued[event])
+    consequence = (
+        f"{by_event}. They join the end of the queue, oldest submission first. New submissions wait behind them."
+    )
     asking = ask_first(
         request, f"Send {deliveries}?", consequence, button="Start the backfill", back=back, danger=False
     )

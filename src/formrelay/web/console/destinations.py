@@ -4,10 +4,10 @@ from typing import Any
 
 from litestar import get, post
 
-from formrelay.app.destinations.configuration import ShownDestination
+from formrelay.app.destinations.configuration import EditedMeanwhile, ShownDestination
 from formrelay.app.destinations.previews import Draft
 from formrelay.app.forms.publishing import FormVersion
-from formrelay.base.errors import BadContent
+from formrelay.base.errors import BadContent, Conflict
 from formrelay.destinations import registry
 from formrelay.destinations.settings import SIGN_IN
 from formrelay.web.api.listing import Id
@@ -23,16 +23,20 @@ async def of_form(request: RelayRequest, id: Id) -> Html:
     relay, caller = request.relay, request.caller
     form = (await relay.forms.get(caller, str(id))).stored
     page = await relay.destinations.page(caller, paging_of(request, newest_first=False), str(id))
+    counts = await relay.destinations.counts(caller, [each.id for each in page.items])
     queues = {queue_id: await relay.queues.get(caller, queue_id) for queue_id in {each.queue_id for each in page.items}}
-    return render(request, "form_destinations.html", form=form, page=page, queues=queues)
+    return render(request, "form_destinations.html", form=form, page=page, queues=queues, counts=counts)
 
 
 async def _draft(request: RelayRequest, shown: FormVersion, typed: Fields) -> Draft:
     try:
         document = destination_fields.as_draft(typed, shown.form)
     except BadContent as error:
-        return Draft(0, problem=str(error))
-    return await request.relay.previews.draft(request.caller, str(shown.stored.id), document.pop("when"), document)
+        draft = Draft(0, problem=str(error))
+    else:
+        draft = await request.relay.previews.draft(request.caller, str(shown.stored.id), document.pop("when"), document)
+    draft.problem = draft.problem and destination_fields.in_page_words(draft.problem, typed)
+    return draft
 
 
 async def _values(
@@ -45,6 +49,8 @@ async def _values(
         "questions": shown.form.reading_order,
         "stored": stored,
         "typed": typed,
+        "seen": typed.text("seen") or (destination_fields.as_seen(stored, shown.form) if stored else ""),
+        "differences": (),
         "schemes": registry.either(sorted(registry.PORTS)),
         "chosen": chosen,
         "alternatives": [each for each in registry.TYPES.values() if each.ports.keys() & chosen.ports.keys()],
@@ -70,14 +76,23 @@ async def _save(request: RelayRequest, form_id: int, stored: ShownDestination | 
         template = "destination_draft.html" if "x-refresh" in request.headers else "destination_settings.html"
         return await render_in_thread(request, template, **await _values(request, shown, stored, typed))
     try:
-        document = destination_fields.as_document(typed, shown.form, stored)
         if stored is None:
+            document = destination_fields.as_document(typed, shown.form, None)
             return secret_page(request, shown.stored, *await destinations.add(caller, str(form_id), document), new=True)
-        changed = await destinations.change(caller, stored.id, document)
-    except BadContent as error:
-        return refused(request, error, "destination_settings.html", **await _values(request, shown, stored, typed))
-    hint = " To apply the new condition to earlier submissions, run a backfill." if changed.when != stored.when else ""
-    return redirect(request, f"/destinations/{stored.id}", f"Saved.{hint}")
+        differences, merged = destination_fields.changed_since_opened(typed, stored, shown.form)
+        if differences:
+            seen = ("seen", destination_fields.as_seen(stored, shown.form))
+            values = await _values(
+                request, shown, stored, destination_fields.for_chosen_type(Fields([seen, *merged.pairs]), shown.form)
+            )
+            return render(request, "destination_settings.html", 409, **values | {"differences": differences})
+        await destinations.change(caller, stored.id, destination_fields.as_document(typed, shown.form, stored), stored)
+    except EditedMeanwhile:
+        return await _save(request, form_id, await destinations.get(caller, stored.id) if stored else None)
+    except (BadContent, Conflict) as error:
+        worded = type(error)(destination_fields.in_page_words(str(error), typed))
+        return refused(request, worded, "destination_settings.html", **await _values(request, shown, stored, typed))
+    return redirect(request, f"/destinations/{stored.id}", "Saved.")
 
 
 @get("/forms/{id:int}/destinations/new")

@@ -3,6 +3,7 @@
 from litestar import get
 
 from formrelay.alerts.texts import subject
+from formrelay.app.status.overview import MOST_SHOWN
 from formrelay.web.console.chart import SPANS, draw
 from formrelay.web.console.pages import Html, paging_of, render
 from formrelay.web.request import RelayRequest
@@ -17,6 +18,7 @@ async def overview(request: RelayRequest) -> Html:
         "overview.html",
         queue_status=status,
         chart=draw(status.periods),
+        most_shown=MOST_SHOWN,
         span=span,
         spans=SPANS,
         emails=bool(request.relay.settings.smtp_url),

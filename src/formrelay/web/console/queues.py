@@ -1,4 +1,4 @@
-"""Console pages that show queues, and retry, pause, resume, replay or discard for the selected ones."""
+"""Console pages that show queues, and catch up, pause, resume or discard for the selected ones."""
 
 from litestar import get, post
 
@@ -13,8 +13,6 @@ from formrelay.web.console.deliveries import wanted_state
 from formrelay.web.console.pages import Html, as_number, ask_first, own_path, paging_of, redirect, render
 from formrelay.web.console.posted import fields_of
 from formrelay.web.request import RelayRequest
-
-_STEERED = {"retry": "Retried", "pause": "Paused", "resume": "Resumed"}
 
 
 @get("/queues")
@@ -42,23 +40,21 @@ async def queue(request: RelayRequest, id: Id) -> Html:
 @post("/queues")
 async def act(request: RelayRequest) -> Html:
     fields, relay, caller = fields_of(request), request.relay, request.caller
-    action = expect_one_of(fields.text("do"), "do", (*_STEERED, "replay", "discard"))
+    action = expect_one_of(fields.text("do"), "do", ("catch-up", "pause", "resume", "discard"))
     back = own_path(fields.text("back"))
     chosen = [await _chosen(request, each) for each in dict.fromkeys(fields.all("chosen"))]
     if not chosen:
         return redirect(request, back, "Nothing was selected, so nothing was done.")
     if action == "discard":
         return await _discard_failed(request, chosen, back)
-    if action == "replay":
-        queued = sum([await relay.deliveries.replay_queue(caller, each.id) for each in chosen])
-        return redirect(request, back, f"Queued {counted(queued, 'delivery', 'deliveries')} again.")
-    affected = [each for each in chosen if not (action == "retry" and each.paused)]
-    apply = {"retry": relay.queues.retry, "pause": relay.queues.pause, "resume": relay.queues.resume}[action]
-    for each in affected:
-        await apply(caller, each.id)
-    which = "the queue" if len(affected) == len(chosen) == 1 else counted(len(affected), "queue")
-    left = " A paused queue tries nothing until it is resumed." if affected != chosen else ""
-    return redirect(request, back, f"{_STEERED[action]} {which}.{left}")
+    which = "the queue" if len(chosen) == 1 else counted(len(chosen), "queue")
+    if action == "catch-up":
+        queued = sum([await relay.deliveries.catch_up(caller, each.id) for each in chosen])
+        again = f"Queued {counted(queued, 'failed delivery', 'failed deliveries')} again. " if queued else ""
+        return redirect(request, back, f"{again}What waits in {which} is tried now.")
+    for each in chosen:
+        await (relay.queues.pause if action == "pause" else relay.queues.resume)(caller, each.id)
+    return redirect(request, back, f"{action.capitalize()}d {which}.")
 
 
 async def _chosen(request: RelayRequest, text: str) -> QueueSummary:

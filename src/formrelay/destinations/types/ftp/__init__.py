@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Struct
 
@@ -32,6 +32,7 @@ class FtpSettings(PayloadSettings, frozen=True, kw_only=True):
             "Rename after uploading",
             "Upload under a hidden name, then rename. Turn it off for an account that may only upload.",
             "Files",
+            in_copy=False,
         ),
     ] = True
 
@@ -55,6 +56,9 @@ class Ftp(DestinationType[FtpSettings, PasswordSecrets]):
         if settings.url.partition("?")[2]:
             raise BadContent('url: an FTP URL names a folder and takes no query. Write a "?" in its name as %3F.')
         settings.payload.check()
+
+    def copy_identity(self, settings: FtpSettings, secrets: PasswordSecrets) -> tuple[Any, ...]:
+        return *super().copy_identity(settings, secrets), secrets.username  # each account has its own folder
 
     def describe(self, settings: FtpSettings) -> str:
         return settings.payload.describe()

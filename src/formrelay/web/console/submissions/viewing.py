@@ -65,7 +65,9 @@ async def show_submission(request: RelayRequest, submission_id: FromPath[str]) -
         newest=newest.number,
         label=await run_in_thread(lambda: short_label(revision)),
         report=await run_in_thread(lambda: build_report(revision)),
-        edits=await run_in_thread(lambda: [(after, changes(before, after)) for after, before in pairwise(history)]),
+        edits=await run_in_thread(
+            lambda: [(after, before.number, changes(before, after)) for after, before in pairwise(history)]
+        ),
         oldest=history[-1],
         deliveries=deliveries,
         urls={each.id: each.settings.url for each in destinations.items},

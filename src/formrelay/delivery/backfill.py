@@ -1,0 +1,127 @@
+"""Compares stored submissions with what a destination has, and its backlog with its settings as they are now."""
+
+import time
+from collections import Counter
+
+from msgspec import Struct
+
+from formrelay.delivery import enqueue
+from formrelay.destinations.events import Event, event_to_repeat, event_to_send
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.queries import copies, deliveries, destinations, queues, revisions, submissions
+from formrelay.store.queries.deliveries import Delivery
+from formrelay.store.queries.destinations import Destination
+from formrelay.store.queries.submissions import StoredSubmission
+
+_SLICE_SECONDS = 0.005
+_BEFORE_ALL = -(2**62)
+
+
+class Options(Struct, frozen=True):
+    since: int | None = None  # leave out what was submitted before then
+    dry_run: bool = False
+    again: bool = False  # also send what the receiver has
+
+
+def backfill_some(
+    tx: Transaction, destination: Destination, options: Options, after: int, now: int
+) -> tuple[Counter[Event], int | None]:
+    """Backfill for a few milliseconds, from after a RespondentID. Returns the events, and where to continue."""
+    events, deadline = Counter[Event](), time.perf_counter() + _SLICE_SECONDS
+    since = _BEFORE_ALL if options.since is None else options.since
+    while submission := submissions.next_after(tx, destination.form_id, after, since):
+        after = submission.respondent_id
+        if destination.review_up_to and review_backlog(tx, destination, after, now):
+            submission = submissions.get(tx, after) or submission  # it may have got a new revision
+        if event := _backfill_one(tx, destination, submission, options, now):
+            events[event] += 1
+        if time.perf_counter() > deadline or tx.postponed:
+            return events, after
+    return events, None
+
+
+def update_copy(
+    tx: Transaction, destination: Destination, respondent_id: int, now: int, *, dry_run: bool = False
+) -> bool:
+    """Backfill one submission. True if it needed a delivery."""
+    submission = submissions.get(tx, respondent_id)
+    assert submission
+    return _backfill_one(tx, destination, submission, Options(dry_run=dry_run), now) is not None
+
+
+def _backfill_one(
+    tx: Transaction, destination: Destination, submission: StoredSubmission, options: Options, now: int
+) -> Event | None:
+    copy = copies.get(tx, destination.id, submission.respondent_id)
+    is_awaited = submission.enqueue_at is not None  # it reaches every destination when its last piece has come
+    if is_awaited and copy is None:
+        return None
+    newest = revisions.get(tx, submission.respondent_id, submission.revision)
+    wanted = enqueue.is_wanted(tx, destination, newest)
+    event = enqueue.assess(tx, destination, newest, copy, wanted)
+    if options.again and wanted and event != "created":
+        event = event_to_repeat(newest.number, destination.settings.events)
+    if is_awaited:
+        return None
+    if event is None:
+        if copy and copy.queued_revision and not wanted:  # what was queued for it was discarded before it was sent
+            enqueue.forget(tx, destination, newest.respondent_id)
+        return None
+    if not options.dry_run:
+        enqueue.queue_again(tx, destination, newest, event, now)
+    return event_to_send(event, newest.number, destination.settings.events)
+
+
+def check_some(tx: Transaction, destination_id: int, now: int) -> bool:
+    """Compare a few more submissions with a destination whose settings have changed. False when all are done."""
+    destination = destinations.get(tx, destination_id)
+    if destination is None or destination.checked_up_to is None:
+        return False
+    _, until = backfill_some(tx, destination, Options(dry_run=True), destination.checked_up_to, now)
+    destinations.set_checked(tx, destination.id, until)
+    return until is not None
+
+
+def review_backlog(tx: Transaction, destination: Destination, respondent_id: int, now: int) -> bool:
+    """Make a submission's pending deliveries obey settings that changed after they were queued. True if any did not."""
+    submission = submissions.get(tx, respondent_id)
+    assert submission  # a delivery does not outlive its submission's row
+    pending = [each for each in deliveries.undelivered_of(tx, destination.id, respondent_id) if each.state == "pending"]
+    if not pending or pending[0].number > destination.review_up_to:
+        return False
+    if _drop_excluded(tx, destination, pending, now):
+        _backfill_one(tx, destination, submission, Options(), now)
+        return True
+    copy = copies.get(tx, destination.id, respondent_id)
+    if (
+        copy
+        and copy.generation != destination.generation
+        and copy.queued_revision == submission.revision
+        and copy.may_be_overtaken(submission.revision)
+    ):
+        # An attempt with the earlier payload may still arrive, after the same revision with the new payload.
+        return _backfill_one(tx, destination, submission, Options(again=True), now) is not None
+    return False
+
+
+def _drop_excluded(tx: Transaction, destination: Destination, pending: list[Delivery], now: int) -> bool:
+    dropped: list[Delivery] = []
+    for delivery in pending:
+        # Edits go with their `created`, so that the receiver is then told of the submission in the usual way.
+        lacks_start = "created" in destination.settings.events and any(each.event == "created" for each in dropped)
+        if (lacks_start and delivery.event == "modified") or _is_excluded(tx, destination, delivery):
+            deliveries.end(tx, delivery.number, "discarded", now)
+            dropped.append(delivery)
+    if dropped:
+        queues.set_due(tx, destination.owner_id, destination.queue_id, now)
+    return bool(dropped)
+
+
+def _is_excluded(tx: Transaction, destination: Destination, delivery: Delivery) -> bool:
+    if delivery.number > destination.review_up_to:
+        return False
+    copy = copies.get(tx, destination.id, delivery.respondent_id)
+    if delivery.event not in destination.settings.events or (copy and delivery.number < copy.confirmed_delivery):
+        return True
+    revision = revisions.get(tx, delivery.respondent_id, delivery.revision)
+    return enqueue.is_wanted(tx, destination, revision) == (delivery.event == "deleted")
