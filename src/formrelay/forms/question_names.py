@@ -5,8 +5,10 @@ questions share means neither of them.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.forms.model import Form, Question
@@ -86,6 +88,17 @@ class AllQuestions:
                 return question
         valid = self._versions[0].form.by_key
         raise BadContent(f"{place}: there is no question {quoted(name)}.{suggestion(name, valid)}")
+
+    def stable_keys(self, names: Iterable[str], place: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.find(name, place).stable_key for name in names))
+
+    def listed(self) -> tuple[Question, ...]:
+        """Every question once, with `name_of` as its key and no questions in it. Dropped ones come last."""
+        questions: dict[str, Question] = {}
+        for names in self._versions:
+            for question in names.form.reading_order:
+                questions.setdefault(question.stable_key, question)
+        return tuple(replace(each, key=self.name_of(key), questions=()) for key, each in questions.items())
 
     def name_of(self, stable_key: str) -> str:
         """The newest name that `find` takes for this question and no other."""

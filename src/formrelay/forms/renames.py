@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -59,6 +60,33 @@ def follow_renames(form: Form, earlier: Sequence[Form], renamed: Mapping[str, st
         )
 
     return replace(form, questions=tuple(map(followed, form.questions)))
+
+
+def uses_former_name(level: Form | Question, answers: Any) -> bool:
+    """Whether answers in JSON call a question by a name that it had before it was renamed, and not by its own."""
+    if not isinstance(answers, dict):
+        return False
+    for question in _renamed_in(level):
+        own = _name_in_json(question.path or question.key)
+        given = answers.get(question.key, answers.get(own))
+        if given is None and any(_name_in_json(name) in answers for name in question.former_names):
+            return True
+        if question.questions and isinstance(given, list) and any(uses_former_name(question, e) for e in given):
+            return True
+    return False
+
+
+def _renamed_in(level: Form | Question) -> list[Question]:
+    """The questions of one level that were renamed, or hold one that was. Cached, since each submission asks."""
+    cache = vars(level)
+    if __name__ not in cache:
+        cache[__name__] = [each for each in level.questions if each.former_names or _renamed_in(each)]
+    renamed: list[Question] = cache[__name__]
+    return renamed
+
+
+def _name_in_json(path: str) -> str:
+    return _last_name(path).partition("#")[0]  # a SurveyJS question's path may end in a mark
 
 
 def _last_name(path: str) -> str:

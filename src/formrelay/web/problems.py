@@ -41,8 +41,8 @@ def describe(request: Request[Any, Any, Any], error: Exception) -> Problem:
 
     An unexpected one is logged, and its details are not shown.
     """
-    if type(error) in _STATUSES:
-        status, detail = _STATUSES[type(error)], str(error)
+    if kind := next((each for each in type(error).__mro__ if each in _STATUSES), None):
+        status, detail = _STATUSES[kind], str(error)
     elif isinstance(error, ValidationException):
         places = error.extra if isinstance(error.extra, list) else []
         status, detail = 422, " ".join(f"{each.get('key')}: {each.get('message')}." for each in places) or error.detail

@@ -56,6 +56,7 @@ class NextVersion(Struct, frozen=True):
             )
 
     def changes(self) -> Changes:
+        stored_media = {medium.name for medium in self.media}
         return Changes(
             **asdict(differences(self.earlier, self.form)),
             id=self.stored.id if self.stored else None,
@@ -66,7 +67,7 @@ class NextVersion(Struct, frozen=True):
             language=self.form.language,
             dropped_language=self.uploaded.dropped_language,
             new_media=[medium.name for medium in self.new_media],
-            missing_media=[],
+            missing_media=[name for name in self.uploaded.file.needed_media if name not in stored_media],
             destinations=self.destinations,
             needs_confirmation=bool(self.uploaded.dropped_language) or any(each.dropped for each in self.destinations),
         )

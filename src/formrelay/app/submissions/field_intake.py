@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from formrelay.app.access import Caller, find_form
+from formrelay.app.forms.former_names import version_answered
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.app.submissions.field_records import IncomingRecord, accept_instance, accept_kobo_record, accept_result
 from formrelay.app.submissions.history import Receipt
@@ -92,8 +93,10 @@ class FieldIntake:
 
     async def surveyjs_result(self, caller: Caller, form_name: str, body: Body, key: str | None) -> Prepared:
         def read(tx: Transaction) -> _Reading:
-            version = _version(tx, caller, form_name, None)
-            return version, read_result(decode_body(body, self._limits), version.form)
+            stored, document = find_form(tx, caller, form_name), decode_body(body, self._limits)
+            number = version_answered(tx, stored, document)
+            version = FormVersion(stored, number, forms.definition(tx, stored.id, number))
+            return version, read_result(document, version.form)
 
         return await self._prepare(caller, body, "application/json", read, partial(accept_result, key=key))
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from formrelay.app.access import Caller, find_form
+from formrelay.app.forms.former_names import version_answered
 from formrelay.app.forms.lookups import find_object
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.app.submissions import history
@@ -94,7 +95,9 @@ class Intake:
         # Before the answers are checked: a retry must succeed even if the form or a data model has changed since.
         if earlier := history.by_key(tx, stored.id, submission.key, fingerprint):
             return history.known(earlier)
-        number = stored.version if submission.form_version is None else submission.form_version
+        number = submission.form_version
+        if number is None:
+            number = version_answered(tx, stored, submission.answers)
         if not 1 <= number <= stored.version:
             raise BadContent(f"form_version: the form has no version {number}. Its newest is {stored.version}.")
         form = forms.definition(tx, stored.id, number)

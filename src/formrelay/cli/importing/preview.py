@@ -30,6 +30,7 @@ from formrelay.forms.conditions import matches, parse_condition
 from formrelay.forms.label import bind_label
 from formrelay.forms.model import Form, Question
 from formrelay.forms.numbering import IssuedNumbers, number_form
+from formrelay.forms.question_names import AllQuestions
 from formrelay.forms.submission import read_submission
 from formrelay.forms.uploads import Upload
 from formrelay.payloads.options import PayloadOptions
@@ -118,11 +119,9 @@ class Preview:
     def __init__(self, form: Form, models: Mapping[str, Model], when: str, options: PayloadOptions) -> None:
         self._form = form
         self._models = models
-        self._options = options
         self._condition = parse_condition(when, form, _LIMITS)
-        for key in options.only or ():
-            if key not in form.by_key:
-                raise BadContent(f"--only: the form has no question {quoted(key)}.{suggestion(key, form.by_key)}")
+        only = options.only and AllQuestions([form]).stable_keys(options.only, "--only")
+        self._options = replace(options, only=only)
 
     def read(self, reader: InputReader, path: Path) -> Iterator[Revision]:
         def entries() -> Iterator[Entry | Unreadable]:
