@@ -60,6 +60,16 @@ async def test_a_mistyped_name_or_a_changed_upload_publishes_nothing(console, ap
     assert await version(api) == 1
 
 
+async def test_saving_a_destination_keeps_the_dropped_and_renamed_questions_of_its_only(console, api, receiver):
+    await api.add_destination(receiver.url, when="photo", only=["note", "photo"])
+    await api.post("/api/forms?confirm=true&renamed=note=remark", RENAMED | {"questions": RENAMED["questions"][:2]})
+    shown = await console.get("/destinations/1/edit")
+    assert "(Dropped) Photo" in shown.text
+    assert "Saved" in (await console.submit(shown)).text
+    saved = await api.get("/api/destinations/1")
+    assert (saved["when"], saved["only"]) == ("photo", ["remark", "photo"])
+
+
 async def test_emptying_a_model_in_use_asks_first(console, api):
     await api.put("/api/models/sites", data=multipart(("file", "sites.csv", b"id,name\n1,Depot\n")))
     await api.publish(questions=[{"key": "site", "type": "LOOKUP", "text": "Site", "model": "sites"}])

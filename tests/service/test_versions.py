@@ -70,7 +70,11 @@ async def test_a_renamed_question_keeps_its_numbers_and_its_destinations_for_old
     for version, name, depth in ((1, "depth", 21), (2, "depth_m", 22), (1, "depth", 3), (2, "depth_m", 4)):
         await fill_in(api, version, f"<village>thies</village><{name}>{depth}</{name}>")
     assert await delivered(server, receiver) == [{"depth": 21}, {"depth_m": 22}]
-    assert (await api.get(f"/api/destinations/{added['id']}"))["when"] == "depth_m > 20"
+    shown = await api.get(f"/api/destinations/{added['id']}")
+    assert (shown["when"], shown["only"]) == ("depth_m > 20", ["depth_m"])
+    later = await api.add_destination(receiver.url, "wells", when="depth_m < 20", only=["depth_m"], data="simple")
+    await api.post(f"/api/destinations/{later['id']}/backfill")
+    assert (await delivered(server, receiver))[2:] == [{"depth": 3}, {"depth_m": 4}]
 
 
 async def test_a_new_question_that_takes_a_renamed_ones_name_is_another_question(server, api, receiver):
@@ -178,6 +182,17 @@ async def test_a_used_part_is_dropped_once_confirmed_and_earlier_versions_still_
     await api.submit(status="safe")
     await api.post("/api/forms/visits/submissions", {"answers": {"note": "x"}, "form_version": 1})
     assert await delivered(server, receiver) == [{"note": "x"}]
+    later = await api.add_destination(receiver.url, when="note == 'x'", only=["note"])
+    assert (later["when"], later["only"]) == ("note == 'x'", ["note"])
+
+
+async def test_only_takes_a_path_and_refuses_a_shared_name_while_payload_keys_stay(server, api, receiver):
+    await publish(api, xlsform(PARENTS))
+    refused = await api.send("POST", "/api/forms/wells/destinations", {"url": receiver.url, "only": ["age"]})
+    assert "Write mother/age or father/age" in refused.detail
+    added = await api.add_destination(receiver.url, "wells", only=["mother/age"], data="simple")
+    await fill_in(api, "", "<mother><age>30</age></mother><father><age>40</age></father>")
+    assert (added["only"], await delivered(server, receiver)) == (["mother/age"], [{"age": 30}])
 
 
 async def test_every_version_can_be_downloaded_with_its_media(api):

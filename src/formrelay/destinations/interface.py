@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 from msgspec import Struct
 
 from formrelay.base.clock import Clock
-from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.base.limits import Limits
 from formrelay.destinations import urls
 from formrelay.destinations.events import Event
@@ -114,11 +113,8 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
     def check(self, settings: _Settings, secrets: _Secrets) -> None:
         """Raise `BadContent` for values that are each valid but do not work together."""
 
-    def check_form(self, settings: _Settings, form: Form, changed: Collection[str]) -> None:
-        """Raise `BadContent` if one of the `changed` settings does not fit the form's newest version."""
-        for key in settings.only or () if "only" in changed else ():
-            if key not in form.by_key:
-                raise BadContent(f"only: there is no question {quoted(key)}.{suggestion(key, form.by_key)}")
+    def check_form(self, settings: _Settings, versions: Sequence[Form], changed: Collection[str]) -> None:
+        """Raise `BadContent` if one of the `changed` settings fits none of the form's versions, given newest first."""
 
     def copy_identity(self, settings: _Settings, secrets: _Secrets) -> tuple[Any, ...]:
         """All that decides where a copy is and what it holds. When this changes, nothing counts as confirmed."""

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_destination, find_form
+from formrelay.app.forms.publishing import FormVersion
 from formrelay.base.clock import Clock
 from formrelay.base.errors import Conflict
 from formrelay.base.exact_json import expect_object, optional_text
@@ -19,6 +21,7 @@ from formrelay.destinations.registry import queue_url, type_of
 from formrelay.destinations.settings import AuthMethod, Secrets, Settings
 from formrelay.forms.conditions import Condition, parse_condition, show_condition
 from formrelay.forms.model import Form
+from formrelay.forms.question_names import AllQuestions
 from formrelay.net.address_rule import AddressRule
 from formrelay.store.engine.database import Database
 from formrelay.store.engine.pages import Page, Paging
@@ -40,7 +43,7 @@ class ShownDestination(Struct, frozen=True):
     queue_id: int
     created_at: int
     type: AnyType
-    settings: Settings
+    settings: Settings  # with the newest names of the questions in `only`
     when: str  # written for the form's newest version
     fields: dict[str, Any]  # the settings and secrets as the API shows them
     auth_method: AuthMethod | None
@@ -64,8 +67,8 @@ class Destinations:
 
         def add(tx: Transaction) -> ShownDestination:
             stored = find_form(tx, caller, form_name)
-            form = forms.definition(tx, stored.id, stored.version)
-            settings, secrets, condition = self._read(document, form, None, Secrets(secret), Condition())
+            versions = forms.definitions(tx, stored)
+            settings, secrets, condition = self._read(document, versions, None, Secrets(secret), Condition())
             queue = queues.for_url(tx, caller.owner_id, queue_url(settings.url))
             sealed = destinations.seal(secrets, self._keys)
             added = destinations.add(tx, stored.id, queue.id, settings, condition, sealed, self._clock.now())
@@ -82,7 +85,7 @@ class Destinations:
                 raise EditedMeanwhile("The destination has just been changed by somebody else.")
             old_secrets = old.open_secrets(self._keys)
             settings, secrets, condition = self._read(
-                document, newest_form(tx, old), old.settings, old_secrets, old.condition
+                document, form_versions(tx, old), old.settings, old_secrets, old.condition
             )
             is_other_copy = type_of(settings).copy_identity(settings, secrets) != old.type.copy_identity(
                 old.settings, old_secrets
@@ -101,33 +104,56 @@ class Destinations:
         return await self._database.write(caller.owner_id, change, slow=True)
 
     def _read(
-        self, document: Any, form: Form, settings: Settings | None, secrets: Secrets, condition: Condition
+        self, document: Any, versions: Sequence[Form], settings: Settings | None, secrets: Secrets, condition: Condition
     ) -> tuple[Settings, Secrets, Condition]:
         given = expect_object(document, "The destination")
         settings, secrets = read_destination(given, settings, secrets)
         if "url" in given:
             self._rule.check_url(queue_url(settings.url))
-        type_of(settings).check_form(settings, form, given)
+        if "only" in given:
+            settings = with_stable_keys(settings, versions)
+        type_of(settings).check_form(settings, versions, given)
         if "when" in given:
-            condition = parse_condition(optional_text(given["when"], "when") or "", form, self._limits)
+            when = optional_text(given["when"], "when") or ""
+            condition = parse_condition(when, versions[0], self._limits, versions[1:])
         return settings, secrets, condition
 
     def _shown(self, tx: Transaction, destination: Destination) -> ShownDestination:
-        secrets = destination.open_secrets(self._keys)
+        secrets, settings, when = destination.open_secrets(self._keys), destination.settings, ""
+        if settings.only or destination.condition.steps:
+            versions = form_versions(tx, destination)
+            when = show_condition(destination.condition, versions[0], versions[1:])
+            settings = replace(
+                settings, only=settings.only and tuple(map(AllQuestions(versions).name_of, settings.only))
+            )
         return ShownDestination(
             destination.id,
             destination.form_id,
             destination.queue_id,
             destination.created_at,
             destination.type,
-            destination.settings,
-            show_condition(destination.condition, newest_form(tx, destination)),
-            show_destination(destination.settings, secrets),
+            settings,
+            when,
+            show_destination(settings, secrets),
             auth_method_of(destination.type, secrets),
         )
 
     async def get(self, caller: Caller, destination_id: int) -> ShownDestination:
         return await self._database.read(lambda tx: self._shown(tx, find_destination(tx, caller, destination_id)))
+
+    async def questions(self, caller: Caller, form_name: str) -> FormVersion:
+        """A form with the questions that `only` can name, from all its versions, as one flat list."""
+
+        def read(tx: Transaction) -> FormVersion:
+            stored = find_form(tx, caller, form_name)
+            versions = forms.definitions(tx, stored)
+            questions = tuple(
+                each if each.stable_key in versions[0].by_stable_key else replace(each, text=f"(Dropped) {each.text}")
+                for each in AllQuestions(versions).listed()
+            )
+            return FormVersion(stored, stored.version, Form(stored.key, stored.name, questions))
+
+        return await self._database.read(read, slow=True)
 
     async def page(
         self, caller: Caller, paging: Paging, form_name: str | None = None, queue_id: int | None = None
@@ -183,7 +209,12 @@ async def check_copies(database: Database, clock: Clock, destination: Destinatio
             return
 
 
-def newest_form(tx: Transaction, destination: Destination) -> Form:
+def with_stable_keys(settings: Settings, versions: Sequence[Form]) -> Settings:
+    """Settings as they are stored: `only` holds keys that no rename changes."""
+    return replace(settings, only=settings.only and AllQuestions(versions).stable_keys(settings.only, "only"))
+
+
+def form_versions(tx: Transaction, destination: Destination) -> list[Form]:
     stored = forms.get(tx, destination.owner_id, destination.form_id)
     assert stored  # a destination does not outlive its form
-    return forms.definition(tx, stored.id, stored.version)
+    return forms.definitions(tx, stored)

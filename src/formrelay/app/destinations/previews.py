@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_delivery, find_destination, find_form
+from formrelay.app.destinations.configuration import with_stable_keys
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, NotFound, TooLarge
 from formrelay.base.limits import Limits
@@ -51,10 +52,10 @@ class Previews:
         self._limits = limits
 
     async def draft(self, caller: Caller, form_name: str, when: str, document: dict[str, Any]) -> Draft:
-        form_id, form, recent = await self._database.read(partial(_recent, caller, form_name), slow=True)
-        draft = Draft(len(recent))
+        form_id, versions, recent = await self._database.read(partial(_recent, caller, form_name), slow=True)
+        draft, form = Draft(len(recent)), versions[0]
         try:
-            condition = await run_in_thread(lambda: parse_condition(when, form, self._limits))
+            condition = await run_in_thread(lambda: parse_condition(when, form, self._limits, versions[1:]))
             matching = await run_in_thread(lambda: [revision for revision in recent if matches(condition, revision)])
         except BadContent as error:
             matching, draft.condition_problem = recent, str(error)
@@ -62,6 +63,7 @@ class Previews:
         draft.matching, draft.respondent_id = len(matching), revision.respondent_id
         try:
             settings, secrets = read_destination(document, None, Secrets(signing.new_secret()))
+            settings = await run_in_thread(lambda: with_stable_keys(settings, versions))
             sealed = destinations.seal(secrets, self._keys)
             unsaved = Destination(
                 0, caller.owner_id, form_id, 0, "", 0, None, 0, 0, 0, None, settings, Condition(), sealed
@@ -74,7 +76,9 @@ class Previews:
     async def of_destination(self, caller: Caller, destination_id: int) -> Preview:
         """What a saved destination would get for its newest matching submission, or for made-up answers."""
         destination = await self._database.read(lambda tx: find_destination(tx, caller, destination_id))
-        form_id, form, recent = await self._database.read(partial(_recent, caller, str(destination.form_id)), slow=True)
+        form_id, (form, *_), recent = await self._database.read(
+            partial(_recent, caller, str(destination.form_id)), slow=True
+        )
         revision = await run_in_thread(
             lambda: next((each for each in recent if matches(destination.condition, each)), None)
         )
@@ -105,8 +109,8 @@ class Previews:
         return await run_in_thread(lambda: self._outbound.preview(message))
 
 
-def _recent(caller: Caller, form_name: str, tx: Transaction) -> tuple[int, Form, list[Revision]]:
-    """A form's id, its newest version and its newest submissions."""
+def _recent(caller: Caller, form_name: str, tx: Transaction) -> tuple[int, list[Form], list[Revision]]:
+    """A form's id, its versions (newest first) and its newest submissions."""
     stored = find_form(tx, caller, form_name)
     recent = revisions.newest_of_form(tx, stored.id, Paging(RECENT, newest_first=True)).items
-    return stored.id, forms.definition(tx, stored.id, stored.version), recent
+    return stored.id, forms.definitions(tx, stored), recent

@@ -4,7 +4,7 @@ from collections import Counter
 from functools import partial
 
 from formrelay.app.access import Caller, find_destination
-from formrelay.app.destinations.configuration import newest_form
+from formrelay.app.destinations.configuration import form_versions
 from formrelay.app.submissions.reading import find_revision
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent
@@ -44,7 +44,7 @@ class Sending:
         def build(tx: Transaction) -> AnyMessage:
             destination = find_destination(tx, caller, destination_id)
             if submission_id is None:
-                revision = made_up_revision(newest_form(tx, destination), destination.form_id, self._clock.now())
+                revision = made_up_revision(form_versions(tx, destination)[0], destination.form_id, self._clock.now())
             else:
                 revision = find_revision(tx, caller, submission_id, None)
             if revision.form_id != destination.form_id:

@@ -226,7 +226,7 @@ def _value(field: Field, typed: Fields, form: Form, stored: Any) -> Any:
 def _questions(numbers: list[str], form: Form) -> list[str]:
     keys = {str(question.id): question.key for question in form.reading_order}
     if not keys.keys() >= set(numbers):
-        raise BadContent("A selected question is not in the form's newest version. Check the questions and save again.")
+        raise BadContent("A selected question is in no version of the form. Check the questions and save again.")
     return [keys[number] for number in numbers]
 
 

@@ -62,7 +62,7 @@ async def _values(
 
 
 async def _settings_page(request: RelayRequest, form_id: int, stored: ShownDestination | None) -> Html:
-    shown = await request.relay.forms.get(request.caller, str(form_id))
+    shown = await request.relay.destinations.questions(request.caller, str(form_id))
     typed = destination_fields.for_chosen_type(destination_fields.as_fields(stored, shown.form), shown.form)
     values = await _values(request, shown, stored, typed)
     return await render_in_thread(request, "destination_settings.html", **values)
@@ -70,7 +70,7 @@ async def _settings_page(request: RelayRequest, form_id: int, stored: ShownDesti
 
 async def _save(request: RelayRequest, form_id: int, stored: ShownDestination | None) -> Html:
     destinations, caller = request.relay.destinations, request.caller
-    shown = await request.relay.forms.get(caller, str(form_id))
+    shown = await destinations.questions(caller, str(form_id))
     typed = destination_fields.for_chosen_type(fields_of(request), shown.form)
     if typed.text("preview"):
         template = "destination_draft.html" if "x-refresh" in request.headers else "destination_settings.html"
