@@ -9,7 +9,7 @@ from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.base.exact_json import number_or_text
 from formrelay.formats.spreadsheets.dates import DateReader
 from formrelay.formats.spreadsheets.dialects import Dialect
-from formrelay.formats.spreadsheets.display import Formatted
+from formrelay.formats.spreadsheets.display import Formatted, in_full
 from formrelay.formats.spreadsheets.headings import Target
 from formrelay.formats.spreadsheets.names import CHOICE_SPELLINGS, Ambiguous, Names, Part, folded
 from formrelay.formats.spreadsheets.numbers import NumberReader
@@ -64,7 +64,8 @@ class CellReader:
                 return links or [{"name": str(cell)}]
             case "FILE_UPLOAD":
                 raise BadContent(f"a spreadsheet cannot include the file {quoted(cell)}. Empty the cell, or send JSON.")
-        return self._box((target.option or question).input, cell)
+        kind = (target.option or question).input
+        return self._box(kind, in_full(cell) if kind == "text" and self._dialect.is_export else cell)
 
     def read_piece(self, kind: str, cell: str) -> str | bool:
         """One column of a split answer. False where it adds nothing."""
@@ -81,11 +82,9 @@ class CellReader:
             return None
         if question.type not in PICK_MANY_TYPES and question.type != "RANKING":
             return str(cell)
-        if self._by_text:
-            parts = _pieces(cell) if ";" in cell or self._dialect.writes_xml_values else cell.split(", ")
-        else:
-            parts = cell.split()
-        return list(dict.fromkeys(choice_key(self._find(question.options, part) or part) for part in parts))
+        joint = "; " if ";" in cell else ", " if self._dialect.writes_texts else " "
+        runs = self._runs(question.options, [each.strip() for each in cell.split(joint[0]) if each.strip()], joint)
+        return list(dict.fromkeys(choice_key(choice or text) for text, choice in runs))
 
     def _box(self, kind: str, cell: str) -> str | bool:
         match kind:

@@ -22,6 +22,12 @@ class Formatted(str):
         return cell
 
 
+def in_full(cell: str) -> str:
+    """A cell's text, with the time of day that a date's format hides."""
+    hides_time = isinstance(cell, Formatted) and cell.plain.startswith(f"{cell}T") and cell.plain != f"{cell}T00:00:00"
+    return cell.plain if isinstance(cell, Formatted) and hides_time else str(cell)
+
+
 def displayed(value: object, number_format: str) -> str:
     match value:
         case str():

@@ -42,7 +42,8 @@ def _cuts(heading: str) -> Iterator[tuple[str, str, str]]:
 class Finder:
     """Finds what a heading of an export can mean, among the questions of a form's top level or of one repeat."""
 
-    def __init__(self, level: Form | Question) -> None:
+    def __init__(self, level: Form | Question, headings: Sequence[str] = ()) -> None:
+        """`headings` show whether the table has names or labels, since one question's name may be another's label."""
         self._by_name: defaultdict[str, list[Question]] = defaultdict(list)
         self._by_text: defaultdict[str, list[Question]] = defaultdict(list)
         self._by_bare_text: defaultdict[str, list[Question]] = defaultdict(list)
@@ -61,10 +62,12 @@ class Finder:
                     self._by_name[name].append(question)
                 self._by_text[question.text.strip()].append(question)
                 self._by_bare_text[bare(question.text)].append(question)
+        self._has_labels = sum((each in self._by_text) - (_as_path(each) in self._by_name) for each in headings) > 0
 
     def exact(self, heading: str) -> list[Use]:
         """The questions that have the heading as their path, name or label, in the order of the form."""
-        if named := self._by_name.get(_as_path(heading)):
+        named = self._by_name.get(_as_path(heading))
+        if named and not (self._has_labels and heading in self._by_text):
             return _uses(named, by_text=False)
         return _uses(self._by_text.get(heading, ()), by_text=True)
 
@@ -131,7 +134,7 @@ class Layout:
         self._level = level
         self._dialect = dialect
         self._named = Headings(level)
-        self._finder = Finder(level)
+        self._finder = Finder(level, headings)
         self.uses: dict[int, Use] = {}
         self._taken: dict[object, int] = {}
         self.own: dict[str, int] = {}
@@ -157,12 +160,10 @@ class Layout:
             self._assign({at: finder.exact(headings[at]) for at in columns})
             self._assign({at: finder.pieces(headings[at]) for at in columns if at not in self.uses})
         for at in columns:
-            if at not in self.uses and (target := self._target(headings[at])):
-                if target.question and not self._dialect.is_export:
-                    self._take(at, Use(target))
-                elif self._is_free(use := Use(target)) or not self._dialect.is_export:
-                    self._take(at, use)
-        for find in (finder.pieces, finder.loose, self._renumbered):
+            target = None if at in self.uses else self._target(headings[at])
+            if target and (not self._dialect.is_export or self._is_free(Use(target))):
+                self._take(at, Use(target))
+        for find in (finder.exact, finder.pieces, finder.loose, self._renumbered):
             self._assign({at: find(headings[at]) for at in columns if at not in self.uses})
         # A form may ask for what the tool records too, such as the time.
         self._assign({at: finder.exact(heading) for heading, at in self.own.items()})
@@ -183,7 +184,7 @@ class Layout:
     def _assign(self, meanings: dict[int, list[Use]]) -> None:
         """Where several questions share a heading, its columns are in the order of the form."""
         counts = Counter(self._headings[at] for at in meanings)
-        for at, uses in meanings.items():
+        for at, uses in sorted(meanings.items(), key=lambda item: len(item[1])):
             heading, free = self._headings[at], [use for use in uses if self._is_free(use)]
             if len(free) > counts[heading] and self.own.get(heading) != at:
                 first, second = (quoted(str(use.target.path[1])) for use in free[:2])

@@ -12,6 +12,7 @@ from formrelay.base.errors import BadContent, quoted
 from formrelay.formats.spreadsheets.cells import CellReader
 from formrelay.formats.spreadsheets.dates import AmbiguousDate, order_shown
 from formrelay.formats.spreadsheets.dialects import Dialect
+from formrelay.formats.spreadsheets.display import in_full
 from formrelay.formats.spreadsheets.headings import Target
 from formrelay.formats.spreadsheets.layout import Layout, Use
 from formrelay.formats.spreadsheets.table import Row, Table
@@ -52,7 +53,9 @@ class RowReader:
             self.layout = Layout(table.headings, level, dialect)
         except BadContent as error:
             raise BadContent(f"{table.place(table.header_row)}: {error}") from None
-        self._unused = {at for name, at in self.layout.own.items() if name not in dialect.used} - set(self.layout.uses)
+        # A table of entries repeats its submission's own columns, so only the main table's are worth naming.
+        own = self.layout.own.items() if isinstance(level, Form) else ()
+        self._unused = {at for name, at in own if name not in dialect.used and at not in self.layout.uses}
         self._accepted: set[int] = set()
         self._date_orders: defaultdict[int, set[str | None]] | None = None
         self._doubt_at = ""
@@ -87,9 +90,9 @@ class RowReader:
                     _put(document, whole.target.path, self._answer(at, whole, cell, whole.target.path in split))
                 elif at in self.layout.undeclared:
                     self._accept_undeclared(at, cell)
-                    document["answers"][self.layout.undeclared[at]] = str(cell)
+                    document["answers"][self.layout.undeclared[at]] = in_full(cell)
                 elif at in self._unused:
-                    self._findings.unused[self.table.headings[at].removeprefix("_submission_")] = None
+                    self._findings.unused[self.table.headings[at]] = None
         for path, pieces in split.items():
             _put(document, path, _joined(document["answers"].get(path[1]), pieces))
         return document
@@ -97,7 +100,9 @@ class RowReader:
     def envelope(self, number: int, cells: Sequence[str]) -> dict[str, Any]:
         """What the tool's own columns say of a submission."""
         dialect, members = self.dialect, dict[str, Any]()
-        for failure in self.own(cells, dialect.failure):
+        for failure in self.own(
+            cells, [name for name in dialect.failure if self.layout.own.get(name) not in self.layout.uses]
+        ):
             raise BadContent(f"{self.table.place(number)}: {dialect.name} gave no answers, but {quoted(failure)}.")
         for member, headings in (("key", dialect.key), ("by", dialect.by), ("instance_id", dialect.instance_id)):
             if found := [cell for cell in self.own(cells, headings) if cell != "anonymous"]:
