@@ -8,6 +8,7 @@ import pytest
 from tests.field_tools.phone import instance
 from tests.support.api import multipart
 from tests.support.field_forms import xlsform
+from tests.support.kobo import UID, asset, record
 
 VISITS = "/api/forms/visits/submissions"
 CENTRAL = {
@@ -68,6 +69,17 @@ async def test_a_row_is_known_when_its_instance_has_come_from_the_phone(phone, r
         "2.csv": "SubmissionDate,name,meta-instanceID,KEY\n,A,uuid:1,uuid:1",
     }
     assert (await run("submit", "wells", write(tmp_path / "in", files))).counts == (1, 0, 1, 0)
+
+
+async def test_kobos_records_can_edit_what_its_export_brought_but_another_export_cannot(api, run, tmp_path):
+    await api.post("/api/forms", asset())
+    row = f"name,_id,_uuid\n{{}},1,{record(1)['_uuid']}\n".format
+    files = {"1.csv": row("first"), "2.csv": row("other"), "3.json": json.dumps(record(1, "second", 1))}
+    finished = await run("submit", UID, write(tmp_path / "in", files))
+    assert finished.counts == (1, 1, 0, 1)
+    assert "an export does not replace them" in finished.err
+    assert [each["answers"]["name"] for each in await api.items(f"/api/forms/{UID}/submissions")] == ["second"]
+    assert (await run("submit", UID, tmp_path / "in" / "1.csv")).counts == (0, 0, 1, 0)
 
 
 async def test_a_dry_run_counts_like_the_real_run_across_batches(phone, run, tmp_path):

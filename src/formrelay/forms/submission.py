@@ -8,6 +8,9 @@ from formrelay.base.clock import parse_moment
 from formrelay.base.errors import BadContent
 from formrelay.base.exact_json import expect_bool, expect_object, expect_whole_number, optional_text
 
+ROW_MEMBERS = ("instance_id", "tool")
+"""What a row of an export may say besides: the id of the record that it was made from, and `kobo` if that is Kobo's."""
+
 
 class Submission(Struct, frozen=True):
     answers: Any  # not checked yet
@@ -27,10 +30,11 @@ class Edit(Struct, frozen=True):
 
 
 def read_submission(document: Any, *, is_row: bool = False) -> Submission:
-    """A row of a tool's export may also give the `instance_id` that its record has there."""
     if "answers" not in expect_object(document, "The submission"):
         raise BadContent('The submission has no "answers". Send {"answers": {"question key": "answer"}}.')
-    members = expect_object(document, "The submission", (*Submission.__struct_fields__, *["instance_id"] * is_row))
+    members = expect_object(
+        document, "The submission", (*Submission.__struct_fields__, *(ROW_MEMBERS if is_row else ()))
+    )
     submitted_at = optional_text(members.get("submitted_at"), "submitted_at")
     return Submission(
         answers=members["answers"],

@@ -107,7 +107,8 @@ def test_kobo_gives_the_same_submission_with_names_or_labels_and_with_or_without
     )
     assert submission == {
         "key": "7",
-        "instance_id": "u1",
+        "instance_id": "uuid:u1",
+        "tool": "kobo",
         "submitted_at": "2026-03-01T10:00:00",
         "by": "ann",
         "answers": {
@@ -121,6 +122,10 @@ def test_kobo_gives_the_same_submission_with_names_or_labels_and_with_or_without
     }
     assert 'own columns: "_status"' in notes
     assert "no sheet or file with the entries of repeats" in notes
+
+
+def test_an_export_is_still_one_after_another_program_has_saved_it():
+    assert read("_INDEX,_ID,PLACE/VILLAGE\n1.0,7.0,Kita")[0] == [{"key": "7", "answers": {"village": "Kita"}}]
 
 
 def test_equal_labels_follow_the_order_of_the_form_even_where_one_is_a_name_too():

@@ -15,19 +15,20 @@ from formrelay.app.submissions.history import Receipt
 from formrelay.app.submissions.json_body import Body, decode_body
 from formrelay.base import exact_json
 from formrelay.base.clock import Clock
-from formrelay.base.errors import BadContent
+from formrelay.base.errors import BadContent, Conflict, quoted
 from formrelay.base.exact_json import optional_text
 from formrelay.base.limits import Limits
 from formrelay.delivery import enqueue
 from formrelay.forms.answers import Answers
 from formrelay.forms.checking import AnswerChecker
-from formrelay.forms.submission import Submission, read_submission
+from formrelay.forms.submission import ROW_MEMBERS, Submission, read_submission
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files.changes import write_with_files
 from formrelay.store.opening import Store
-from formrelay.store.queries import forms
-from formrelay.store.queries.revisions import LARGE_BYTES
+from formrelay.store.queries import forms, submissions
+from formrelay.store.queries.revisions import LARGE_BYTES, NO_ORIGINAL, Original
+from formrelay.store.queries.submissions import StoredSubmission
 
 _MANY_PARTS = 100
 
@@ -50,12 +51,34 @@ class _Checked(Struct, frozen=True):
     answers: Answers
     uploads: dict[str, Upload]
     size: int
+    instance_id: str | None
+    original: Original
 
 
 def check_size(answers: Answers, limits: Limits) -> int:
     size = len(exact_json.encode(answers))
     limits.check("answers_bytes", size, "The size of the answers")
     return size
+
+
+def _row_key(key: str) -> str:
+    """Marks a key as one that came with a row of an export, and not with the record itself."""
+    return f"row\n{key}"
+
+
+def _earlier(
+    tx: Transaction, form_id: int, key: str | None, fingerprint: bytes, instance_id: str | None
+) -> StoredSubmission | None:
+    """The submission that this one repeats. An export's row also repeats the record that it was made from."""
+    if not (key and instance_id):
+        return history.by_key(tx, form_id, key, fingerprint)
+    earlier, row = history.by_key(tx, form_id, key), submissions.find_key(tx, form_id, _row_key(key))
+    if earlier is None or (row.fingerprint == fingerprint if row else earlier.instance_id == instance_id):
+        return earlier
+    raise Conflict(
+        f"The submission {quoted(key)} is stored with other answers, and an export does not replace them. "
+        "Edit the stored one, or send the tool's own record."
+    )
 
 
 class Intake:
@@ -86,14 +109,10 @@ class Intake:
         stored = find_form(tx, caller, form_name)
         document = decode_body(body, self._limits)
         submission = read_submission(document, is_row=is_row)
-        # An export's row is known if the record that it was made from has come, from a phone or from Kobo.
-        if instance_id := optional_text(document.pop("instance_id", None), "instance_id"):
-            earlier = history.by_key(tx, stored.id, submission.key)
-            if earlier and earlier.instance_id in (instance_id, f"uuid:{instance_id}"):
-                return history.known(earlier)
+        instance_id, tool = (optional_text(document.pop(name, None), name) for name in ROW_MEMBERS)
         fingerprint = b"" if submission.key is None else self._fingerprint(document, parts)
         # Before the answers are checked: a retry must succeed even if the form or a data model has changed since.
-        if earlier := history.by_key(tx, stored.id, submission.key, fingerprint):
+        if earlier := _earlier(tx, stored.id, submission.key, fingerprint, instance_id):
             return history.known(earlier)
         number = submission.form_version
         if number is None:
@@ -104,7 +123,10 @@ class Intake:
         checker = AnswerChecker(form, partial(find_object, tx), parts, limits=self._limits, is_row=is_row)
         answers = checker.check(submission.answers, completed=submission.completed)
         size = check_size(answers, self._limits)
-        return _Checked(FormVersion(stored, number, form), submission, fingerprint, answers, checker.uploads, size)
+        # With an original, the submission counts as Kobo's, so that Kobo's own records can edit it later.
+        original = Original("application/json", original=exact_json.encode(document)) if tool == "kobo" else NO_ORIGINAL
+        version = FormVersion(stored, number, form)
+        return _Checked(version, submission, fingerprint, answers, checker.uploads, size, instance_id, original)
 
     def _fingerprint(self, document: Any, parts: Sequence[Upload]) -> bytes:
         sent = [document, sorted((part.name, part.digest) for part in parts)]
@@ -112,9 +134,9 @@ class Intake:
 
     def _accept(self, caller: Caller, checked: _Checked, tx: Transaction) -> Receipt:
         submission, now = checked.submission, self._clock.now()
-        if earlier := history.by_key(tx, checked.version.stored.id, submission.key, checked.fingerprint):
+        if earlier := _earlier(tx, checked.version.stored.id, submission.key, checked.fingerprint, checked.instance_id):
             return history.known(earlier)
-        _, revision = history.begin(
+        stored, revision = history.begin(
             tx,
             caller,
             checked.version,
@@ -126,6 +148,10 @@ class Intake:
             completed=submission.completed,
             submitted_at=submission.submitted_at,
             by=submission.by,
+            instance_id=checked.instance_id,
+            original=checked.original,
         )
+        if checked.instance_id and submission.key:
+            submissions.add_key(tx, stored, _row_key(submission.key), checked.fingerprint)
         enqueue.for_new_submission(tx, revision, now)
         return history.receipt(revision, "new")

@@ -23,6 +23,7 @@ class Dialect(Struct, frozen=True):
     row_id: tuple[str, ...] = ()
     parent_id: tuple[str, ...] = ()
     parent_table: tuple[str, ...] = ()  # where ids start again in each table
+    tool: str | None = None  # what the API calls it, if its own records can follow its export
     own_columns_first: bool = False  # which one is the tool's, where a question has the same heading
     writes_texts: bool = False  # of choices, and never their keys
     writes_xml_values: bool = False  # numbers with a point, and times in ISO 8601
@@ -60,6 +61,7 @@ KOBO = Dialect(
     row_id=("_index",),
     parent_id=("_parent_index",),
     parent_table=("_parent_table_name",),
+    tool="kobo",
     writes_xml_values=True,
 )
 
@@ -89,8 +91,8 @@ _COMPLETION_TIME = (
 _EMAIL = ("Email", "Adresse de messagerie", "Correo electrónico", "E-Mail", "E-mail")
 MICROSOFT_FORMS = Dialect(
     "Microsoft Forms",
-    lambda headings: folded(headings[0]) == "id" and any(heading in _COMPLETION_TIME for heading in headings[1:3]),
-    key=("ID", "Id", "id"),
+    lambda headings: not {"ID", "Id"}.isdisjoint(headings) and any(each in _COMPLETION_TIME for each in headings),
+    key=("ID", "Id"),
     submitted_at=_COMPLETION_TIME,
     by=(*_EMAIL, "Name", "Nom", "Nombre", "Nome"),
     unused="Start time|Heure de début|Hora de in[ií]cio|Startzeit|Last modified time|Heure de la dernière modification"
@@ -113,6 +115,16 @@ GOOGLE_FORMS = Dialect(
 )
 
 DIALECTS = (KOBO, CENTRAL, MICROSOFT_FORMS, GOOGLE_FORMS)
+
+
+def respelled(headings: tuple[str, ...]) -> tuple[str, ...]:
+    """Restores the letter case of a tool's own headings. A lone "timestamp" is too common to prove an export."""
+    for dialect in DIALECTS if dialect_of(headings) is PLAIN else ():
+        own = {folded(name): name for name in dialect.used if name not in dialect.failure}
+        restored = tuple(own.get(folded(heading), heading) for heading in headings)
+        if dialect.key and dialect.recognises(restored):
+            return restored
+    return headings
 
 
 def dialect_of(headings: Sequence[str]) -> Dialect:

@@ -47,6 +47,7 @@ class Finder:
         self._by_name: defaultdict[str, list[Question]] = defaultdict(list)
         self._by_text: defaultdict[str, list[Question]] = defaultdict(list)
         self._by_bare_text: defaultdict[str, list[Question]] = defaultdict(list)
+        self._by_bare_path: defaultdict[str, list[Question]] = defaultdict(list)
         self._grid_rows: defaultdict[str, list[Use]] = defaultdict(list)
         above = f"{level.path}/" if isinstance(level, Question) else ""
         for question in level.questions:
@@ -60,6 +61,7 @@ class Finder:
                 names = {each for path in paths for each in (path, path.removeprefix(above), path.rpartition("/")[2])}
                 for name in set(map(_as_path, names)):
                     self._by_name[name].append(question)
+                self._by_bare_path[bare(paths[0])].append(question)
                 self._by_text[question.text.strip()].append(question)
                 self._by_bare_text[bare(question.text)].append(question)
         self._has_labels = sum((each in self._by_text) - (_as_path(each) in self._by_name) for each in headings) > 0
@@ -72,9 +74,11 @@ class Finder:
         return _uses(self._by_text.get(heading, ()), by_text=True)
 
     def loose(self, heading: str) -> list[Use]:
-        """What a heading means as a label in other formatting, a label after its groups, or a row of a grid."""
+        """What a heading means as a label or path in other formatting, a label after its groups, or a row of a grid."""
         if questions := bare(heading) and self._by_bare_text.get(bare(heading)):
             return _uses(questions, by_text=True)
+        if questions := bare(heading) and self._by_bare_path.get(bare(heading)):
+            return _uses(questions, by_text=False)
         row = _GRID_ROW.fullmatch(heading)
         if rows := self._grid_rows.get(f"{bare(row[1])}[{bare(row[2])}]" if row else bare(heading)):
             return rows

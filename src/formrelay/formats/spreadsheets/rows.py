@@ -1,5 +1,6 @@
 """Reads the rows of one table as answers: those of submissions, or those of a repeat's entries."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from formrelay.formats.spreadsheets.table import Row, Table
 from formrelay.forms.answers import choice_key
 from formrelay.forms.model import Form, Question
 
+_WHOLE_NUMBER = re.compile(r"^([0-9]+)\.0+$")  # an id that some program has saved as 7.0
 _SUBMITTED_AT = Use(Target(("submitted_at",)))
 
 
@@ -71,7 +73,7 @@ class RowReader:
     def own(self, cells: Sequence[str], headings: Sequence[str]) -> list[str]:
         """The filled cells among some of the tool's own columns."""
         found = (cells[self.layout.own[heading]] for heading in headings if heading in self.layout.own)
-        return [str(cell) for cell in found if cell]
+        return [_WHOLE_NUMBER.sub(r"\1", str(cell)) for cell in found if cell]
 
     def read(self, number: int, cells: Sequence[str]) -> dict[str, Any]:
         """A row as a submission in formrelay's own JSON, without the entries that other tables hold."""
@@ -107,6 +109,8 @@ class RowReader:
         for member, headings in (("key", dialect.key), ("by", dialect.by), ("instance_id", dialect.instance_id)):
             if found := [cell for cell in self.own(cells, headings) if cell != "anonymous"]:
                 members[member] = found[0]
+        if dialect.tool and "instance_id" in members:
+            members |= {"tool": dialect.tool, "instance_id": "uuid:" + members["instance_id"].removeprefix("uuid:")}
         for heading in dialect.submitted_at:
             if (at := self.layout.own.get(heading)) is not None and cells[at]:
                 with self._at(number, at):

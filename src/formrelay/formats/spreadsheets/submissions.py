@@ -10,7 +10,7 @@ from formrelay.base import exact_json
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
 from formrelay.formats.spreadsheets.cells import CellReader
-from formrelay.formats.spreadsheets.dialects import DIALECTS, PLAIN, dialect_of
+from formrelay.formats.spreadsheets.dialects import DIALECTS, PLAIN, dialect_of, respelled
 from formrelay.formats.spreadsheets.export import as_before_export
 from formrelay.formats.spreadsheets.headings import Headings
 from formrelay.formats.spreadsheets.layout import Finder
@@ -56,6 +56,7 @@ def read_spreadsheet(
         tables += [
             table._replace(name=name, kind="File") for table in open_tables(content, recognise, encoding, limits)
         ]
+    tables = [table._replace(headings=respelled(table.headings)) for table in tables]
     main, entry_tables = _sort_out(tables, form, findings)
     dialect = dialect_of((entry_tables or [main])[0].headings)
 
