@@ -224,6 +224,7 @@ def test_an_export_keeps_what_an_older_version_of_the_form_allowed():
 
 def test_only_a_column_that_resembles_a_missing_question_is_refused():
     assert answers("village,vilage,office\na,b,c") == [{"village": "a", "vilage": "b", "office": "c"}]
+    assert answers("village,height,_id,_index\na,2,1,1") == [{"village": "a", "height": "2"}]
     for heading in ("vilage", "place/vilage", "elsewhere/village", "Villages"):
         with pytest.raises(BadContent, match='Did you mean "village"'):
             read(f"uses,{heading}\nwash,b")

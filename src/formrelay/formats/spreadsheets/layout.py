@@ -221,7 +221,8 @@ class Layout:
         taken = {use.target.path for use in self.uses.values()}
         missing = {} if self._dialect.is_export else {name: name for name in ENVELOPE if (name,) not in taken}
         for target, example in self._named.examples():
-            if target.question and target.path not in taken:
+            is_elsewhere = self._dialect.is_export and 0 in target.path  # an export has entries in other tables
+            if target.question and target.path not in taken and not is_elsewhere:
                 whole = () if target.option else (target.question.text, target.question.path or "")
                 missing |= {bare(name): example for name in (example, *whole) if bare(name)}
         for name in dict.fromkeys((bare(heading), bare(_SEPARATOR.split(heading)[-1] * (" " not in heading)))):
