@@ -27,7 +27,7 @@ def read_renames(pairs: Sequence[str]) -> dict[str, str]:
 def follow_renames(form: Form, earlier: Sequence[Form], renamed: Mapping[str, str]) -> Form:
     """Tie each question to the one that it continues in the `earlier` versions, which come newest first.
 
-    That is the one that `renamed` gives, or else the last that had its key, unless another question continues that.
+    That is the one that `renamed` gives, or else the last that it is the same as, unless another continues that.
     """
     continued = _renamed_questions(form, earlier, renamed)
     saved_as = {key: list(old.stable_keys) for key, old in continued.items()}
@@ -35,14 +35,17 @@ def follow_renames(form: Form, earlier: Sequence[Form], renamed: Mapping[str, st
     seen: set[str] = set()
     issued: set[str] = set()
     names: dict[str, list[str]] = defaultdict(list)
+    by_path = {question.path: question for question in form.reading_order if question.path}
     for version in earlier:
         for old in version.reading_order:
             issued.update(old.stable_keys)
             names[old.stable_key].append(old.path or old.key)
-            if old.key in form.by_key and old.key not in seen and taken.isdisjoint(old.stable_keys):
-                saved_as.setdefault(old.key, []).extend(old.stable_keys)
-                taken.update(old.stable_keys)
-            seen.add(old.key)
+            new = form.by_key.get(old.key) if version is earlier[0] else _returning(old, form, by_path)
+            if new and new.key not in seen:
+                seen.add(new.key)
+                if taken.isdisjoint(old.stable_keys):
+                    saved_as.setdefault(new.key, []).extend(old.stable_keys)
+                    taken.update(old.stable_keys)
     in_use = {question.path or question.key for question in form.reading_order}
 
     def followed(question: Question) -> Question:
@@ -60,6 +63,14 @@ def follow_renames(form: Form, earlier: Sequence[Form], renamed: Mapping[str, st
         )
 
     return replace(form, questions=tuple(map(followed, form.questions)))
+
+
+def _returning(old: Question, form: Form, by_path: Mapping[str, Question]) -> Question | None:
+    """The question of `form` that brings back a dropped one. The child's `age` may get the key of the mother's."""
+    keyed = form.by_key.get(old.key)
+    if form.source == "surveyjs" or not old.path or not by_path:
+        return keyed
+    return by_path.get(old.path) or (keyed if keyed and keyed.text == old.text else None)
 
 
 def uses_former_name(level: Form | Question, answers: Any) -> bool:

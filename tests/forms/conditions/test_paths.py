@@ -74,3 +74,14 @@ def test_a_renamed_repeat_and_swapped_names_are_followed():
     condition = saved("ANY kids (a == 1 AND b == 2)", first)
     assert matches(condition, revision_of(second, {"children": [{"b": "1", "a": "2"}]}))
     assert show_condition(condition, second, [first]) == "ANY children (b == 1 AND a == 2)"
+
+
+def test_a_question_that_gets_the_key_of_a_dropped_one_does_not_get_its_conditions():
+    child = "begin_group|child|Child\ninteger|age|Age of the child\nend_group\n"
+    versions = [field_forms.form_of(MOTHER)]
+    condition = saved("age", versions[0])
+    for rows in ("text|note|Note", child, child + MOTHER):
+        versions.insert(0, follow_renames(keep_keys(field_forms.form_of(rows), versions[0]), versions, {}))
+    assert not any(matches(condition, revision_of(form, {"age": "3"})) for form in versions[:2])
+    assert matches(condition, revision_of(versions[0], {"mother/age": "30"}))
+    assert show_condition(condition, versions[1], versions[2:]) == "mother/age"

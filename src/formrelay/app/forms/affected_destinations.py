@@ -15,7 +15,7 @@ class AffectedDestination(Struct, frozen=True):
     url: str
     dropped: list[str]  # the parts that it uses and the version lacks
     retyped: list[str]  # the questions that it uses, whose type changes
-    renamed: list[str]  # those that it follows under their new names
+    renamed: list[str]  # those that it follows under their new names or paths
 
 
 def affected(destination: Destination, before: Form, after: Form) -> AffectedDestination | None:
@@ -28,7 +28,7 @@ def affected(destination: Destination, before: Form, after: Form) -> AffectedDes
             dropped.append(old_names.sure_name(old))
         if old and new and type_name(old) != type_name(new):
             retyped.append(new_names.sure_name(new))
-        if old and new and old.key != new.key:
+        if old and new and (old.key != new.key or (old.path and new.path and old.path != new.path)):
             renamed.append(new_names.sure_name(new))
     if not (dropped or retyped or renamed):
         return None
