@@ -27,6 +27,7 @@ API = {
     "GET /forms": (OWN, OK, OK, OWN),
     "POST /forms": SHARED_BY_FORMS,
     "GET /forms/{form}": BLANK_FORM,
+    "PATCH /forms/{form}": ADMIN,
     "DELETE /forms/{form}": ADMIN,
     "GET /forms/{form}/versions": BLANK_FORM,
     "GET /forms/{form}/versions/{version}/file": ADMIN,

@@ -1,4 +1,4 @@
-"""Prints what publishing a form's file would change."""
+"""Prints what publishing a form's file would change, and what keeps a version from phones."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,10 +17,28 @@ def print_changes(changes: Any) -> None:
     else:
         say(f"{key} (form {changes['id']}) would stay at version {changes['version']}: nothing changes.")
     print_rows(_rows(changes))
+    for line in _phone_problems(changes):
+        say(line)
     if changes["shares_no_question"]:
         say(f"This file shares no question with the form {key}, which it would replace. Is it the right file?")
     if changes["needs_confirmation"]:
         say("Publishing it needs --confirm. If a question was only renamed, say so with --renamed old=new.")
+
+
+def warnings(form: Any) -> list[str]:
+    """What keeps a published version from working on phones."""
+    missing = ", ".join(form["missing_media"])
+    return [
+        *_phone_problems(form),
+        *([f"Missing media: {missing}. Publish the form again with them."] if missing else []),
+    ]
+
+
+def _phone_problems(form: Any) -> Iterator[str]:
+    if form["phone_problems"]:
+        kept = f"They keep version {form['phone_version']}." if form["phone_version"] else "They have no other."
+        yield f"Phones do not get version {form['version']}. {kept} The reasons:"
+        yield from (f"  {problem}" for problem in form["phone_problems"])
 
 
 def _rows(changes: Any) -> Iterator[tuple[str, str, str]]:

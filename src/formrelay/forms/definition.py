@@ -42,10 +42,12 @@ _OPTION_PARTS = {
     **dict.fromkeys(("SINGLE_LINE", "MULTI_LINE", "NUMERIC_ALLOCATION"), "input"),
 }
 
+_ADDED_BY_THE_API = ("id", "version", "source", "instance_name", "phone_version", "phone_problems", "missing_media")
+
 
 def read_form(document: Any) -> Form:
     """Read a form's JSON. The ids that the API adds are ignored, so that its output can be published again."""
-    members = expect_object(document, "The form", ("key", "name", "questions", "label", "id", "version", "source"))
+    members = expect_object(document, "The form", ("key", "name", "questions", "label", *_ADDED_BY_THE_API))
     return Form(
         key=_required(members, "key", "The form"),
         name=_required(members, "name", "The form"),

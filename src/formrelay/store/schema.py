@@ -129,6 +129,9 @@ form_versions = Table(
     Column("xform", LargeBinary),
     Column("file_name", Text),
     Column("file", LargeBinary),  # as it was uploaded; null if the version was stored without it
+    Column("served_version", Text),  # the version string in `xform`, which may be empty
+    Column("phone_problems", LargeBinary),  # JSON: a list of texts
+    Column("missing_media", LargeBinary),  # JSON: a list of names
 )
 
 models = _numbered(

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from msgspec import Struct
 
 from formrelay.app.access import Caller, find_form
+from formrelay.app.forms.offers import on_phones
 from formrelay.base.errors import NotFound, quoted
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
@@ -22,12 +23,11 @@ class BlankForms:
         self._store = store
 
     async def all(self, caller: Caller) -> list[BlankForm]:
-        """The newest version of each form in the caller's reach that has an XForm."""
+        """The last version that works on a phone, of each form in the caller's reach."""
 
         def read(tx: Transaction) -> list[BlankForm]:
             reached = (form for form in forms.of_owner(tx, caller.owner_id) if caller.form_id in (None, form.id))
-            newest = (BlankForm(form, forms.newest(tx, form)) for form in reached)
-            return [blank for blank in newest if blank.version.xform_md5]
+            return [BlankForm(form, served) for form in reached if (served := on_phones(forms.history(tx, form.id)))]
 
         return await self._store.database.read(read, slow=True)
 

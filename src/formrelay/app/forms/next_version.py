@@ -7,17 +7,18 @@ from msgspec.structs import asdict, replace
 
 from formrelay.app.forms.affected_destinations import AffectedDestination, affected, refuse_dropped_parts
 from formrelay.app.forms.lookups import bind_models
+from formrelay.app.forms.offers import next_offer, on_phones
 from formrelay.app.forms.uploaded_form import UploadedForm
 from formrelay.base.errors import Conflict, quoted
 from formrelay.formats.form_file import keep_keys
 from formrelay.forms.differences import Differences, differences
 from formrelay.forms.label import bind_label
-from formrelay.forms.model import Form
+from formrelay.forms.model import Form, Question
 from formrelay.forms.numbering import IssuedNumbers, number_form
 from formrelay.forms.renames import follow_renames
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import destinations, forms
-from formrelay.store.queries.forms import MediaFile, StoredForm
+from formrelay.store.queries.forms import MediaFile, Offer, StoredForm
 
 
 class Changes(Differences, kw_only=True):
@@ -32,6 +33,8 @@ class Changes(Differences, kw_only=True):
     dropped_language: str | None  # the one that the form is read in now, if the file lacks it
     new_media: list[str]
     missing_media: list[str]
+    phone_problems: list[str]  # why phones would not get it
+    phone_version: int | None  # the version that they have now
     destinations: list[AffectedDestination]
     needs_confirmation: bool
 
@@ -44,6 +47,8 @@ class NextVersion(Struct, frozen=True):
     issued_numbers: IssuedNumbers
     media: tuple[MediaFile, ...]
     new_media: list[MediaFile]
+    offer: Offer
+    on_phones: int | None
     changed: bool
     destinations: list[AffectedDestination]
 
@@ -56,7 +61,6 @@ class NextVersion(Struct, frozen=True):
             )
 
     def changes(self) -> Changes:
-        stored_media = {medium.name for medium in self.media}
         return Changes(
             **asdict(differences(self.earlier, self.form)),
             id=self.stored.id if self.stored else None,
@@ -67,7 +71,9 @@ class NextVersion(Struct, frozen=True):
             language=self.form.language,
             dropped_language=self.uploaded.dropped_language,
             new_media=[medium.name for medium in self.new_media],
-            missing_media=[name for name in self.uploaded.file.needed_media if name not in stored_media],
+            missing_media=list(self.offer.missing_media),
+            phone_problems=list(self.offer.phone_problems),
+            phone_version=self.on_phones,
             destinations=self.destinations,
             needs_confirmation=bool(self.uploaded.dropped_language) or any(each.dropped for each in self.destinations),
         )
@@ -84,10 +90,34 @@ def next_version(
     # Media stay with a form until others of the same name replace them.
     kept = {medium.name: medium for medium in forms.newest(tx, stored).media} if stored else {}
     added = {each.name: each for each in uploaded.media if each.name not in kept or kept[each.name].md5 != each.md5}
-    changed, touched = True, []
-    if stored and earlier:
-        same = replace(form, label=earlier.label) == earlier
-        changed = not same or bool(added) or file.xform != forms.xform(tx, stored.id, stored.version)
-        touched = [found for each in destinations.of_form(tx, stored.id) if (found := affected(each, earlier, form))]
     media = tuple((kept | added).values())
-    return NextVersion(uploaded, stored, earlier, form, issued_numbers, media, list(added.values()), changed, touched)
+    offer, changed, touched = next_offer(tx, stored, file, media), True, []
+    history = forms.history(tx, stored.id) if stored else []
+    if stored and earlier:
+        offered = forms.xform(tx, stored.id, stored.version), history[-1].phone_problems
+        changed = not _is_same(form, earlier) or bool(added) or (offer.xform, offer.phone_problems) != offered
+        touched = [found for each in destinations.of_form(tx, stored.id) if (found := affected(each, earlier, form))]
+    served = on_phones(history)
+    return NextVersion(
+        uploaded=uploaded,
+        stored=stored,
+        earlier=earlier,
+        form=form,
+        issued_numbers=issued_numbers,
+        media=media,
+        new_media=list(added.values()),
+        offer=offer,
+        on_phones=served.version if served else None,
+        changed=changed,
+        destinations=touched,
+    )
+
+
+def _is_same(form: Form, earlier: Form) -> bool:
+    if earlier.groups is None:  # it was stored without its groups and instance name, so they are no change
+        form = replace(form, questions=_ungrouped(form.questions), groups=None, instance_name="")
+    return replace(form, label=earlier.label) == earlier
+
+
+def _ungrouped(questions: tuple[Question, ...]) -> tuple[Question, ...]:
+    return tuple(replace(each, group=None, questions=_ungrouped(each.questions)) for each in questions)

@@ -11,6 +11,7 @@ from formrelay.base.clock import Clock
 from formrelay.base.errors import Conflict, quoted
 from formrelay.base.limits import Limits
 from formrelay.delivery import controls
+from formrelay.forms.label import with_owners_label
 from formrelay.forms.model import Form
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging
@@ -18,7 +19,7 @@ from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files.changes import erase, write_with_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import destinations, files, forms, submissions
-from formrelay.store.queries.forms import StoredForm, Version
+from formrelay.store.queries.forms import Offer, StoredForm, Version
 
 _OVERTAKEN = "Another version of the form was published just now, so this one was not. Send it again."
 
@@ -69,14 +70,36 @@ class Forms:
                 raise Conflict(_OVERTAKEN)
             if not confirm:
                 new.require_no_confirmation()
-            numbers, xform, now = new.issued_numbers, draft.file.xform, self._clock.now()
+            numbers, now = new.issued_numbers, self._clock.now()
             stored = forms.add_version(
-                tx, caller.owner_id, new.stored, new.form, numbers, xform, new.media, now, draft.original
+                tx, caller.owner_id, new.stored, new.form, numbers, new.offer, new.media, now, draft.original
             )
             files.add(tx, stored.id, None, (medium.id for medium in new.new_media))
             return FormVersion(stored, stored.version, new.form), new.stored is None
 
         return await write_with_files(self._store, caller.owner_id, list(draft.media.values()), publish, slow=True)
+
+    async def set_label(self, caller: Caller, name: str, pattern: str) -> tuple[FormVersion, bool]:
+        """Publish the newest version again with another label, and also say if that is a change."""
+
+        def change(tx: Transaction) -> tuple[FormVersion, bool]:
+            stored = find_form(tx, caller, name)
+            earlier, newest = forms.definition(tx, stored.id, stored.version), forms.newest(tx, stored)
+            form = with_owners_label(earlier, pattern)
+            if form == earlier:
+                return FormVersion(stored, stored.version, earlier), False
+            xform, numbers = forms.xform(tx, stored.id, stored.version), forms.issued_numbers(tx, stored)
+            offer = Offer(xform, newest.served_version, newest.phone_problems, newest.missing_media)
+            # A formrelay form has its label in its file, so its download is written anew.
+            file_name, content = forms.original_file(tx, stored.id, stored.version)
+            original = Upload.of(file_name or "", None, content) if content and form.source != "json" else None
+            stored = forms.add_version(
+                tx, caller.owner_id, stored, form, numbers, offer, newest.media, self._clock.now(), original
+            )
+            return FormVersion(stored, stored.version, form), True
+
+        self._limits.check("condition_length", len(pattern), "The label")
+        return await self._database.write(caller.owner_id, change, slow=True)
 
     async def get(self, caller: Caller, name: str, version: int | None = None) -> FormVersion:
         def read(tx: Transaction) -> FormVersion:

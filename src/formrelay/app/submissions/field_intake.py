@@ -24,6 +24,7 @@ from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
 from formrelay.store.queries import forms
+from formrelay.store.queries.forms import StoredForm
 from formrelay.store.queries.revisions import LARGE_BYTES, Original
 
 _LARGEST_ORIGINAL_IN_A_ROW = MIB // 4
@@ -74,7 +75,7 @@ class FieldIntake:
             name = form_name or instance.form_key or caller.form_id
             if name is None:
                 raise BadContent("The instance does not say which form it is of: its root has no id.")
-            version = _version(tx, caller, str(name), instance.version)
+            version = _version(tx, caller, str(name), instance.version, forms.version_served_as)
             if imported:
                 instance = with_own_time(instance, version.form)
             return version, read_instance(instance, version.form, parts, device_id)
@@ -86,7 +87,7 @@ class FieldIntake:
     async def kobo_record(self, caller: Caller, form_name: str, body: bytes) -> Prepared:
         def read(tx: Transaction) -> _Reading:
             document = exact_json.decode(body, self._limits)
-            version = _version(tx, caller, form_name, kobo_version(document))
+            version = _version(tx, caller, form_name, kobo_version(document), forms.version_called)
             return version, read_kobo_record(document, version.form, self._limits)
 
         return await self._prepare(caller, body, "application/json", read, accept_kobo_record)
@@ -132,7 +133,13 @@ class FieldIntake:
         return Prepared(take, uploads, slow, size)
 
 
-def _version(tx: Transaction, caller: Caller, form_name: str, source_version: str | None) -> FormVersion:
+def _version(
+    tx: Transaction,
+    caller: Caller,
+    form_name: str,
+    named: str | None,
+    find: Callable[[Transaction, StoredForm, str | None], int],
+) -> FormVersion:
     stored = find_form(tx, caller, form_name)
-    number = forms.version_called(tx, stored, source_version)
+    number = find(tx, stored, named)
     return FormVersion(stored, number, forms.definition(tx, stored.id, number))

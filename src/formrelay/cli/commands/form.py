@@ -13,7 +13,7 @@ from formrelay.base.errors import Conflict, NotFound
 from formrelay.base.plurals import counted
 from formrelay.cli.client import Client, call, items, segment
 from formrelay.cli.flags import argument, flag, switch
-from formrelay.cli.form_changes import print_changes
+from formrelay.cli.form_changes import print_changes, warnings
 from formrelay.cli.output import AsJson, print_item, print_json, print_list, print_rows, progress, report, say
 
 app = typer.Typer(help="Publish and read forms.")
@@ -58,9 +58,10 @@ def add(
     size = counted(len(list(_in_reading_order(form["questions"]))), "question")
     if reply.status_code == 201:
         hint = f"Next, say where its submissions go: formrelay destination add {shlex.quote(form['key'])} URL"
-        report(form, as_json, f"Published {form['key']} as form {form['id']}, with {size}.", hint)
+        outcome = f"Published {form['key']} as form {form['id']}, with {size}."
     else:
-        report(form, as_json, f"{form['key']} (form {form['id']}) is at version {form['version']}, with {size}.")
+        outcome, hint = f"{form['key']} (form {form['id']}) is at version {form['version']}, with {size}.", ""
+    report(form, as_json, "\n".join([outcome, *warnings(form)]), hint)
 
 
 @app.command()
@@ -78,6 +79,19 @@ def edit(
     add(file, media, call("GET", f"/forms/{segment(form)}")["key"], language, renamed, confirm, dry_run, as_json)
 
 
+@app.command()
+def label(
+    form: FormName,
+    pattern: Annotated[str, argument("PATTERN", "Such as '{village}: {name}'. An empty one removes your label.")],
+    as_json: AsJson = False,
+) -> None:
+    """Set the label that names each submission from now on."""
+    shown = call("PATCH", f"/forms/{segment(form)}", json={"label": pattern})
+    used = shown["label"] or shown["instance_name"]
+    labelled = f"has the label {used}" if used else "has no label"
+    report(shown, as_json, f"Version {shown['version']} of {shown['key']} {labelled}. Earlier submissions keep theirs.")
+
+
 @app.command("list")
 def list_forms(as_json: AsJson = False) -> None:
     """List the forms."""
@@ -92,8 +106,11 @@ def show(
 ) -> None:
     """Show a form's questions, with the names that conditions use for them."""
     shown = call("GET", f"/forms/{segment(form)}", query={"version": version})
-    print_item(shown, as_json, without="questions")
+    apart = ("questions", "phone_problems", "missing_media")
+    print_item({name: value for name, value in shown.items() if as_json or name not in apart}, as_json)
     if not as_json:
+        for line in warnings(shown):
+            say(line)
         rows = [
             (f"Q{position}", "  " * depth + question["key"], question["type"], question.get("text"), _parts(question))
             for position, (depth, question) in enumerate(_in_reading_order(shown["questions"]), 1)
@@ -105,7 +122,12 @@ def show(
 @app.command()
 def versions(form: FormName, as_json: AsJson = False) -> None:
     """List a form's versions."""
-    print_list(items(f"/forms/{segment(form)}/versions"), as_json, "version source_version created_at media", "")
+    print_list(
+        items(f"/forms/{segment(form)}/versions"),
+        as_json,
+        "version source_version served_version created_at media missing_media",
+        "",
+    )
 
 
 @app.command()

@@ -42,12 +42,10 @@ class Problem(Struct, frozen=True):
         return f"Line {self.line}, {self.column} of {quoted(self.path)}: {self.reason}"
 
 
-def for_phones(root: Element, key: str, version: str | None = None) -> bytes:
-    """The XForm, changed so that its answers come here and say which form, and which `version`, they are for."""
+def for_phones(root: Element, key: str) -> bytes:
+    """The XForm, changed so that its answers come here and say which form they are for."""
     model, data = model_and_data(root)
     data.set("id", key)
-    if version:
-        data.set("version", version)
     for submission in list(children(model, "submission")):
         etree.strip_attributes(submission, "action", "method")
         if not submission.attrib:
@@ -57,6 +55,15 @@ def for_phones(root: Element, key: str, version: str | None = None) -> bytes:
         if all(local_name(inner) in ("label", "hint") for inner in group):
             next(group.iterancestors()).remove(group)
     return etree.tostring(root, encoding="UTF-8", xml_declaration=True)
+
+
+def with_version(xform: bytes, version: str | None) -> bytes:
+    """What `for_phones` gave, under another version string."""
+    root = etree.fromstring(xform, etree.XMLParser(huge_tree=True))
+    data = model_and_data(root)[1]
+    if version:
+        data.set("version", version)
+    return for_phones(root, data.get("id", ""))
 
 
 def needed_media(root: Element) -> list[str]:

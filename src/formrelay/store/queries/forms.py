@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import PureWindowsPath
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -43,13 +44,25 @@ class Version(Struct, frozen=True):
     source_version: str | None
     created_at: int
     xform_md5: str | None  # None if there is nothing that a phone could fill in
+    served_version: str | None  # the version string that phones know it by
     media: tuple[MediaFile, ...]
+    phone_problems: tuple[str, ...]
+    missing_media: tuple[str, ...]
 
 
-def _version(version: int, source_version: str | None, created_at: int, xform_md5: str | None, media: bytes) -> Version:
-    return Version(
-        version, source_version, created_at, xform_md5, msgspec.json.decode(media, type=tuple[MediaFile, ...])
-    )
+class Offer(Struct, frozen=True):
+    """What phones get of one version, or why they get nothing."""
+
+    xform: bytes | None
+    served_version: str | None
+    phone_problems: tuple[str, ...]
+    missing_media: tuple[str, ...]
+
+
+def _version(*row: Any) -> Version:
+    *plain, media, problems, missing = row
+    lists = (msgspec.json.decode(each or b"[]") for each in (media, problems, missing))
+    return msgspec.convert(dict(zip(Version.__struct_fields__, (*plain, *lists), strict=True)), Version)
 
 
 _COLUMNS = columns_of(StoredForm, forms)
@@ -70,6 +83,7 @@ _ORIGINAL_FILE = Statement(select(form_versions.c.file_name, form_versions.c.fil
 _NEWEST = Statement(_VERSIONS.where(*_ONE_VERSION))
 _HISTORY = Statement(_VERSIONS.where(*by(form_versions, "form_id")).order_by(form_versions.c.version))
 _CALLED = Statement(select(func.max(form_versions.c.version)).where(*by(form_versions, "form_id", "source_version")))
+_SERVED_AS = Statement(select(func.max(form_versions.c.version)).where(*by(form_versions, "form_id", "served_version")))
 _REMOVE = Statement(delete(forms).where(*by(forms, "id")))
 
 
@@ -140,13 +154,19 @@ def version_called(tx: Transaction, form: StoredForm, source_version: str | None
     return called or form.version
 
 
+def version_served_as(tx: Transaction, form: StoredForm, version_string: str | None) -> int:
+    """The newest version that phones got under this string, which may be none; or else `version_called`."""
+    served = tx.value(_SERVED_AS, form_id=form.id, served_version=version_string or "")
+    return served or version_called(tx, form, version_string)
+
+
 def add_version(
     tx: Transaction,
     owner_id: int,
     previous: StoredForm | None,
     form: Form,
     numbers: IssuedNumbers,
-    xform: bytes | None,
+    offer: Offer,
     media: tuple[MediaFile, ...],
     now: int,
     original: Upload | None = None,
@@ -162,11 +182,14 @@ def add_version(
         version=stored.version,
         source_version=form.source_version,
         created_at=now,
-        xform_md5=xform and hashlib.md5(xform, usedforsecurity=False).hexdigest(),
+        xform_md5=offer.xform and hashlib.md5(offer.xform, usedforsecurity=False).hexdigest(),
         media=msgspec.json.encode(media),
         issued_numbers=msgspec.json.encode(numbers),
         definition=msgspec.json.encode(form),
-        xform=xform,
+        xform=offer.xform,
+        served_version=offer.served_version,
+        phone_problems=msgspec.json.encode(offer.phone_problems),
+        missing_media=msgspec.json.encode(offer.missing_media),
         file_name=PureWindowsPath(original.name).name.replace("\0", "") or None if original else None,
         file=original.read() if original else None,
     )

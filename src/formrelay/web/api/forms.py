@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from litestar import Response, delete, get, post
+from litestar import Response, delete, get, patch, post
 from litestar.params import FromQuery
 from litestar.response import Stream
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 
 from formrelay.app.forms.next_version import Changes
+from formrelay.app.forms.offers import on_phones
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base import exact_json
 from formrelay.base.clock import iso
+from formrelay.base.exact_json import expect_object, optional_text
 from formrelay.base.threads import run_in_thread
 from formrelay.forms.definition import write_question
 from formrelay.forms.label import show_label
@@ -21,7 +23,7 @@ from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.web.api.authentication import ANY_SCOPE
 from formrelay.web.api.listing import After, Id, Limit, Listing, OptionalNumber, listing
-from formrelay.web.bodies import is_multipart, read_body, read_parts
+from formrelay.web.bodies import is_multipart, read_body, read_json, read_parts
 from formrelay.web.downloads import download
 from formrelay.web.request import RelayRequest
 
@@ -35,7 +37,11 @@ class ListedForm(Struct):
 
 class Form(ListedForm):
     label: str
+    instance_name: str  # the XLSForm's formula, which gives the label where `label` is empty
     source: str  # the kind of file that it came from
+    phone_version: int | None  # the version that phones are offered
+    phone_problems: tuple[str, ...]  # why they are not offered this one
+    missing_media: tuple[str, ...]
     questions: list[dict[str, Any]]
 
 
@@ -44,14 +50,30 @@ class Version(Struct):
     source_version: str | None
     created_at: str
     media: list[str]
+    served_version: str | None  # the version string that phones know it by
+    phone_problems: tuple[str, ...]
+    missing_media: tuple[str, ...]
 
 
-async def _reply(shown: FormVersion, status: int = 200) -> Response[Form]:
+async def _reply(request: RelayRequest, shown: FormVersion, status: int = 200) -> Response[Form]:
+    history = await request.relay.forms.versions(request.caller, str(shown.stored.id))
+    form, version, served = shown.form, history[shown.version - 1], on_phones(history)
+
     def encode() -> Any:
-        form = shown.form
-        questions = [write_question(question) for question in form.questions]
         return exact_json.encode(
-            Form(shown.stored.id, form.key, form.name, shown.version, show_label(form), form.source, questions)
+            Form(
+                id=shown.stored.id,
+                key=form.key,
+                name=form.name,
+                version=shown.version,
+                label=show_label(form),
+                instance_name=form.instance_name,
+                source=form.source,
+                phone_version=served.version if served else None,
+                phone_problems=version.phone_problems,
+                missing_media=version.missing_media,
+                questions=[write_question(question) for question in form.questions],
+            )
         )
 
     return Response(await run_in_thread(encode), status_code=status, media_type="application/json")
@@ -77,7 +99,7 @@ async def publish_form(
         if dry_run:
             return Response(await forms.changes(caller, draft, renames), status_code=200)
         published, new = await forms.publish(caller, draft, renames, confirm=confirm)
-        return await _reply(published, 201 if new else 200)
+        return await _reply(request, published, 201 if new else 200)
 
     if not is_multipart(request):
         return await publish([Upload.of("", None, await read_body(request, "file_bytes", "The form file"))])
@@ -98,7 +120,17 @@ async def list_forms(request: RelayRequest, limit: Limit = 100, after: After = N
 @get("/forms/{form:str}", scopes=ANY_SCOPE)
 async def get_form(request: RelayRequest, version: OptionalNumber = None) -> Response[Form]:
     """A form by its SurveyID or key, with the number of each part."""
-    return await _reply(await request.relay.forms.get(request.caller, request.path_text("form"), version))
+    return await _reply(request, await request.relay.forms.get(request.caller, request.path_text("form"), version))
+
+
+@patch("/forms/{form:str}")
+async def change_form(request: RelayRequest) -> Response[Form]:
+    """Set the pattern of a form's `label`. A change makes a new version, and later files keep it."""
+    name, members = request.path_text("form"), expect_object(await read_json(request), "The change", ("label",))
+    if "label" not in members:
+        return await _reply(request, await request.relay.forms.get(request.caller, name))
+    shown, _ = await request.relay.forms.set_label(request.caller, name, optional_text(members["label"], "label") or "")
+    return await _reply(request, shown)
 
 
 @get("/forms/{form:str}/versions", scopes=ANY_SCOPE)
@@ -109,7 +141,13 @@ async def list_versions(request: RelayRequest, limit: Limit = 100, after: After 
     return listing(
         page,
         lambda each: Version(
-            each.version, each.source_version, iso(each.created_at), [medium.name for medium in each.media]
+            each.version,
+            each.source_version,
+            iso(each.created_at),
+            [medium.name for medium in each.media],
+            each.served_version,
+            each.phone_problems,
+            each.missing_media,
         ),
     )
 
@@ -132,6 +170,7 @@ ROUTES: list[ControllerRouterHandler] = [
     publish_form,
     list_forms,
     get_form,
+    change_form,
     list_versions,
     download_version,
     remove_form,

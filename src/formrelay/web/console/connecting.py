@@ -10,6 +10,7 @@ import segno
 from litestar import get, post
 from markupsafe import Markup
 
+from formrelay.app.forms.offers import on_phones
 from formrelay.base.exact_json import expect_one_of
 from formrelay.net.addresses import is_loopback
 from formrelay.web.api.listing import Id
@@ -28,9 +29,10 @@ def phone_setup(request: RelayRequest, token: str, project: str) -> dict[str, An
 @get("/forms/{id:int}/connect")
 async def ways(request: RelayRequest, id: Id) -> Html:
     shown = await request.relay.forms.get(request.caller, str(id))
-    newest = (await request.relay.forms.versions(request.caller, str(id)))[-1]
+    history = await request.relay.forms.versions(request.caller, str(id))
+    served, newest = on_phones(history), history[-1]
     return render(
-        request, "form_connect.html", form=shown.stored, source=shown.form.source, on_phones=bool(newest.xform_md5)
+        request, "form_connect.html", form=shown.stored, source=shown.form.source, served=served, newest=newest
     )
 
 

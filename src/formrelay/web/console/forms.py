@@ -5,13 +5,14 @@ from typing import Any
 from litestar import get, post
 from litestar.response import Stream
 
+from formrelay.app.forms.offers import on_phones
 from formrelay.app.forms.publishing import FormVersion
-from formrelay.base.errors import NotFound
+from formrelay.base.errors import BadContent, NotFound, TooLarge
 from formrelay.base.plurals import counted
 from formrelay.base.threads import run_in_thread
 from formrelay.forms.label import show_label
 from formrelay.web.api.listing import Id
-from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, render
+from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, refused, render
 from formrelay.web.console.posted import fields_of
 from formrelay.web.console.questions import name_questions
 from formrelay.web.downloads import download
@@ -32,15 +33,38 @@ async def _version(request: RelayRequest, form_id: int) -> FormVersion:
     return await request.relay.forms.get(request.caller, str(form_id), version and min(version, 2**31 - 1))
 
 
-@get("/forms/{id:int}")
-async def questions(request: RelayRequest, id: Id) -> Html:
-    shown, first = await _version(request, id), query_number(request, "after") or 0
+async def _questions_page(request: RelayRequest, form_id: int) -> dict[str, Any]:
+    shown, first = await _version(request, form_id), query_number(request, "after") or 0
+    history = await request.relay.forms.versions(request.caller, str(form_id))
     positions = range(first, first + _QUESTIONS_A_PAGE)
     named, label = await run_in_thread(
         lambda: (name_questions(shown.form, positions, range(_PARTS_IN_LIST)), show_label(shown.form))
     )
-    more = positions.stop if positions.stop < len(shown.form.reading_order) else None
-    return render(request, "form.html", form=shown.stored, shown=shown, questions=named, label=label, next=more)
+    return {
+        "form": shown.stored,
+        "shown": shown,
+        "version": history[shown.version - 1],
+        "served": on_phones(history),
+        "questions": named,
+        "label": label,
+        "next": positions.stop if positions.stop < len(shown.form.reading_order) else None,
+    }
+
+
+@get("/forms/{id:int}")
+async def questions(request: RelayRequest, id: Id) -> Html:
+    return render(request, "form.html", **await _questions_page(request, id))
+
+
+@post("/forms/{id:int}/label")
+async def set_label(request: RelayRequest, id: Id) -> Html:
+    pattern = fields_of(request).text("label")
+    try:
+        shown, changed = await request.relay.forms.set_label(request.caller, str(id), pattern)
+    except (BadContent, TooLarge) as error:
+        return refused(request, error, "form.html", **await _questions_page(request, id) | {"label": pattern})
+    saved = f"The label is saved, as version {shown.version}. Earlier submissions keep theirs."
+    return redirect(request, f"/forms/{id}", saved if changed else "The label is unchanged.")
 
 
 @get("/forms/{id:int}/questions/{position:int}")
@@ -56,9 +80,11 @@ async def question(request: RelayRequest, id: Id, position: Id) -> Html:
 
 async def versions_page(request: RelayRequest, form_id: int) -> dict[str, Any]:
     forms, name = request.relay.forms, str(form_id)
+    history = await forms.versions(request.caller, name)
     return {
         "form": (await forms.get(request.caller, name)).stored,
-        "versions": await forms.versions(request.caller, name),
+        "versions": history,
+        "served": on_phones(history),
         "typed": {},
     }
 
@@ -93,4 +119,4 @@ async def remove(request: RelayRequest, id: Id) -> Html:
     return redirect(request, "/forms", "The form is removed.")
 
 
-ROUTES = [forms, questions, question, versions, version_file, remove]
+ROUTES = [forms, questions, set_label, question, versions, version_file, remove]

@@ -54,7 +54,9 @@ async def _take_upload(request: RelayRequest, typed: dict[str, str], key: str | 
         changes = await request.relay.forms.changes(request.caller, draft)
         if changes.id is None:
             published, _ = await request.relay.forms.publish(request.caller, draft, after_version=0)
-            return redirect(request, f"/forms/{published.stored.id}", "The form is ready for submissions.")
+            lacking = changes.phone_problems or changes.missing_media
+            words = "The form is published, but see what it lacks." if lacking else "The form is ready for submissions."
+            return redirect(request, f"/forms/{published.stored.id}", words)
         if not changes.changed:
             return _unchanged(request, changes)
         return render(request, "form_changes.html", **_values(changes, await hold(request, uploads), language, {}))

@@ -23,7 +23,7 @@ def form_list(blanks: Iterable[BlankForm], server_url: str) -> Response[bytes]:
             "xform",
             formID=form.key,
             name=form.name,
-            version=version.source_version or "",
+            version=version.served_version or "",
             hash=f"md5:{version.xform_md5}",
             downloadUrl=f"{url}/form.xml",
             manifestUrl=f"{url}/manifest" if version.media else None,

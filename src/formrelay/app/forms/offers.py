@@ -1,0 +1,38 @@
+"""Decides what phones are offered of a form, and under which version string.
+
+ODK Collect knows a form by its id and version string. Given other content under a string that it has, it drops the old
+form from under its drafts. Records name their version by that string too.
+"""
+
+from collections.abc import Sequence
+from itertools import chain, count
+
+from formrelay.formats.form_file import FormFile
+from formrelay.formats.xforms.phones import with_version
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.queries import forms
+from formrelay.store.queries.forms import MediaFile, Offer, StoredForm, Version
+
+
+def on_phones(history: Sequence[Version]) -> Version | None:
+    """The last version that works on a phone. None also if the form has since become one that is not for phones."""
+    last = next((each for each in reversed(history) if not each.phone_problems), None)
+    return last if last and last.xform_md5 else None
+
+
+def next_offer(tx: Transaction, stored: StoredForm | None, file: FormFile, media: Sequence[MediaFile]) -> Offer:
+    held = {medium.name for medium in media}
+    missing = tuple(name for name in file.needed_media if name not in held)
+    if file.xform is None:
+        return Offer(None, None, file.phone_problems, missing)
+    wanted = file.form.source_version or ""
+    history = forms.history(tx, stored.id) if stored else []
+    current = on_phones(history)
+    if stored and current and current.source_version == file.form.source_version:
+        xform, string = forms.xform(tx, stored.id, current.version), current.served_version
+        if xform and with_version(xform, string) == with_version(file.xform, string):
+            return Offer(xform, string, (), missing)
+    used = {each.served_version for each in history}
+    own = (f"{wanted}-{number}" if wanted else str(number) for number in count(len(history) + 1))
+    string = next(each for each in chain([wanted], own) if each not in used)
+    return Offer(file.xform if string == wanted else with_version(file.xform, string), string, (), missing)
