@@ -67,6 +67,7 @@ class _UnescapingLoader(Loader):
 
 class Connection(psycopg.Connection[tuple[Any, ...]]):
     server: "Server | None" = None  # whom to ask about a long silence; with none, such a silence is a failure
+    server_pid = 0  # as the server itself tells it: the one in the handshake is made up by a pooler such as PgBouncer
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -100,7 +101,7 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
             while True:
                 ready = yield wanted
                 if not ready and time.monotonic() - heard_at > _SILENCE_SECONDS:
-                    if not (self.server and self.server.is_at_work(self.pgconn.backend_pid)):
+                    if not (self.server and self.server.is_at_work(self.server_pid)):
                         self.pgconn.finish()
                         raise psycopg.OperationalError("the server does not answer")
                     heard_at = time.monotonic()
@@ -145,6 +146,7 @@ class Server:
         connection = self.connect_plainly()
         try:
             connection.execute(_SESSION)
+            [(connection.server_pid,)] = connection.execute("SELECT pg_backend_pid()").fetchall()
         except psycopg.Error:
             connection.close()
             raise
