@@ -37,6 +37,21 @@ class Clock:
         return asyncio.get_running_loop().call_later(max(0, moment - self.now()) / SECOND, callback)
 
 
+class Stopwatch:
+    """Elapsed time, for limits on rates. It follows a clock, but keeps running forward when that is set back."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._elapsed = 0
+        self._last = clock.now(), time.monotonic()
+
+    def elapsed(self) -> int:
+        (before, steady_before), (now, steady) = self._last, (self._clock.now(), time.monotonic())
+        self._elapsed += now - before if now >= before else round((steady - steady_before) * SECOND)
+        self._last = now, steady
+        return self._elapsed
+
+
 def as_datetime(moment: int) -> datetime:
     return _EPOCH + moment * _MILLISECOND
 

@@ -16,7 +16,7 @@ from argon2.exceptions import VerifyMismatchError
 from msgspec import Struct
 
 from formrelay.app.accounts.owners import normal_email
-from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND, Clock
+from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND, Clock, Stopwatch
 from formrelay.base.errors import BadContent, NotFound, TooOften, Unauthenticated
 from formrelay.base.keys import digest
 from formrelay.net.addresses import network_of
@@ -46,7 +46,7 @@ class PasswordLimit:
     """Limits the rate of wrong passwords. Each process keeps its own counts."""
 
     def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+        self._stopwatch = Stopwatch(clock)
         self._wrong: OrderedDict[Source, tuple[int, int]] = OrderedDict()  # how many, and when last; oldest first
 
     def admit(self, sources: list[Source]) -> None:
@@ -54,7 +54,7 @@ class PasswordLimit:
 
         This way, many attempts at the same time gain nothing.
         """
-        now = self._clock.now()
+        now = self._stopwatch.elapsed()
         while self._wrong and (len(self._wrong) > _MOST_SOURCES or next(iter(self._wrong.values()))[1] < now - DAY):
             self._wrong.popitem(last=False)
         if (wait := max(map(self._free_at, sources)) - now) > 0:
