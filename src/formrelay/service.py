@@ -49,7 +49,9 @@ async def run_service(
     rule = AddressRule(settings.allow, registry.PORTS)
     async with AsyncExitStack() as stack:
         server = stack.enter_context(WebServer(settings))
-        store = await stack.enter_async_context(open_store(settings.storage, serving=True))
+        store = await stack.enter_async_context(
+            open_store(settings.storage, serving=True, reserve_bytes=settings.disk_reserve_bytes)
+        )
         database = store.database
         await database.write(NO_OWNER, lambda tx: installation.put(tx, "public_url", server.public_url))
         network = Network(rule, settings.ca_file)

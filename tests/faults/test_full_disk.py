@@ -74,3 +74,28 @@ async def test_a_full_disk_refuses_submissions_whole_and_delivery_goes_on_when_s
         assert (await api.send("POST", SUBMIT, {"key": "again", "answers": {}})).status == 201
         assert [request.summary[1] for request in await receiver.wait_for(3)] == ["under way", "waiting", "again"]
     assert "Traceback" not in "".join(server.log)
+
+
+async def test_a_token_that_fills_the_disk_leaves_room_to_deliver_and_delete(storage, small_disk):
+    disk, wrapper = small_disk
+    token = await new_owner_token(storage)
+    process = ServerProcess(replace(storage, data_dir=disk / "data"), wrapper=wrapper)
+    async with Receiver() as receiver, process as server, aiohttp.ClientSession() as session:
+        api = Api(session, server, token)
+        await api.publish()
+        queue = f"/api/queues/{(await api.add_destination(receiver.url))['queue']}"
+        await api.post(f"{queue}/pause")
+        public, stored = await api.new_token("submit"), []
+        for size in (500_000, 30_000):
+            document = {"answers": {"photo": {"name": "a.bin", "base64": base64.b64encode(bytes(size)).decode()}}}
+            while (reply := await public.send("POST", SUBMIT, document)).status == 201:
+                stored.append(reply.json)
+            assert (reply.status, "--disk-reserve-bytes" in reply.detail) == (503, True)
+
+        await api.delete(f"/api/submissions/{stored.pop(0)['id']}")
+        await api.post(f"{queue}/resume")
+        await receiver.wait_for(len(stored))
+        for submission in stored[:3]:
+            await api.delete(f"/api/submissions/{submission['id']}")
+        assert (await public.send("POST", SUBMIT, document)).status == 201
+    assert "Nothing can be stored" not in "".join(server.log)

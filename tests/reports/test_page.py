@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from lxml import html
 from playwright.async_api import async_playwright
 
-from formrelay.reports.page import REPORT_CSP, report_page
+from formrelay.reports.page import REPORT_CSP, page_pieces
 from tests.support.generated import revisions
 from tests.support.payloads import example
 from tests.support.pictures import picture, stored
@@ -17,7 +17,7 @@ ELSEWHERE = {"name": "far.jpg", "type": "image/jpeg", "size": None, "url": "http
 
 
 def page_of(revision):
-    return report_page(revision, lambda file_id: f"/files/{file_id}")
+    return b"".join(page_pieces(revision, lambda file_id: f"/files/{file_id}")).decode()
 
 
 def test_markup_stays_text():

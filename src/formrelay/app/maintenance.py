@@ -1,7 +1,7 @@
 """Periodic jobs other than delivery: overdue submissions, failure alerts, erasing, expiry and orphaned files."""
 
+import asyncio
 import time
-from contextlib import suppress
 from functools import partial
 
 from formrelay.alerts import rules
@@ -15,11 +15,14 @@ from formrelay.delivery import enqueue
 from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files.changes import remove_files
+from formrelay.store.files.scratch import clear_scratch
 from formrelay.store.opening import Store
 from formrelay.store.queries import actions, deliveries, destinations, files, models, queues, sign_ins, submissions
 
 _ORPHAN_AGE_SECONDS = 3600
 _CHECK_SECONDS = 5  # for one destination at a time, so that each has its turn
+_ORPHANS_AT_A_TIME = 100
+_SCRUB_INTERVAL = 6 * HOUR
 
 
 class Maintenance:
@@ -30,12 +33,14 @@ class Maintenance:
         self._background = background
         self._clock = background.clock
         self._retention = retention_days * DAY
+        self._started_at: float | None = time.time()  # until the orphans from before the start are removed
 
     def start(self) -> None:
         self._background.every(10 * SECOND, self.enqueue_overdue_submissions)
         self._background.every(10 * SECOND, self.check_changed_destinations)
         self._background.every(MINUTE, self.alert_of_failures)
-        self._background.every(10 * SECOND, self.finish_erasing)
+        self._background.every(_SCRUB_INTERVAL, self.scrub)
+        self._erasing = self._background.every(10 * SECOND, self.finish_erasing)
         self._background.every(MINUTE, self.erase_old_outcomes)
         self._background.every(HOUR, self.remove_expired)
         self._background.every(HOUR, self.remove_orphans)
@@ -66,9 +71,13 @@ class Maintenance:
         for queue in await self._database.read(partial(queues.with_unalerted_failures, alerted_before=before)):
             await self._database.write(queue.owner_id, partial(alert, queue.id))
 
+    async def scrub(self) -> None:
+        self._database.begin_scrubbing()
+        self._erasing.run_now()
+
     async def finish_erasing(self) -> None:
-        await self._database.finish_erasing()
         await remove_files(self._store, list(self._store.unremoved))
+        await self._database.finish_erasing()
 
     async def erase_old_outcomes(self) -> None:
         before = self._clock.now() - OUTCOME_LIFETIME
@@ -76,6 +85,7 @@ class Maintenance:
             await self._database.write(NO_OWNER, partial(actions.erase_old_outcomes, before=before))
 
     async def remove_expired(self) -> None:
+        self._database.form_cache.clear()  # of forms that are no longer used, or that another process removed
         now = self._clock.now()
         await self._database.write(NO_OWNER, partial(sign_ins.remove_expired, now=now))
         await self._database.write(NO_OWNER, partial(actions.remove_old, before=now - SESSION_LIFETIME))
@@ -87,11 +97,11 @@ class Maintenance:
 
     async def remove_orphans(self) -> None:
         """Remove the files that no row names. A crash can leave one that was just written or erased."""
-        before = time.time() - _ORPHAN_AGE_SECONDS  # files are stamped by the real clock
-        async for file_ids in self._store.files.older_than(before):
+        long_ago = time.time() - _ORPHAN_AGE_SECONDS  # files are stamped by the real clock
+        await asyncio.to_thread(clear_scratch, self._store.scratch, before=long_ago)
+        async for file_ids in self._store.files.older_than(self._started_at or long_ago):
             orphans = await self._database.read(partial(files.orphans_among, file_ids=file_ids), slow=True)
-            await remove_files(self._store, orphans)
-        for path in self._store.scratch.iterdir():
-            with suppress(FileNotFoundError):  # its request has just ended
-                if path.stat().st_mtime < before:
-                    path.unlink()
+            for first in range(0, len(orphans), _ORPHANS_AT_A_TIME):
+                give_up = partial(files.give_up_orphans, file_ids=orphans[first : first + _ORPHANS_AT_A_TIME])
+                await remove_files(self._store, await self._database.write(NO_OWNER, give_up))
+        self._started_at = None

@@ -23,6 +23,7 @@ from formrelay.app.submissions.intake import Intake
 from formrelay.app.submissions.links import LinkedContent
 from formrelay.app.submissions.rate_limit import RateLimit
 from formrelay.app.submissions.reading import Submissions
+from formrelay.app.submissions.reports import Reports
 from formrelay.app.submissions.search import Search
 from formrelay.base.clock import Clock
 from formrelay.base.settings import Settings
@@ -41,6 +42,7 @@ class Relay:
         self.settings = settings
         self.public_url = signer.public_url
         self.scratch = store.scratch
+        self.reserve = store.reserve
         self.check_health = database.check_health
         self.owners = Owners(store, clock)
         self.tokens = Tokens(database, clock)
@@ -48,12 +50,13 @@ class Relay:
         self.form_downloads = FormDownloads(store)
         self.held_uploads = HeldUploads(store)
         self.models = Models(database, clock, limits)
-        self.rate_limit = RateLimit(clock, limits.submissions_per_minute)
+        self.rate_limit = RateLimit(clock, limits)
         self.intake = Intake(store, clock, limits)
         self.field_intake = FieldIntake(store, clock, limits)
         self.editing = Editing(store, clock, limits)
         self.submissions = Submissions(store, signer, limits)
-        self.linked_content = LinkedContent(store, signer, settings.font_dir)
+        self.linked_content = LinkedContent(store, signer)
+        self.reports = Reports(store, settings)
         self.destinations = Destinations(store, rule, clock, limits)
         self.sending = Sending(database, outbound, clock)
         self.queues = Queues(database, clock)

@@ -44,5 +44,8 @@ class Settings:
     metrics_token: str | None = _setting(None, "The bearer token that opens /metrics.", secret=True)
     font_dir: tuple[Path, ...] = _setting((), "A folder with more fonts for PDF reports.")
     retention_days: int = _setting(30, "How long delivered and discarded deliveries are kept.")
+    disk_reserve_bytes: int = _setting(
+        1024**3, "Free disk space that is kept for delivering and deleting; at most a twentieth of the disk."
+    )
     attempts_per_owner: int = _setting(4000, "How many attempts one owner may have under way.")
     log_format: str = _setting("text", "text or json.")

@@ -1,4 +1,4 @@
-"""Threads for work that takes seconds, such as reading a workbook or making a PDF.
+"""Threads for work that takes seconds, such as reading a workbook.
 
 They are few, to bound memory, and apart from the threads that deliveries and uploads use, so that those never wait.
 """

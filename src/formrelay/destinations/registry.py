@@ -1,11 +1,11 @@
 """Finds the types of destination in `types`, and says which of them a destination has."""
 
 import pkgutil
-from functools import lru_cache
 from importlib import import_module
 
 import msgspec
 
+from formrelay.base.caches import cached_by_text
 from formrelay.base.errors import BadContent
 from formrelay.destinations import types
 from formrelay.destinations.interface import AnyType
@@ -66,7 +66,7 @@ def describe_status(status: int, url: str) -> str:
     return find(url).describe_status(status)
 
 
-@lru_cache(4096)
+@cached_by_text
 def decode_settings(stored: bytes) -> Settings:
     """Stored JSON, as the settings of its own type."""
     settings: Settings = msgspec.json.decode(

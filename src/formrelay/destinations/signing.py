@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from formrelay.base.clock import DAY, SECOND
 from formrelay.base.errors import Conflict
+from formrelay.base.packed import Packed
 from formrelay.destinations.settings import Secrets
 
 _PREFIX = "whsec_"
@@ -36,13 +37,17 @@ def _ending(keys: Secrets, now: int) -> tuple[tuple[str, int], ...]:
     return tuple((secret, until) for secret, until in replaced if secret and now < until)
 
 
-def signature_headers(keys: Secrets, delivery_id: str, content: bytes, now: int) -> dict[str, str]:
+def signature_headers(keys: Secrets, delivery_id: str, content: bytes | Packed, now: int) -> dict[str, str]:
     timestamp = str(now // SECOND)
-    signed = f"{delivery_id}.{timestamp}.".encode() + content
+    signed = f"{delivery_id}.{timestamp}.".encode(), content
     signature = " ".join(_sign(secret, signed) for secret, _ in ((keys.signing, now), *_ending(keys, now)))
     return {"webhook-id": delivery_id, "webhook-timestamp": timestamp, "webhook-signature": signature}
 
 
-def _sign(secret: str, signed: bytes) -> str:
+def _sign(secret: str, signed: tuple[bytes, bytes | Packed]) -> str:
     key = base64.b64decode(secret.removeprefix(_PREFIX))
-    return "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
+    head, content = signed
+    signature = hmac.new(key, head, "sha256")
+    for chunk in [content] if isinstance(content, bytes) else content:
+        signature.update(chunk)
+    return "v1," + base64.b64encode(signature.digest()).decode()

@@ -9,6 +9,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from formrelay.base.errors import BadContent, quoted
+from formrelay.base.packed import Packed
 from formrelay.destinations.interface import HIDDEN, DestinationType, Message
 from formrelay.destinations.retries import Result, Verdict
 from formrelay.destinations.settings import PASSWORD, SIGN_IN, AuthMethod, PasswordSecrets, Setting, Settings
@@ -54,7 +55,7 @@ class WebhookType(DestinationType[_Settings, WebhookSecrets]):
         return f"{status} {_PHRASES.get(status, '')}".rstrip()
 
 
-def request_headers(message: Message[Any, WebhookSecrets], signed: bytes, now: int) -> dict[str, str]:
+def request_headers(message: Message[Any, WebhookSecrets], signed: bytes | Packed, now: int) -> dict[str, str]:
     secrets = message.secrets
     headers = secrets.headers | signature_headers(secrets, message.id, signed, now)
     if secrets.bearer:

@@ -11,6 +11,7 @@ from importlib.metadata import version
 import aiohttp
 from yarl import URL
 
+from formrelay.base.packed import Packed
 from formrelay.net.dialer import Dialer
 from formrelay.net.http_connection import Exchange, GuardedConnector, current_exchange
 from formrelay.net.outcomes import MOST_KEPT, MOST_READ, AttemptFailed, Outcome, failure, kept_text
@@ -62,7 +63,9 @@ def _session(connector: GuardedConnector) -> aiohttp.ClientSession:
 
 async def _attempt(session: aiohttp.ClientSession, request: HttpRequest, exchange: Exchange, seconds: float) -> Outcome:
     current_exchange.set(exchange)
-    body = request.body
+    body, headers = request.body, request.headers
+    if isinstance(body, Packed):
+        headers = headers | {"Content-Length": str(len(body))}  # or aiohttp would send it in HTTP's chunks
     response = None
     start = b""
     try:
@@ -71,8 +74,8 @@ async def _attempt(session: aiohttp.ClientSession, request: HttpRequest, exchang
             session.request(
                 request.method,
                 _exact_url(request.url),
-                headers=request.headers,
-                data=io.BytesIO(body) if body and len(body) > _LARGEST_SINGLE_WRITE else body,
+                headers=headers,
+                data=io.BytesIO(body) if isinstance(body, bytes) and len(body) > _LARGEST_SINGLE_WRITE else body,
                 allow_redirects=False,
             ) as response,
         ):

@@ -1,6 +1,6 @@
 """The body of a sender's delivery."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from io import BytesIO
 
 from formrelay.base.errors import BadContent
@@ -18,11 +18,16 @@ from formrelay.payloads.simple import simple_answers
 def build_payload(revision: Revision, event: str, options: PayloadOptions, links: Links, limits: Limits) -> bytes:
     """The same arguments give the same bytes, which is why a body is built for each attempt and never stored."""
     body = BytesIO()
-    for piece in _pieces(select(revision, options.only), event, options, links):
-        body.write(piece)
-        if body.tell() > limits.payload_bytes:
-            limits.check("payload_bytes", body.tell(), "The payload")
+    body.writelines(payload_pieces(revision, event, options, links, limits))
     return body.getvalue()
+
+
+def payload_pieces(
+    revision: Revision, event: str, options: PayloadOptions, links: Links, limits: Limits
+) -> Iterator[bytes]:
+    """The payload in small pieces. No work is done until they are read."""
+    pieces = _pieces(select(revision, options.only), event, options, links)
+    yield from limits.checked("payload_bytes", pieces, "The payload")
 
 
 def _pieces(revision: Revision, event: str, options: PayloadOptions, links: Links) -> Iterable[bytes]:

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -28,7 +28,7 @@ _templates = Environment(
 )
 
 
-def report_page(revision: Revision, file_url: Callable[[str], str]) -> str:
+def page_pieces(revision: Revision, file_url: Callable[[str], str]) -> Iterator[bytes]:
     """The report as HTML, to be served with `REPORT_CSP`. `file_url` maps a file id to a same-origin URL."""
     template = _templates.get_template("report.html")
-    return template.render(report=build_report(revision), file_url=file_url, style=Markup(_STYLE))
+    return map(str.encode, template.generate(report=build_report(revision), file_url=file_url, style=Markup(_STYLE)))

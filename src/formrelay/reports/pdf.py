@@ -1,4 +1,4 @@
-"""The report by respondent as a PDF. Typst and Pillow are slow to import, so they load with the first report."""
+"""The report by respondent as a PDF. Only `pdf_process` runs this, so the server never imports Typst or Pillow."""
 
 import re
 import unicodedata
@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, cast
 import msgspec
 
 from formrelay.base.clock import as_datetime
-from formrelay.base.errors import NotFound
 from formrelay.forms.answers import Revision
 from formrelay.reports.content import Block, build_report
 
@@ -32,7 +31,7 @@ _MM_PER_PIXEL = 0.26
 
 
 def report_pdf(revision: Revision, read_file: Callable[[str], bytes], font_dirs: Sequence[Path] = ()) -> bytes:
-    """The report as a PDF. This blocks, so keep it off the event loop. `read_file` reads a file by its id."""
+    """The report as a PDF. `read_file` reads a file by its id."""
     report = build_report(revision)
     changed = as_datetime(revision.modified_at or revision.submitted_at)
     fonts = _fonts(tuple(font_dirs))
@@ -110,7 +109,7 @@ def _write_photos(blocks: Sequence[Block], read_file: Callable[[str], bytes], fo
     for number, file_id in enumerate(dict.fromkeys(_photo_ids(blocks))):
         try:
             content = read_file(file_id)
-        except (FileNotFoundError, NotFound):
+        except FileNotFoundError:
             continue
         if picture := printable(content):
             jpeg, (width, height) = picture

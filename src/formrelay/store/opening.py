@@ -2,7 +2,7 @@
 
 import stat
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from formrelay.store.engine.sqlite import Sqlite
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files import markers
 from formrelay.store.files.file_store import FileStore, FolderStore
+from formrelay.store.files.reserve import DiskReserve
+from formrelay.store.files.scratch import using_scratch
 from formrelay.store.migrations import migrate
 from formrelay.store.queries import installation
 
@@ -32,10 +34,13 @@ class KeylessStore:
 class Store(KeylessStore):
     keys: Keys
     scratch: Path  # for uploads while their request lasts
+    reserve: DiskReserve
 
 
 @asynccontextmanager
-async def open_store(settings: StorageSettings, *, serving: bool = False) -> AsyncIterator[Store]:
+async def open_store(
+    settings: StorageSettings, *, serving: bool = False, reserve_bytes: int = 0
+) -> AsyncIterator[Store]:
     """Open a store, creating what is missing and migrating what is old. `serving` is for the process that delivers."""
     backend, files = open_backend(settings), open_files(settings)
     scratch = prepare_folder(settings.data_dir)
@@ -43,8 +48,11 @@ async def open_store(settings: StorageSettings, *, serving: bool = False) -> Asy
         keys = await matching_keys(database, key_path(settings))
         if serving:
             await backend.leases.join()
+            database.scrubs_at_close = True  # also for what an earlier run deleted before it crashed
             await markers.mark_and_check(database, files, alone=backend.embedded)
-        yield Store(database, files, keys, scratch)
+        folders = [scratch, files.folder] if isinstance(files, FolderStore) else [scratch]
+        with using_scratch(scratch) if serving else nullcontext():
+            yield Store(database, files, keys, scratch, DiskReserve(database, folders, reserve_bytes))
 
 
 @asynccontextmanager

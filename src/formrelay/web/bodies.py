@@ -8,6 +8,7 @@ from typing import Any
 
 from multipart import MultipartError, MultipartSegment, PushMultipartParser
 
+from formrelay.app.access import Caller
 from formrelay.app.submissions.json_body import BASE64_MEMBER, FileFinder, JsonBody
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent, TooLarge, quoted
@@ -26,12 +27,17 @@ async def _receive(request: RelayRequest, limit: str, what: str, take: Callable[
     limits = request.relay.settings.limits
     limits.check(limit, request.content_length or 0, what)
     limits.check("request_bytes", request.content_length or 0, "The request")
+    caller, rate_limit, reserve = request.scope.get("user"), request.relay.rate_limit, request.relay.reserve
     size = 0
     async for chunk in request.stream():
         size += len(chunk)
         limits.check(limit, size, what)
         limits.check("request_bytes", size, "The request")
+        to_come = max(0, (request.content_length or 0) - size)
+        if isinstance(caller, Caller):
+            rate_limit.admit_bytes(caller, len(chunk), to_come)
         if chunk and size > LARGEST_IN_MEMORY:
+            reserve.check_for_files(len(chunk) + to_come)
             await asyncio.to_thread(take, chunk)
         elif chunk:
             take(chunk)

@@ -7,6 +7,10 @@ from urllib.parse import quote
 from litestar import Response
 from litestar.response import Stream
 
+from formrelay.base.packed import Packed
+from formrelay.forms.answers import Revision
+from formrelay.reports.page import REPORT_CSP
+
 _PLAIN_TYPE = re.compile(r"[a-z0-9][a-z0-9.+-]{0,126}/[a-z0-9][a-z0-9.+-]{0,126}", re.IGNORECASE)
 _ACTIVE_TYPE = re.compile(r"script|css", re.IGNORECASE)  # a page could load these in spite of the disposition
 _INERT = "default-src 'none'; sandbox"
@@ -38,6 +42,16 @@ async def download(content: AsyncIterator[bytes], name: str, content_type: str |
     return Stream(whole(), media_type=content_type, headers=headers)
 
 
-def pdf_reply(content: bytes, respondent_id: int, revision: int) -> Response[bytes]:
-    disposition = _disposition("inline", f"report-{respondent_id}-r{revision}.pdf")
+def packed_reply(content: Packed, media_type: str, headers: dict[str, str] | None = None) -> Stream:
+    return Stream(
+        aiter(content), media_type=media_type, headers={"content-length": str(len(content)), **(headers or {})}
+    )
+
+
+def page_reply(report: Packed) -> Stream:
+    return packed_reply(report, "text/html", {"Content-Security-Policy": REPORT_CSP})
+
+
+def pdf_reply(content: bytes, revision: Revision) -> Response[bytes]:
+    disposition = _disposition("inline", f"report-{revision.respondent_id}-r{revision.number}.pdf")
     return Response(content, media_type="application/pdf", headers={"Content-Disposition": disposition})

@@ -4,8 +4,8 @@ from litestar import Response, Router, get
 from litestar.params import FromPath
 from litestar.response import Stream
 
-from formrelay.reports.page import REPORT_CSP
-from formrelay.web.downloads import download, pdf_reply
+from formrelay.forms.answers import Revision
+from formrelay.web.downloads import download, page_reply, pdf_reply
 from formrelay.web.request import RelayRequest
 
 
@@ -16,15 +16,19 @@ async def linked_file(request: RelayRequest, token: FromPath[str], file_id: From
 
 
 @get("/report")
-async def linked_report(request: RelayRequest, token: FromPath[str]) -> Response[str]:
-    page = await request.relay.linked_content.as_page(*await request.relay.linked_content.report(token))
-    return Response(page, media_type="text/html", headers={"Content-Security-Policy": REPORT_CSP})
+async def linked_report(request: RelayRequest, token: FromPath[str]) -> Stream:
+    linked = request.relay.linked_content
+    return page_reply(await request.relay.reports.page(await linked.owner_id(token), lambda: linked.report(token)))
 
 
 @get("/report.pdf")
 async def linked_pdf(request: RelayRequest, token: FromPath[str]) -> Response[bytes]:
-    revision, _ = await request.relay.linked_content.report(token)
-    return pdf_reply(await request.relay.linked_content.as_pdf(revision), revision.respondent_id, revision.number)
+    linked = request.relay.linked_content
+
+    async def read() -> Revision:
+        return (await linked.report(token))[0]
+
+    return pdf_reply(*await request.relay.reports.pdf(await linked.owner_id(token), read))
 
 
 def link_routes() -> Router:

@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator
 from formrelay.app.access import Caller, find_form, find_submission
 from formrelay.base.errors import NotFound
 from formrelay.base.limits import Limits
-from formrelay.base.threads import run_in_thread
+from formrelay.base.packed import Packed, pack
 from formrelay.destinations.events import event_to_repeat
 from formrelay.forms.answers import File, Revision
 from formrelay.payloads.links import LinkScope, LinkSigner, SignedLinks
 from formrelay.payloads.options import PayloadOptions
-from formrelay.payloads.sender import build_payload
+from formrelay.payloads.sender import payload_pieces
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
@@ -46,9 +46,9 @@ class Submissions:
         """What came with a field tool's record but is no answer, such as an audit log."""
         return await self._database.read(lambda tx: files.unnamed(tx, revision.respondent_id))
 
-    async def payload(self, revision: Revision, options: PayloadOptions) -> bytes:
+    async def payload(self, revision: Revision, options: PayloadOptions) -> Packed:
         event = event_to_repeat(revision.number)
-        return await run_in_thread(lambda: build_payload(revision, event, options, self.links(revision), self._limits))
+        return await pack(payload_pieces(revision, event, options, self.links(revision), self._limits))
 
     async def original(self, revision: Revision) -> tuple[str, AsyncIterator[bytes]]:
         """The content type and the content of the record that a field tool sent."""

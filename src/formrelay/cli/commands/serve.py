@@ -3,12 +3,17 @@
 import gc
 import logging
 import shlex
+import sys
 
 from formrelay.base import logs
 from formrelay.base.settings import Settings, StorageSettings
 from formrelay.cli.event_loop import run, stop_signal
 from formrelay.cli.flags import with_settings
 from formrelay.cli.output import AsJson, print_json
+
+# The event loop gives up the interpreter at each SQL statement and socket call, and waits this long for each busy
+# thread to get it back. Python's 5 ms add up to seconds for one submission, while a thread does another owner's work.
+_SWITCH_SECONDS = 0.0002
 
 
 @with_settings
@@ -27,6 +32,7 @@ async def _serve(settings: Settings, as_json: bool) -> None:
 
     async with run_service(settings) as service:
         _tune_garbage_collector()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         if as_json:
             print_json({"url": service.url, "public_url": service.relay.public_url}, indent=0)
         if not await service.relay.owners.everyone():

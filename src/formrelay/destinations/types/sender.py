@@ -1,13 +1,15 @@
 """The sender: an HTTP POST of the payload."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 from msgspec.structs import replace
 
 from formrelay.base.clock import HOUR, SECOND
+from formrelay.base.packed import Packed, pack
 from formrelay.destinations.interface import Message, Preview, Resources, Session
 from formrelay.destinations.retries import RETRY_FOR_A_DAY, Result
 from formrelay.destinations.settings import PayloadSettings
@@ -15,12 +17,13 @@ from formrelay.destinations.urls import wire_url
 from formrelay.destinations.webhooks import WebhookSecrets, WebhookType, request_headers, result_of, shown_headers
 from formrelay.net.outcomes import Outcome
 from formrelay.net.request import HttpRequest
-from formrelay.payloads.sender import build_payload
+from formrelay.payloads.sender import payload_pieces
 
 _Message = Message[PayloadSettings, WebhookSecrets]
 
 _RETRIED_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 _LONGEST_RETRY_AFTER = 6 * HOUR
+_signing = ThreadPoolExecutor(1, "formrelay-signing")  # for large bodies, apart from the threads that uploads use
 
 
 class Sender(WebhookType[PayloadSettings]):
@@ -40,9 +43,10 @@ class Sender(WebhookType[PayloadSettings]):
         return settings.payload.describe()
 
     def preview(self, message: _Message, resources: Resources) -> Preview:
-        request = _request(message, resources)
+        body = b"".join(_pieces(message, resources))
+        request = _request(message, body, resources)
         headers = shown_headers(request.headers, message.secrets)
-        return Preview(request.method, request.url, headers, request.body, message.settings.format)
+        return Preview(request.method, request.url, headers, body, message.settings.format)
 
     def open_session(self, resources: Resources) -> "_Session":
         return _Session(resources)
@@ -53,16 +57,22 @@ class _Session(Session[PayloadSettings, WebhookSecrets]):
         return [await self._post(message) for message in messages]
 
     async def _post(self, message: _Message) -> Result:
-        if message.large or message.settings.data == "full":
-            request = await asyncio.to_thread(_request, message, self.resources)
+        body = await pack(_pieces(message, self.resources), slow=message.large or message.settings.data == "full")
+        if body.is_small:
+            request = _request(message, b"".join(body), self.resources)
         else:
-            request = _request(message, self.resources)
+            request = await asyncio.get_running_loop().run_in_executor(
+                _signing, _request, message, body, self.resources
+            )
         return _result(await self.resources.network.http.send(request), self.resources.clock.now())
 
 
-def _request(message: _Message, resources: Resources) -> HttpRequest:
+def _pieces(message: _Message, resources: Resources) -> Iterator[bytes]:
+    return payload_pieces(message.revision, message.event, message.settings.payload, message.links, resources.limits)
+
+
+def _request(message: _Message, body: bytes | Packed, resources: Resources) -> HttpRequest:
     settings, payload = message.settings, message.settings.payload
-    body = build_payload(message.revision, message.event, payload, message.links, resources.limits)
     headers = request_headers(message, body, resources.clock.now())
     if "content-type" not in map(str.lower, message.secrets.headers):
         headers["Content-Type"] = payload.content_type

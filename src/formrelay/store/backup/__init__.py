@@ -22,7 +22,7 @@ from formrelay.store.backup.archive import TABLES, BackupWriter, Manifest, Summa
 from formrelay.store.backup.restoring import restore
 from formrelay.store.engine.backend import Backend
 from formrelay.store.engine.database import Database
-from formrelay.store.engine.transaction import Statement, Transaction
+from formrelay.store.engine.transaction import FormCache, Statement, Transaction
 from formrelay.store.files import markers
 from formrelay.store.files.file_store import FileStore
 from formrelay.store.migrations import format_version
@@ -87,7 +87,7 @@ async def _copy_rows(
             counts[table.name] = await _copy_table(backend, connection, table, lines)
         if table.kwargs.get("sqlite_autoincrement"):
             counters[table.name] = backend.counter(connection, table.name, table.c[0].name)
-    tx = Transaction(connection, backend.dialect, {})
+    tx = Transaction(connection, backend.dialect, FormCache(0))
     counts["submissions"] -= tx.value(_DELETED)
     file_ids = tx.values(Statement(select(schema.files.c.id)))
     connection.execute("COMMIT")  # early, since an open snapshot makes the database's log grow

@@ -66,6 +66,18 @@ class Backend(Protocol):
     def purge_log(self, connection: Any) -> bool:
         """Remove what was deleted from the database's own log. False if that must be tried again later."""
 
+    def scrub(self, position: int) -> int | None:
+        """Overwrite what deletions left in one slice of the database's file, starting from position 0.
+
+        Returns the next position, or None after the last. Raises `Busy` if this slice must be tried again later.
+        """
+
+    def reusable_bytes(self, tx: Transaction) -> int:
+        """The space on this machine's disk that the database holds, and that new rows will use before it grows."""
+
+    def close(self) -> None:
+        """Release what the backend holds, after all its connections are closed."""
+
     def outage(self, error: Exception) -> str | None:
         """If `error` means that the database cannot be used now, the reason in plain words."""
 

@@ -1,6 +1,7 @@
 """The one way to read and change what is stored."""
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
@@ -10,26 +11,31 @@ from functools import partial
 from typing import Any, TypeVar
 
 from formrelay.base.errors import Unavailable
-from formrelay.forms.model import Form
 from formrelay.store.engine.backend import NO_OWNER as NO_OWNER
-from formrelay.store.engine.backend import Backend
-from formrelay.store.engine.transaction import Effects, Transaction
+from formrelay.store.engine.backend import Backend, Busy
+from formrelay.store.engine.transaction import Effects, FormCache, Transaction
 from formrelay.store.engine.writer import Change, Writer
 from formrelay.store.queries import actions, installation
+
+log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 Guard = Callable[[Callable[[Transaction], Any], Transaction], Any]
 
 _READER_THREADS = 4
 _SLICE_SECONDS = 0.005
+_FORM_CACHE_BYTES = 12 * 1024 * 1024  # as stored; decoded, a form takes about eight times as much
+_SCRUB_PATIENCE_SECONDS = 3
 
 
 class Database:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.listeners: list[Callable[[Effects], None]] = []  # told of each change after its commit
-        self._form_cache: dict[tuple[int, int], Form] = {}
-        self._writer = Writer(backend, self._form_cache, self._committed)
+        self.scrubs_at_close = False
+        self._scrub_position: int | None = None  # where the scrubbing of the file continues, if it has begun
+        self.form_cache = FormCache(_FORM_CACHE_BYTES)
+        self._writer = Writer(backend, self.form_cache, self._committed)
         self._readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-reader")
         self._slow_readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-slow-reader")  # intake never waits for them
         self._computers = ThreadPoolExecutor(2, "formrelay-compute")
@@ -50,7 +56,7 @@ class Database:
         try:
             connection = self._reading_connection()
             try:
-                return query(Transaction(connection, self.backend.dialect, self._form_cache))
+                return query(Transaction(connection, self.backend.dialect, self.form_cache))
             finally:
                 connection.execute("COMMIT")  # after a ROLLBACK, psycopg forgets its prepared statements
                 self._idle_connections.append(connection)
@@ -139,23 +145,54 @@ class Database:
             await self.read(lambda tx: installation.get(tx, "key"))
 
     async def finish_erasing(self) -> None:
-        """Try again to purge erased data from the database's log, where a long reader such as a backup can keep it."""
+        """Continue to purge the database's log and to scrub its file. A long reader such as a backup delays both."""
 
         def ask_for_purge(tx: Transaction) -> None:
             tx.effects.erased = True
 
         if self._writer.log_needs_purge:
             await self.write(NO_OWNER, ask_for_purge)
+        with suppress(Busy):
+            await self._continue_scrubbing()
+
+    def begin_scrubbing(self) -> None:
+        """Have `finish_erasing` go through the database's file, and overwrite what deletions have left in it."""
+        if self._scrub_position is None:
+            self._scrub_position = 0
+
+    async def _continue_scrubbing(self) -> None:
+        while self._scrub_position is not None:
+            async with self._writer.turn:
+                self._scrub_position = await self._writer.in_thread(partial(self.backend.scrub, self._scrub_position))
+
+    async def _scrub_all(self) -> None:
+        log.info("Overwriting what deletions left in the database. This reads its whole file once.")
+        self._scrub_position, stuck_at, deadline = 0, None, 0.0
+        while self._scrub_position is not None:
+            try:
+                await self._continue_scrubbing()
+            except Busy:
+                if self._scrub_position != stuck_at:
+                    stuck_at, deadline = self._scrub_position, time.monotonic() + _SCRUB_PATIENCE_SECONDS
+                elif time.monotonic() > deadline:
+                    log.warning("The database is in use or cannot be written. The server finishes that when it runs.")
+                    return
+                await asyncio.sleep(_SLICE_SECONDS)
 
     async def close(self) -> None:
-        await self._writer.close()
+        await self._writer.until_idle()
+        if self.scrubs_at_close and self.backend.embedded:
+            await self._scrub_all()
+        self._writer.close()
         self._readers.shutdown()
         self._computers.shutdown(wait=False)
         self._slow_readers.shutdown()
         self._close_idle_connections()
+        self.backend.close()
         await self.backend.leases.leave()
 
     def _committed(self, effects: Effects) -> None:
+        self.scrubs_at_close |= effects.erased
         for listener in self.listeners:
             listener(effects)
 

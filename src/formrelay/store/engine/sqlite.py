@@ -14,6 +14,7 @@ from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 from formrelay.base.clock import MINUTE
 from formrelay.base.errors import SetupError
 from formrelay.store.engine.backend import Busy, Leases
+from formrelay.store.engine.scrubbing import scrub_slice
 from formrelay.store.engine.transaction import Transaction
 
 _PRAGMAS = (
@@ -44,6 +45,8 @@ class Sqlite:
         self.dialect: Dialect = SQLiteDialect_pysqlite(paramstyle="named")
         self._path = path
         self.leases: Leases = SoleLease(path.parent)
+        # Stays open until `close`, since closing any descriptor of a file drops the locks that SQLite holds on it.
+        self._descriptor: int | None = None
 
     def holds_schema(self) -> bool:
         if not self._path.exists():
@@ -96,6 +99,32 @@ class Sqlite:
             return False
         finally:
             connection.execute("PRAGMA busy_timeout = 0")
+
+    def scrub(self, position: int) -> int | None:
+        try:
+            with closing(self.connect()) as connection:
+                self.purge_log(connection)
+                connection.execute("BEGIN IMMEDIATE")
+                if Path(f"{self._path.resolve()}-wal").stat().st_size:
+                    raise Busy
+                if self._descriptor is None:
+                    self._descriptor = os.open(self._path, os.O_RDWR)
+                following = scrub_slice(self._descriptor, position)
+                # Any commit makes other connections drop their cached pages, which they could write back unscrubbed.
+                connection.execute("PRAGMA user_version = 0")
+                connection.execute("COMMIT")
+                return following
+        except (sqlite3.OperationalError, OSError) as error:
+            raise Busy from error
+
+    def reusable_bytes(self, tx: Transaction) -> int:
+        sql = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        return int(tx.connection.execute(sql).fetchall()[0][0])
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
 
     def outage(self, error: Exception) -> str | None:
         return _OUTAGES.get(_primary_code(error))

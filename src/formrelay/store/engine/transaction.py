@@ -14,11 +14,15 @@ from sqlalchemy import ColumnElement, Dialect, Insert, Table, Update, bindparam,
 from sqlalchemy.sql import ClauseElement
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from formrelay.base.caches import SizedCache
 from formrelay.base.errors import FormrelayError
 from formrelay.forms.model import Form
 
 _Row = TypeVar("_Row")
 _COMPUTING_SECONDS = 0.02
+
+FormCache = SizedCache[tuple[int, int], Form]
+"""Decoded forms, by their id and version."""
 
 
 class Statement:
@@ -75,7 +79,7 @@ class Effects(Struct):
 
 
 class Transaction:
-    def __init__(self, connection: Any, dialect: Dialect, form_cache: dict[tuple[int, int], Form]) -> None:
+    def __init__(self, connection: Any, dialect: Dialect, form_cache: FormCache) -> None:
         self.connection = connection
         self.form_cache = form_cache
         self.effects = Effects()

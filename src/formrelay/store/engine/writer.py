@@ -6,16 +6,18 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from formrelay.base.errors import Unavailable
-from formrelay.forms.model import Form
 from formrelay.store.engine.backend import Backend, Busy
-from formrelay.store.engine.transaction import Effects, Transaction
+from formrelay.store.engine.transaction import Effects, FormCache, Transaction
 
 log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
 
 _LARGEST_GROUP = 200
 _LOCK_TIMEOUT_SECONDS = 5
@@ -33,11 +35,10 @@ class Change(Struct):
 
 
 class Writer:
-    def __init__(
-        self, backend: Backend, form_cache: dict[tuple[int, int], Form], committed: Callable[[Effects], None]
-    ) -> None:
+    def __init__(self, backend: Backend, form_cache: FormCache, committed: Callable[[Effects], None]) -> None:
         self.failing = False
         self.log_needs_purge = False
+        self.turn = asyncio.Lock()  # held for each group; other work on the database's file takes it to come between
         self._backend = backend
         self._form_cache = form_cache
         self._committed = committed
@@ -51,9 +52,14 @@ class Writer:
         if self._task is None:
             self._task = asyncio.create_task(self._drain())
 
-    async def close(self) -> None:
+    async def in_thread(self, work: Callable[[], _T]) -> _T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    async def until_idle(self) -> None:
         if self._task:
             await self._task
+
+    def close(self) -> None:
         self._thread.shutdown()
         self._disconnect()
 
@@ -61,7 +67,8 @@ class Writer:
         while self._waiting:
             group = [self._waiting.popleft() for _ in range(min(len(self._waiting), _LARGEST_GROUP))]
             try:
-                await self._write_when_free(group)
+                async with self.turn:
+                    await self._write_when_free(group)
             except Exception as error:
                 self._fail(group, error)
             for change in group:
@@ -69,10 +76,9 @@ class Writer:
         self._task = None
 
     async def _write_when_free(self, group: list[Change]) -> None:
-        loop = asyncio.get_running_loop()
         if not self._backend.embedded:
             # In one go: other nodes wait for these locks, and must not wait for this node's event loop too.
-            await loop.run_in_executor(self._thread, self._apply_and_commit, group)
+            await self.in_thread(partial(self._apply_and_commit, group))
             return
         deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
         while True:
@@ -82,15 +88,13 @@ class Writer:
                     # than the statement. Only the commit waits for the disk.
                     self._apply(group)
                 else:
-                    await loop.run_in_executor(self._thread, self._apply, group)
+                    await self.in_thread(partial(self._apply, group))
                 break
             except Busy:
                 if time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(_LOCK_POLL_SECONDS)
-        await loop.run_in_executor(
-            self._thread, self._commit, any(each.effects and each.effects.erased for each in group)
-        )
+        await self.in_thread(partial(self._commit, any(each.effects and each.effects.erased for each in group)))
 
     def _apply_and_commit(self, group: list[Change]) -> None:
         self._apply(group)

@@ -17,14 +17,19 @@ async def write_with_files(
     store: Store, owner_id: int, uploads: Collection[Upload], change: Callable[[Transaction], _T], *, slow: bool = False
 ) -> _T:
     """Store files, and then make the change that names them. Files that the change does not use are removed again."""
+    await store.reserve.check_for_rows()
     if not uploads:
         return await store.database.write(owner_id, change, slow=slow)
+    store.reserve.check_for_files(sum(upload.size for upload in uploads))
     await store.files.put(uploads)
     file_ids = [upload.id for upload in uploads]
+
+    def change_and_find_unused(tx: Transaction) -> tuple[_T, list[str]]:
+        files.check_not_given_up(tx, file_ids)
+        return change(tx), files.orphans_among(tx, file_ids)
+
     try:
-        result, unused = await store.database.write(
-            owner_id, lambda tx: (change(tx), files.orphans_among(tx, file_ids)), slow=slow
-        )
+        result, unused = await store.database.write(owner_id, change_and_find_unused, slow=slow)
     except FormrelayError as error:
         # A server that went away may have committed all the same. Then the removal of orphans decides.
         if store.database.backend.embedded or not isinstance(error, Unavailable):

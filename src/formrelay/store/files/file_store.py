@@ -37,18 +37,18 @@ class FileStore(Protocol):
 
 class FolderStore:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
 
     def __str__(self) -> str:
-        return str(self._folder)
+        return str(self.folder)
 
     def _path(self, file_id: str) -> Path:
-        return self._folder / file_id[:2] / file_id
+        return self.folder / file_id[:2] / file_id
 
     def _make_folder(self) -> None:
-        if not self._folder.is_dir():
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            sync_folder(self._folder.parent)
+        if not self.folder.is_dir():
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            sync_folder(self.folder.parent)
 
     async def put(self, uploads: Collection[Upload]) -> None:
         if not uploads:
@@ -73,7 +73,7 @@ class FolderStore:
                 shutil.copyfile(upload.content, path)
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
-        for folder in {self._folder, *(self._path(upload.id).parent for upload in uploads)}:
+        for folder in {self.folder, *(self._path(upload.id).parent for upload in uploads)}:
             sync_folder(folder)
 
     async def read(self, file_id: str) -> AsyncIterator[bytes]:
@@ -113,19 +113,19 @@ class FolderStore:
                         found.append(path.name)
             return found
 
-        for folder in list(self._folder.glob("[0-9a-f][0-9a-f]")):
+        for folder in list(self.folder.glob("[0-9a-f][0-9a-f]")):
             yield await asyncio.to_thread(scan, folder)
 
     async def markers(self) -> set[str]:
         try:
-            return {path.name for path in (self._folder / MARKERS).iterdir()}
+            return {path.name for path in (self.folder / MARKERS).iterdir()}
         except FileNotFoundError:
             return set()
         except OSError as error:
             raise self._unusable(error) from None
 
     async def set_marker(self, name: str, *, present: bool) -> None:
-        path = self._folder / MARKERS / name
+        path = self.folder / MARKERS / name
         try:
             self._make_folder()
             path.parent.mkdir(0o700, exist_ok=True)
@@ -133,10 +133,10 @@ class FolderStore:
                 path.touch(0o600)
             else:
                 path.unlink(missing_ok=True)
-            for folder in (path.parent, self._folder):
+            for folder in (path.parent, self.folder):
                 sync_folder(folder)
         except OSError as error:
             raise self._unusable(error) from None
 
     def _unusable(self, error: OSError) -> SetupError:
-        return SetupError(f"Cannot use {self._folder}: {error.strerror}. Fix that, or give --files another folder.")
+        return SetupError(f"Cannot use {self.folder}: {error.strerror}. Fix that, or give --files another folder.")

@@ -1,8 +1,14 @@
 """Temporary storage for a request's body and files: in memory while they are small, else in the data folder."""
 
 import asyncio
+import fcntl
 import hashlib
+import math
+import os
 import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from formrelay.base.errors import Unavailable
@@ -10,6 +16,35 @@ from formrelay.forms.uploads import Upload
 
 LARGEST_IN_MEMORY = 64 * 1024
 _MOST_IN_MEMORY = 256 * 1024
+
+
+@contextmanager
+def using_scratch(folder: Path) -> Iterator[None]:
+    """Mark a scratch folder as in use by a server. If no other uses it, first remove what a crash left there."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            clear_scratch(folder, before=math.inf)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def clear_scratch(folder: Path, *, before: float) -> None:
+    """Remove what was last changed before a time, in seconds since 1970."""
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):  # its request has just ended
+            if path.stat().st_mtime < before:
+                _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 class Scratch:
@@ -29,7 +64,12 @@ class Scratch:
 
     def _remove(self) -> None:
         for path in self._paths:
-            path.unlink(missing_ok=True)
+            _remove(path)
+
+    def new_folder(self) -> Path:
+        self._paths.append(self._folder / secrets.token_hex(16))
+        self._paths[-1].mkdir(0o700)
+        return self._paths[-1]
 
     def new_file(self) -> Path:
         self._paths.append(self._folder / secrets.token_hex(16))

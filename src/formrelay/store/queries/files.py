@@ -5,9 +5,13 @@ from collections.abc import Collection, Iterable
 import msgspec
 from sqlalchemy import delete, select
 
+from formrelay.base.errors import Unavailable
 from formrelay.forms.answers import File
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting
+from formrelay.store.queries import installation
 from formrelay.store.schema import files
+
+_GIVEN_UP = "orphan "  # and a file's id: the name of a row in `installation`
 
 _ADD = Statement(inserting(files, "id", "form_id", "respondent_id"))
 _ADD_UNNAMED = Statement(inserting(files, "id", "form_id", "respondent_id", "unnamed"))
@@ -42,3 +46,16 @@ def erase_of_form(tx: Transaction, form_id: int) -> None:
 
 def orphans_among(tx: Transaction, file_ids: Collection[str]) -> list[str]:
     return [file_id for file_id in file_ids if tx.value(_IN_USE, id=file_id) is None]
+
+
+def give_up_orphans(tx: Transaction, file_ids: Collection[str]) -> list[str]:
+    """Return the orphans among some files, and forbid their use: another node's change may be about to name one."""
+    orphans = orphans_among(tx, file_ids)
+    for file_id in orphans:
+        installation.put(tx, _GIVEN_UP + file_id, "")
+    return orphans
+
+
+def check_not_given_up(tx: Transaction, file_ids: Iterable[str]) -> None:
+    if any(installation.get(tx, _GIVEN_UP + file_id) is not None for file_id in file_ids):
+        raise Unavailable("A file was removed before it could be recorded, so nothing was stored. Try again.")

@@ -17,8 +17,6 @@ from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.schema import form_versions, forms
 
-_MOST_CACHED = 500
-
 
 class StoredForm(Struct, frozen=True):
     id: int
@@ -116,9 +114,7 @@ def definition(tx: Transaction, form_id: int, version: int) -> Form:
     stored = tx.value(_DEFINITION, form_id=form_id, version=version)
     if stored is None:
         raise NotFound(f"The form has no version {version}.")
-    if len(tx.form_cache) >= _MOST_CACHED:
-        tx.form_cache.clear()
-    return tx.form_cache.setdefault((form_id, version), msgspec.json.decode(stored, type=Form))
+    return tx.form_cache.put((form_id, version), msgspec.json.decode(stored, type=Form), len(stored))
 
 
 def definitions(tx: Transaction, form: StoredForm) -> list[Form]:
@@ -198,4 +194,5 @@ def add_version(
 
 def remove(tx: Transaction, form_id: int) -> None:
     tx.run(_REMOVE, id=form_id)
+    tx.form_cache.discard(lambda key: key[0] == form_id)
     tx.effects.erased = True

@@ -41,6 +41,7 @@ _ADD = Statement(
     ).returning(submissions.c.respondent_id)
 )
 _GET = Statement(_STORED.where(*_THIS))
+_OWNER_ID = Statement(select(forms.c.owner_id).join_from(submissions, forms).where(*_THIS))
 _BY_ID = Statement(_STORED.join(forms).where(*by(submissions, "submission_id"), *by(forms, "owner_id")))
 _NEXT = Statement(
     _STORED.where(
@@ -94,6 +95,11 @@ def add(
 
 def get(tx: Transaction, respondent_id: int) -> StoredSubmission | None:
     return tx.row(StoredSubmission, _GET, respondent_id=respondent_id)
+
+
+def owner_id(tx: Transaction, respondent_id: int) -> int | None:
+    found: int | None = tx.value(_OWNER_ID, respondent_id=respondent_id)
+    return found
 
 
 def by_id(tx: Transaction, owner_id: int, submission_id: str) -> StoredSubmission | None:

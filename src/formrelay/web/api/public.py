@@ -13,6 +13,7 @@ from formrelay.web.request import RelayRequest
 async def health(request: RelayRequest) -> dict[str, str]:
     """200 once formrelay can store and deliver, else 503."""
     await request.relay.check_health()
+    await request.relay.reserve.check_for_rows()
     return {"status": "ok"}
 
 

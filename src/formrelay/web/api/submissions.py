@@ -20,7 +20,7 @@ from formrelay.payloads.simple import simple_answers
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.web.api.authentication import READ
 from formrelay.web.api.listing import After, Limit, Listing, OptionalNumber, listing
-from formrelay.web.downloads import download, pdf_reply
+from formrelay.web.downloads import download, packed_reply, pdf_reply
 from formrelay.web.request import RelayRequest
 
 
@@ -111,12 +111,12 @@ async def get_payload(
     version: FromQuery[str | None] = None,
     rbr_link: FromQuery[bool] = False,
     revision: OptionalNumber = None,
-) -> Response[bytes]:
+) -> Stream:
     """A submission as a sender would get it."""
     submissions = request.relay.submissions
     options = read_payload_options({"format": format, "data": shape, "version": version, "rbr_link": rbr_link})
     payload = await submissions.payload(await submissions.get(request.caller, id, revision), options)
-    return Response(payload, media_type=options.content_type)
+    return packed_reply(payload, options.content_type)
 
 
 @get("/submissions/{id:str}/original", scopes=READ)
@@ -141,8 +141,8 @@ async def list_other_files(request: RelayRequest, id: FromPath[str]) -> Listing[
 @get("/submissions/{id:str}/report.pdf", scopes=READ, media_type="application/pdf")
 async def get_report(request: RelayRequest, id: FromPath[str], revision: OptionalNumber = None) -> Response[bytes]:
     """The report by respondent."""
-    shown = await request.relay.submissions.get(request.caller, id, revision)
-    return pdf_reply(await request.relay.linked_content.as_pdf(shown), shown.respondent_id, shown.number)
+    read = partial(request.relay.submissions.get, request.caller, id, revision)
+    return pdf_reply(*await request.relay.reports.pdf(request.caller.owner_id, read))
 
 
 ROUTES: list[ControllerRouterHandler] = [

@@ -2,13 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from msgspec import Struct
 
 from formrelay.base.errors import BadContent
+from formrelay.base.packed import pack
 from formrelay.destinations.interface import DestinationType, Message, Preview, Resources, Session
 from formrelay.destinations.retries import RETRY_FOR_A_DAY, Result
 from formrelay.destinations.settings import PASSWORD, PasswordSecrets, PayloadSettings, Setting
@@ -18,7 +19,7 @@ from formrelay.forms.answers import files_in
 from formrelay.forms.selection import select
 from formrelay.net.outcomes import Outcome
 from formrelay.payloads.links import Links
-from formrelay.payloads.sender import build_payload
+from formrelay.payloads.sender import payload_pieces
 
 _UNSAFE_IN_NAME = re.compile(r"[^A-Za-z0-9._-]+")
 _LONGEST_NAME = 80
@@ -64,7 +65,7 @@ class Ftp(DestinationType[FtpSettings, PasswordSecrets]):
         return settings.payload.describe()
 
     def preview(self, message: _Message, resources: Resources) -> Preview:
-        body = _payload(message, _attachment_names(message), resources)
+        body = b"".join(_payload(message, _attachment_names(message), resources))
         return Preview("UPLOAD", f"{_folder(message).rstrip('/')}/{_name(message)}", {}, body, message.settings.format)
 
     def open_session(self, resources: Resources) -> "_Session":
@@ -77,7 +78,7 @@ class _Session(Session[FtpSettings, PasswordSecrets]):
         self._client = FtpClient(resources.network.dialer)
 
     async def send(self, messages: Sequence[_Message]) -> list[Result]:
-        requests = [await asyncio.to_thread(_request, message, self.resources) for message in messages]
+        requests = [await _request(message, self.resources) for message in messages]
         return [_result(await self._client.send(request)) for request in requests]
 
     async def close(self) -> None:
@@ -90,19 +91,15 @@ def _result(outcome: Outcome) -> Result:
     return Result.of("delivered" if outcome.status < 300 else "retry" if outcome.status < 500 else "permanent", outcome)
 
 
-def _request(message: _Message, resources: Resources) -> FtpRequest:
-    settings, names = message.settings, _attachment_names(message)
-    body = _payload(message, names, resources)
-
-    async def content() -> AsyncIterator[bytes]:
-        yield body
-
+async def _request(message: _Message, resources: Resources) -> FtpRequest:
+    settings, names = message.settings, await asyncio.to_thread(_attachment_names, message)
+    body = await pack(_payload(message, names, resources))
     files = [FtpFile(name, partial(resources.read_file, file_id)) for file_id, name in names.items()]
     return FtpRequest(
         _folder(message),
         message.secrets.username,
         message.secrets.password,
-        [*files, FtpFile(_name(message), content)],
+        [*files, FtpFile(_name(message), body.__aiter__)],
         settings.timeout,
         rename=settings.rename,
         remove=message.test,
@@ -135,9 +132,9 @@ def _attachment_names(message: _Message) -> dict[str, str]:
     }
 
 
-def _payload(message: _Message, names: dict[str, str], resources: Resources) -> bytes:
+def _payload(message: _Message, names: dict[str, str], resources: Resources) -> Iterator[bytes]:
     links = _AttachedLinks(message.links, names)
-    return build_payload(message.revision, message.event, message.settings.payload, links, resources.limits)
+    return payload_pieces(message.revision, message.event, message.settings.payload, links, resources.limits)
 
 
 class _AttachedLinks(Struct, frozen=True):

@@ -89,6 +89,16 @@ class Postgres:
         """Do nothing: PostgreSQL removes deleted data later, when it vacuums and recycles its log."""
         return True
 
+    def scrub(self, position: int) -> int | None:
+        """Do nothing: PostgreSQL's files are its own."""
+        return None
+
+    def reusable_bytes(self, tx: Transaction) -> int:
+        return 0
+
+    def close(self) -> None:
+        pass
+
     def outage(self, error: Exception) -> str | None:
         return outage(error)
 

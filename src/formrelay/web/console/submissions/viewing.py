@@ -13,16 +13,16 @@ from msgspec.structs import replace
 from formrelay.base.errors import NotFound
 from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import Revision
+from formrelay.payloads.links import SignedLinks
 from formrelay.payloads.options import read_payload_options
 from formrelay.reports.changes import changes
 from formrelay.reports.content import attachment, build_report
-from formrelay.reports.page import REPORT_CSP
 from formrelay.reports.summary import short_label
 from formrelay.store.engine.pages import Paging
 from formrelay.store.queries.deliveries import DeliveryFilter
 from formrelay.web.console.guards import owner_of
 from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, render_in_thread
-from formrelay.web.downloads import download, pdf_reply
+from formrelay.web.downloads import download, packed_reply, page_reply, pdf_reply
 from formrelay.web.request import RelayRequest
 
 _REVISIONS_AT_ONCE = 10
@@ -78,24 +78,25 @@ async def show_submission(request: RelayRequest, submission_id: FromPath[str]) -
 
 
 @get("/submissions/{submission_id:str}/report")
-async def show_report(request: RelayRequest, submission_id: FromPath[str]) -> Html:
-    revision = await _chosen(request, submission_id)
-    page = await request.relay.linked_content.as_page(revision, request.relay.submissions.links(revision))
-    return Response(page, media_type="text/html", headers={"Content-Security-Policy": REPORT_CSP})
+async def show_report(request: RelayRequest, submission_id: FromPath[str]) -> Stream:
+    async def read() -> tuple[Revision, SignedLinks]:
+        revision = await _chosen(request, submission_id)
+        return revision, request.relay.submissions.links(revision)
+
+    return page_reply(await request.relay.reports.page(request.caller.owner_id, read))
 
 
 @get("/submissions/{submission_id:str}/report.pdf")
 async def show_pdf(request: RelayRequest, submission_id: FromPath[str]) -> Response[bytes]:
-    revision = await _chosen(request, submission_id)
-    return pdf_reply(await request.relay.linked_content.as_pdf(revision), revision.respondent_id, revision.number)
+    return pdf_reply(*await request.relay.reports.pdf(request.caller.owner_id, lambda: _chosen(request, submission_id)))
 
 
 @get("/submissions/{submission_id:str}/payload")
-async def show_payload(request: RelayRequest, submission_id: FromPath[str]) -> Response[bytes]:
+async def show_payload(request: RelayRequest, submission_id: FromPath[str]) -> Stream:
     """Shows a submission's payload. XML is sent as plain text, so that the browser does not interpret it."""
     options = read_payload_options({name: request.query_params.get(name) or None for name in ("format", "data")})
     payload = await request.relay.submissions.payload(await _chosen(request, submission_id), options)
-    return Response(payload, media_type="application/json" if "json" in options.content_type else "text/plain")
+    return packed_reply(payload, "application/json" if "json" in options.content_type else "text/plain")
 
 
 @get("/submissions/{submission_id:str}/original")

@@ -1,0 +1,34 @@
+import gc
+
+from formrelay.base.caches import SizedCache
+from formrelay.forms.model import Form
+from formrelay.store.engine import database
+
+
+def test_the_least_recently_used_go_first_and_one_oversized_entry_displaces_nothing():
+    cache = SizedCache(35_000)
+    for key in "abc":
+        cache.put(key, key.upper(), 10_000)
+    cache.get("a")
+    cache.put("d", "D", 10_000)
+    cache.put("huge", "H", 50_000)
+    cache.put("vast", "V", 50_000)
+    assert [cache.get(key) for key in [*"abcd", "huge", "vast"]] == ["A", None, "C", "D", None, "V"]
+
+
+def in_memory(key):
+    gc.collect()
+    return sum(type(each) is Form and each.key == key for each in gc.get_objects())
+
+
+async def test_large_forms_are_cached_up_to_a_size_and_freed_with_their_form(server, monkeypatch):
+    monkeypatch.setattr(database, "_FORM_CACHE_BYTES", 150_000)
+    await server.restart()
+    api = await server.new_owner("owner@example.org")
+    for version in range(8):
+        options = [{"key": f"{version}-{number}"} for number in range(1000)]
+        await api.publish(key="large", questions=[{"key": "q", "type": "PICK_ONE", "text": "Q", "options": options}])
+        await api.submit(form="large")
+    assert 1 <= in_memory("large") <= 4
+    await api.delete("/api/forms/large?erase=true")
+    assert in_memory("large") == 0
