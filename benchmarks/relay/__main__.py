@@ -6,6 +6,7 @@ import resource
 import signal
 import sys
 import tempfile
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from time import perf_counter
 
@@ -15,11 +16,11 @@ import uvloop
 from benchmarks.relay import machine
 from benchmarks.relay.bench import QUICK, Bench, Row, Sizes
 from benchmarks.relay.errors import Unmeasurable
-from benchmarks.relay.measures import backlog, growth, postgres, speed
+from benchmarks.relay.measures import backlog, growth, neighbours, postgres, speed
 from benchmarks.relay.processes import clear_environment
 from benchmarks.relay.receivers import receiving
 
-MEASURES = {
+MEASURES: dict[str, Callable[[Bench], Awaitable[list[Row]]]] = {
     "rate": speed.rate,
     "latency": speed.latency,
     "backlog": backlog.backlog,
@@ -27,6 +28,8 @@ MEASURES = {
     "answers": growth.answers,
     "backfill": growth.backfill,
     "postgres": postgres.postgres,
+    "neighbours": neighbours.neighbours,
+    "neighbours-postgres": neighbours.neighbours_on_postgres,
 }
 _LONGEST_MEASURE_SECONDS = 300
 _NOT_MEASURED = "not measured"
