@@ -40,12 +40,22 @@ async def test_the_form_and_history_come_in_order_and_a_second_run_sends_only_ch
     kobo.asset = asset("v2", group="renamed")
     kobo.records = [record(1), record(2, "B", 1), record(3, status="approved"), *map(record, (4, 5, 6))]
     # Had this one been sent, it would be refused for its size.
-    kobo.records[0]["padding"] = "x" * 6_000_000
+    kobo.records[0]["_notes"] = ["x" * 6_000_000]
     assert (await pull()).counts == (1, 2, 3, 0)
     assert (await pull()).counts == (0, 0, 6, 0)
     await server.until_idle()
     assert receiver.summaries() == [("modified", "2", 2), ("modified", "3", 2)]
     assert (await api.get(f"/api/forms/{UID}"))["version"] == 2
+
+
+async def test_other_answers_or_a_late_attachment_under_the_same_ids_are_pulled(api, kobo, pull):
+    kobo.records = [record(1), record(2, photo="a.jpg")]
+    await pull()
+    file = {"filename": "u/a.jpg", "download_url": "https://kobo.example.org/a"}
+    kobo.records = [record(1, "Corrected"), record(2, photo="a.jpg", _attachments=[file])]
+    assert (await pull()).counts == (0, 2, 0, 0)
+    first, second = (each["answers"] for each in await api.items(f"/api/forms/{UID}/submissions"))
+    assert (first["name"], second["photo"][0]["url"]) == ("Corrected", file["download_url"])
 
 
 async def test_a_draft_is_not_published_until_it_is_deployed(api, kobo, pull):

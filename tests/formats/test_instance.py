@@ -2,6 +2,7 @@ import pytest
 
 from formrelay.base.errors import BadContent, TooLarge
 from formrelay.base.limits import Limits
+from formrelay.formats.merging import Filled
 from formrelay.formats.record import Record, record_fingerprint, reuse_stored_files
 from formrelay.formats.xforms.instance import parse_instance, read_instance
 from formrelay.forms.answers import files_in
@@ -179,11 +180,13 @@ def test_the_fingerprint_of_any_other_record_knows_files_by_name():
 
 def test_stored_files_are_carried_into_a_record_that_still_names_them(form):
     front, second, retaken = photo("a.jpg"), photo("b.jpg"), photo("a.jpg", b"better")
-    stored = [front.as_answer(), photo("dropped.jpg").as_answer()]
-    for parts in ([second], [second, photo("a.jpg")]):
-        record = reuse_stored_files(fill_in(form, PHOTOS, parts), form, stored)
-        assert (files_in(form, record.answers), record.uploads) == ([front.as_answer(), second.as_answer()], (second,))
-    assert reuse_stored_files(fill_in(form, PHOTOS, [retaken]), form, stored).uploads == (retaken,)
+    stored = Filled(form, {"front": [front.as_answer(), photo("dropped.jpg").as_answer()]})
+
+    def carried(*parts):
+        return files_in(form, reuse_stored_files(Filled(form, fill_in(form, PHOTOS, parts).answers), stored))
+
+    assert carried(second) == carried(second, photo("a.jpg")) == [front.as_answer(), second.as_answer()]
+    assert carried(retaken)[0] == retaken.as_answer()
 
 
 @pytest.mark.parametrize(

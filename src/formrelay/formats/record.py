@@ -1,14 +1,15 @@
 """One record of a field tool, read against a form."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from formrelay.base import exact_json
-from formrelay.forms.answers import Answers, File, files_in
-from formrelay.forms.model import Form, Question
+from formrelay.formats.entries import pair_entries
+from formrelay.formats.merging import Filled
+from formrelay.forms.answers import Answers, File, each_answer
+from formrelay.forms.model import question_at
 from formrelay.forms.uploads import Upload
 
 
@@ -24,6 +25,7 @@ class Record(Struct, frozen=True):
     # Files that came but that no file question names, such as an audit log. They belong with the original.
     unnamed_files: tuple[Upload, ...] = ()
     sent_digest: str | None = None  # of the answers as the tool wrote them, before they met a form
+    digest: str | None = None  # of all in a Kobo record that an edit can change, for a client to compare with
 
 
 def record_fingerprint(record: Record) -> str:
@@ -45,54 +47,68 @@ def _files_by_name(value: Any) -> Any:
     return {key: _files_by_name(item) for key, item in value.items()}
 
 
-def reuse_stored_files(record: Record, form: Form, stored: Iterable[File]) -> Record:
-    """Fill in the `stored` files (see `files_in`) that the record names but did not bring, or brought again.
+def reuse_stored_files(record: Filled, stored: Filled) -> Answers:
+    """A record's answers, with the `stored` files that it names but did not bring, or brought again.
 
-    A piece that adds nothing therefore has the stored answers and no uploads. Other content under a stored name wins.
+    Other content under a stored name wins.
     """
-    held = [file for file in stored if "id" in file]
-    by_name = {file["name"]: file for file in held}
-    by_content = {(file["name"], file.get("digest")): file for file in held}
+    by_content = {(file["name"], file["digest"]): file for file in _files(stored) if "digest" in file}
 
-    def carried(file: File) -> File:
-        if "id" in file:
-            return by_content.get((file["name"], file.get("digest")), file)
-        return file if "url" in file else by_name.get(file["name"], file)
+    def reused(file: File, namesake: File) -> File:
+        return by_content.get((file["name"], file.get("digest", "")), file) if _has_content(file) else namesake
 
-    answers = _replace_files(form, record.answers, carried)
-    named = {file.get("id") for file in files_in(form, answers)}
-    return replace(record, answers=answers, uploads=tuple(each for each in record.uploads if each.id in named))
+    return _replace_files(record, stored, reused)
 
 
-def fill_in_files(
-    form: Form, answers: Answers, arrived: Iterable[File], *, replacing: bool = False
-) -> tuple[Answers, set[str]]:
-    """Put files that have `arrived` where the answers name them but lack them. Also gives the ids of those used.
+def fill_in_files(stored: Filled, arrived: Filled, *, replacing: bool = False) -> Answers:
+    """The `stored` answers, with the files that have `arrived` where they name them but lack them.
 
-    With `replacing`, they also take the place of stored files of the same name and other content.
+    With `replacing`, those also take the place of stored files of the same name and other content.
     """
-    by_name = {file["name"]: file for file in arrived if "id" in file}
+    held = {(file["name"], file.get("digest")) for file in _files(stored)}
     used = set()
 
-    def filled(file: File) -> File:
-        if "url" in file or file["name"] not in by_name:
-            return file
-        if "id" in file and (not replacing or file.get("digest") == by_name[file["name"]].get("digest")):
-            return file
-        used.add(by_name[file["name"]]["id"])
-        return by_name[file["name"]]
+    def filled(file: File, namesake: File) -> File:
+        if "id" not in file:
+            return file if "url" in file else namesake
+        # Answers that name one file share it, until a further piece brings another of that name.
+        shared = file["id"] in used
+        used.add(file["id"])
+        is_new = "id" in namesake and (namesake["name"], namesake.get("digest")) not in held
+        return namesake if is_new and (replacing or shared) else file
 
-    return _replace_files(form, answers, filled), used
+    return _replace_files(stored, arrived, filled)
 
 
-def _replace_files(level: Form | Question, answers: Answers, change: Callable[[File], File]) -> Answers:
-    changed = dict(answers)
-    for key, value in answers.items():
-        if (position := level.question_positions.get(key)) is None:
-            continue
-        question = level.questions[position]
-        if question.type == "FILE_UPLOAD":
-            changed[key] = [change(file) for file in value]
-        elif question.type == "REPEAT":
-            changed[key] = [_replace_files(question, entry, change) for entry in value]
-    return changed
+def _has_content(file: File) -> bool:
+    return "id" in file or "url" in file
+
+
+def _files(filled: Filled) -> list[File]:
+    return [file for question, value in each_answer(*filled) if question.type == "FILE_UPLOAD" for file in value]
+
+
+def _replace_files(filled: Filled, other: Filled, change: Callable[[File, File], File]) -> Answers:
+    """Change each file for which `other` has content under the same name: in the same answer, or else anywhere."""
+    by_name = {file["name"]: file for file in _files(other) if _has_content(file)}
+
+    def replaced(own: Filled, twin: Filled) -> Answers:
+        changed = dict(own.answers)
+        for key, value in own.answers.items():
+            question, twin_question = question_at(own.level, key), question_at(twin.level, key)
+            twins = twin.answers.get(key, []) if twin_question.type == question.type else []
+            if question.type == "FILE_UPLOAD":
+                here = {file["name"]: file for file in twins if _has_content(file)}
+                changed[key] = [
+                    change(file, here.get(name, by_name[name])) if (name := file["name"]) in by_name else file
+                    for file in value
+                ]
+            elif question.type == "REPEAT":
+                pairs = pair_entries(twins, value)
+                changed[key] = [
+                    replaced(Filled(question, entry), Filled(twin_question, twins[pairs[at]] if at in pairs else {}))
+                    for at, entry in enumerate(value)
+                ]
+        return changed
+
+    return replaced(filled, other) if by_name else filled.answers

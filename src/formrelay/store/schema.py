@@ -206,6 +206,16 @@ revisions = Table(
     Column("original", LargeBinary),
 )
 
+# What the field last said of a submission. Only Kobo records and those that the field has changed have a row.
+field_states = Table(
+    "field_states",
+    metadata,
+    _part_of("respondent_id", "submissions.respondent_id", primary_key=True),
+    Column("state", LargeBinary),  # JSON
+    Column("digest", Text),  # of its newest Kobo record
+    Column("merged_into", BigInteger),  # the submission that took its place. It then has no state
+)
+
 # A stored file with no row here is an orphan.
 files = Table(
     "files",

@@ -21,7 +21,7 @@ from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files.changes import erase, write_with_files
 from formrelay.store.opening import Store
-from formrelay.store.queries import attempts, deliveries, files, queues, revisions, submissions
+from formrelay.store.queries import attempts, deliveries, field_states, files, queues, revisions, submissions
 from formrelay.store.queries.submissions import StoredSubmission
 
 
@@ -89,16 +89,17 @@ class Editing:
 
     async def delete(self, caller: Caller, submission_id: str, by: str | None = None) -> None:
         def delete(tx: Transaction) -> None:
-            _delete(tx, caller.owner_id, find_submission(tx, caller, submission_id), by, self._clock.now())
+            erase_submission(tx, caller.owner_id, find_submission(tx, caller, submission_id), by, self._clock.now())
 
         await erase(self._store, caller.owner_id, delete)
 
 
-def _delete(tx: Transaction, owner_id: int, submission: StoredSubmission, by: str | None, now: int) -> None:
+def erase_submission(tx: Transaction, owner_id: int, submission: StoredSubmission, by: str | None, now: int) -> None:
     current = revisions.get(tx, submission.respondent_id, submission.revision)
     for queue_id in deliveries.discard_data(tx, submission.respondent_id, now):
         queues.set_due(tx, owner_id, queue_id, now)
     revisions.erase(tx, submission.respondent_id)
+    field_states.erase(tx, submission.respondent_id)
     attempts.erase_replies(tx, submission.respondent_id)
     files.erase_of_submission(tx, submission.respondent_id)
     submissions.mark_deleted(tx, submission.respondent_id)

@@ -3,21 +3,26 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from formrelay.app.access import Caller, find_form
 from formrelay.app.forms.former_names import version_answered
 from formrelay.app.forms.publishing import FormVersion
-from formrelay.app.submissions.field_records import IncomingRecord, accept_instance, accept_kobo_record, accept_result
+from formrelay.app.submissions.field_edits import IncomingRecord
+from formrelay.app.submissions.field_records import accept_instance, accept_result, successor_of
 from formrelay.app.submissions.history import Receipt
 from formrelay.app.submissions.intake import Prepared, check_size
 from formrelay.app.submissions.json_body import Body, decode_body
+from formrelay.app.submissions.kobo_edits import accept_kobo_record
 from formrelay.base import exact_json
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent
 from formrelay.base.limits import MIB, Limits
-from formrelay.formats.kobo import kobo_version, read_kobo_record
+from formrelay.formats.kobo import kobo_nodes, kobo_version, read_kobo_record
 from formrelay.formats.record import Record, record_fingerprint
 from formrelay.formats.surveyjs import read_result
 from formrelay.formats.xforms.instance import parse_instance, read_instance
+from formrelay.formats.xforms.matching import Node, misfits
 from formrelay.formats.xforms.own_time import with_own_time
 from formrelay.forms.answers import files_in
 from formrelay.forms.uploads import Upload
@@ -76,9 +81,15 @@ class FieldIntake:
             if name is None:
                 raise BadContent("The instance does not say which form it is of: its root has no id.")
             version = _version(tx, caller, str(name), instance.version, forms.version_served_as)
+            version = _best_fitting(tx, version, lambda: instance.nodes)
             if imported:
                 instance = with_own_time(instance, version.form)
-            return version, read_instance(instance, version.form, parts, device_id)
+            record = read_instance(instance, version.form, parts, device_id)
+            if successor_of(tx, version.stored.id, record.instance_id):
+                # No revision will hold a record that has been replaced already, and the phone deletes what it has sent.
+                late = Upload.of("earlier-record.xml", "application/xml", xml)
+                record = replace(record, unnamed_files=(*record.unnamed_files, late))
+            return version, record
 
         return await self._prepare(
             caller, xml, "application/xml", read, partial(accept_instance, incomplete=incomplete)
@@ -88,6 +99,7 @@ class FieldIntake:
         def read(tx: Transaction) -> _Reading:
             document = exact_json.decode(body, self._limits)
             version = _version(tx, caller, form_name, kobo_version(document), forms.version_called)
+            version = _best_fitting(tx, version, lambda: kobo_nodes(document, self._limits))
             return version, read_kobo_record(document, version.form, self._limits)
 
         return await self._prepare(caller, body, "application/json", read, accept_kobo_record)
@@ -142,4 +154,22 @@ def _version(
 ) -> FormVersion:
     stored = find_form(tx, caller, form_name)
     number = find(tx, stored, named)
+    return FormVersion(stored, number, forms.definition(tx, stored.id, number))
+
+
+def _best_fitting(tx: Transaction, named: FormVersion, read_nodes: Callable[[], Sequence[Node]]) -> FormVersion:
+    """The version with a place for the most of a record's values. An edit may still name the version that it began on.
+
+    Another version is taken only if it has a place that the `named` one lacks. Of equals, the newest is taken.
+    """
+    stored = named.stored
+    if stored.version == 1 or not (unplaced := misfits(named.form, nodes := read_nodes())):
+        return named
+    fitting = [(len(unplaced), -named.version)]
+    for number in range(stored.version, 0, -1):
+        if not (others := misfits(forms.definition(tx, stored.id, number), nodes)) >= unplaced:
+            fitting.append((len(others), -number))
+        if not others:
+            break
+    number = -min(fitting)[1]
     return FormVersion(stored, number, forms.definition(tx, stored.id, number))

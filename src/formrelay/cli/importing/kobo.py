@@ -3,19 +3,19 @@
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import field
 
 from formrelay.base import exact_json
-from formrelay.base.errors import BadContent, Conflict, NotFound, SetupError, Unauthenticated, quoted
+from formrelay.base.errors import BadContent, Conflict, NotFound, SetupError, TooLarge, Unauthenticated, quoted
 from formrelay.base.limits import Limits
 from formrelay.cli.client import Client, Part, segment
 from formrelay.cli.importing.batches import Batcher, Summary
 from formrelay.cli.importing.inputs import Entry
 from formrelay.cli.importing.kobo_api import KoboApi
 from formrelay.cli.output import note, progress
-from formrelay.formats.kobo import Identity, is_asset, kobo_identity
+from formrelay.formats.kobo import is_asset, kobo_digest, kobo_identity
 
 _LIMITS = Limits()
 _CHOICE_FILES = (".csv", ".xml", ".geojson")
@@ -30,6 +30,11 @@ class PullSummary(Summary):
     complete: bool = True  # whether Kobo's listing can be trusted to hold every record
 
 
+class _Listed(NamedTuple):
+    key: str | None
+    digest: str
+
+
 class Inventory(AbstractContextManager["Inventory"]):
     """The Kobo records that formrelay has and those that Kobo lists, kept on disk so that memory stays constant."""
 
@@ -37,12 +42,9 @@ class Inventory(AbstractContextManager["Inventory"]):
         self.listed = 0  # different records
         self._database = sqlite3.connect("")
         self._database.executescript(
-            "CREATE TABLE stored (key TEXT PRIMARY KEY, id, instance_id, validation_status, deleted);"
-            "CREATE TABLE listed (key TEXT PRIMARY KEY)"
+            "CREATE TABLE stored (key TEXT PRIMARY KEY, id, digest, deleted);CREATE TABLE listed (key TEXT PRIMARY KEY)"
         )
-        self._database.executemany(
-            "INSERT INTO stored VALUES (:key, :id, :instance_id, :validation_status, :deleted)", stored
-        )
+        self._database.executemany("INSERT INTO stored VALUES (:key, :id, :digest, :deleted)", stored)
 
     def __exit__(self, *exception: object) -> None:
         self._database.close()
@@ -53,11 +55,8 @@ class Inventory(AbstractContextManager["Inventory"]):
         self.listed += first
         return bool(first)
 
-    def is_current(self, record: Identity) -> bool:
-        found = self._database.execute(
-            "SELECT 1 FROM stored WHERE key = ? AND (deleted OR (instance_id = ? AND validation_status IS ?))",
-            [record.key, record.instance_id, record.validation_status],
-        )
+    def is_current(self, record: _Listed) -> bool:
+        found = self._database.execute("SELECT 1 FROM stored WHERE key = ? AND (deleted OR digest = ?)", record)
         return found.fetchone() is not None
 
     def unlisted(self) -> Iterator[tuple[str, str]]:
@@ -172,7 +171,12 @@ def _decoded(data: bytes) -> Any:
         return None
 
 
-def _identity(body: bytes) -> Identity | None:
+def _identity(body: bytes) -> _Listed | None:
     """Identifies a Kobo record. An invalid one gives None, and is still sent so that the server names the error."""
     document = _decoded(body)
-    return kobo_identity(document) if isinstance(document, dict) else None
+    if not isinstance(document, dict):
+        return None
+    try:
+        return _Listed(kobo_identity(document).key, kobo_digest(document, _LIMITS))
+    except TooLarge:
+        return _Listed(kobo_identity(document).key, "")

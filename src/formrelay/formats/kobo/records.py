@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from formrelay.base import exact_json
 from formrelay.base.clock import parse_moment
 from formrelay.base.errors import BadContent
 from formrelay.base.exact_json import expect_list, expect_object, expect_whole_number, optional_text
@@ -76,6 +77,22 @@ def kobo_version(document: Any) -> str | None:
     return _text(expect_object(document, "The Kobo record").get("__version__"))
 
 
+def kobo_nodes(document: Any, limits: Limits) -> list[Node]:
+    members = expect_object(document, "The Kobo record")
+    return _nodes({name: value for name, value in members.items() if name not in _SYSTEM_KEYS}, "", "", Places(limits))
+
+
+def kobo_digest(members: dict[str, Any], limits: Limits) -> str:
+    """The `Record.digest` of a record, which needs no form."""
+    return _digest(members, sent_digest(kobo_nodes(members, limits)))
+
+
+def _digest(members: dict[str, Any], answers_digest: str) -> str:
+    identity, listed = kobo_identity(members), members.get("_attachments")
+    files = len(listed) if isinstance(listed, list) else 0
+    return exact_json.digest([identity.instance_id, identity.validation_status, answers_digest, files])
+
+
 def read_kobo_record(document: Any, form: Form, limits: Limits | None = None) -> Record:
     """Read a Kobo record. Its fingerprint omits the validation status, so a change of only that shows."""
     members = expect_object(document, "The Kobo record")
@@ -85,8 +102,7 @@ def read_kobo_record(document: Any, form: Form, limits: Limits | None = None) ->
             "This is a page of records: send each of its results." if is_page(members) else "Send it with all fields."
         )
         raise BadContent(f'The Kobo record has no "_id", which identifies it. {hint}')
-    given = {name: value for name, value in members.items() if name not in _SYSTEM_KEYS}
-    nodes = _nodes(given, "", "", Places(limits or Limits()))
+    nodes = kobo_nodes(members, limits or Limits())
     digest = sent_digest(nodes)
     if identity.validation_status:
         nodes.append(Node(VALIDATION_STATUS, VALIDATION_STATUS, identity.validation_status))
@@ -101,6 +117,7 @@ def read_kobo_record(document: Any, form: Form, limits: Limits | None = None) ->
         by=_text(members.get("_submitted_by")),
         submitted_at=submitted_at,
         sent_digest=digest,
+        digest=_digest(members, digest),
     )
 
 

@@ -7,6 +7,13 @@ from formrelay.forms.answers import in_form_order
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Question
 
 
+def takes_text(question: Question) -> bool:
+    """Whether one text can answer a question. ODK and Kobo records cannot express a grid or a lookup."""
+    if question.type in BOX_TYPES or question.type == "RATE_SCALE":
+        return not question.options
+    return question.type not in ("MATRIX", "LOOKUP", "MULTIPLE_LOOKUP", "REPEAT")
+
+
 def read_answer(question: Question, text: str) -> Any:
     """A text as the answer to a box or a select."""
     if question.type in BOX_TYPES:

@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from formrelay.base import exact_json
 from formrelay.base.limits import Limits
-from formrelay.formats.xforms.answer_text import chosen_keys, read_answer
+from formrelay.formats.xforms.answer_text import chosen_keys, read_answer, takes_text
 from formrelay.formats.xforms.paths import is_metadata, name_in
 from formrelay.forms.answers import Answers, File, in_form_order
-from formrelay.forms.model import BOX_TYPES, Form, Question
+from formrelay.forms.model import Form, Question
 
 _PLACES_TO_ANSWERS = 8  # how much longer than a record its places may be
 _MAX_CANDIDATES = 100  # groups compared with one of a record, so that the cost follows the record and not the form
@@ -87,13 +87,6 @@ def _path(question: Question) -> str:
     return question.path or question.key
 
 
-def _takes_text(question: Question) -> bool:
-    """Whether one text can answer a question. ODK and Kobo records cannot express a grid or a lookup."""
-    if question.type in BOX_TYPES or question.type == "RATE_SCALE":
-        return not question.options
-    return question.type not in ("MATRIX", "LOOKUP", "MULTIPLE_LOOKUP", "REPEAT")
-
-
 def _group_of(path: str) -> str:
     return path.rpartition("/")[0]
 
@@ -117,8 +110,9 @@ class _Level:
         self._keys = form.by_key
         self._notes = notes
         self._has_paths = form.source in ("xform", "kobo")  # other forms know a question by its name alone
-        questions = [each for each in holder.questions if each.type == "REPEAT" or _takes_text(each)]
+        questions = [each for each in holder.questions if each.type == "REPEAT" or takes_text(each)]
         self._by_path = {_path(each): each for each in questions}
+        self._renamed = {former: _path(each) for each in questions for former in each.former_names}
         self._levels = {each.key: _Level(form, each, notes) for each in questions if each.type == "REPEAT"}
         self._repeat_names = {name_in(level._path) for level in self._levels.values()}
         self._at_any_depth = dict(self._by_path)
@@ -185,9 +179,12 @@ class _Level:
         paths, present = {path for path, _ in strays}, _with_groups(path for path, _ in members)
         if self._has_paths:
             groups = self._renamed_groups(strays, present)
-            return {path: f"{groups[_group_of(path)]}/{name_in(path)}" for path in paths if _group_of(path) in groups}
-        names = Counter(map(name_in, paths))
-        return {path: name for path in paths if names[name := name_in(path)] == 1 and name not in present}
+            moved = {path: f"{groups[_group_of(path)]}/{name_in(path)}" for path in paths if _group_of(path) in groups}
+        else:
+            names = Counter(map(name_in, paths))
+            moved = {path: name_in(path) for path in paths if names[name_in(path)] == 1}
+        moved |= {path: self._renamed[path] for path in paths & self._renamed.keys()}
+        return {old: new for old, new in moved.items() if new not in present}
 
     def _renamed_groups(self, strays: list[tuple[str, Node]], present: set[str]) -> dict[str, str]:
         """Pair groups that only the record has with groups that only the form has.

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from formrelay.formats.kobo import VALIDATION_STATUS
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by
-from formrelay.store.schema import revisions, submissions
+from formrelay.store.schema import field_states, revisions, submissions
 
 
 class KoboRecord(Struct, frozen=True):
@@ -16,6 +16,7 @@ class KoboRecord(Struct, frozen=True):
     instance_id: str
     validation_status: str | None
     deleted: bool
+    digest: str | None  # of the newest record that came, if that is known
 
 
 class _Status(Struct):
@@ -38,15 +39,21 @@ def came_from_kobo(tx: Transaction, respondent_id: int) -> bool:
     return tx.value(_IS_ONE, respondent_id=respondent_id) is not None
 
 
-def _record(submission_id: str, key: str, instance_id: str, answers: bytes | None, deleted: bool) -> KoboRecord:
+def _record(
+    submission_id: str, key: str, instance_id: str, answers: bytes | None, deleted: bool, digest: str | None
+) -> KoboRecord:
     status = answers and msgspec.json.decode(answers, type=_Status).uid
-    return KoboRecord(submission_id, key, instance_id, status if isinstance(status, str) else None, bool(deleted))
+    return KoboRecord(
+        submission_id, key, instance_id, status if isinstance(status, str) else None, bool(deleted), digest
+    )
 
 
 def page(tx: Transaction, form_id: int, paging: Paging) -> Page[KoboRecord]:
     query = (
         select(*submissions.c["submission_id", "key", "instance_id"], revisions.c.answers, submissions.c.deleted)
+        .add_columns(field_states.c.digest)
         .join_from(submissions, revisions)
+        .outerjoin_from(submissions, field_states)
         .where(submissions.c.form_id == form_id, revisions.c.number == submissions.c.revision, _FROM_KOBO)
     )
     return read_page(tx, _record, query, submissions.c.respondent_id, paging)
