@@ -77,6 +77,15 @@ async def test_a_renamed_question_keeps_its_numbers_and_its_destinations_for_old
     assert (await delivered(server, receiver))[2:] == [{"depth": 3}, {"depth_m": 4}]
 
 
+@pytest.mark.parametrize(("version", "name"), [("unknown", "depth"), (2, "depth"), (1, "depth_m")])
+async def test_a_rename_is_followed_whichever_version_a_record_names(server, api, receiver, version, name):
+    await publish(api, wells(1), VILLAGES)
+    await api.add_destination(receiver.url, "wells", when="depth > 20", data="simple")
+    await publish(api, wells(2, "integer|depth_m|Depth|Profondeur"), renamed="depth=depth_m")
+    await fill_in(api, version, f"<{name}>30</{name}>")
+    assert [list(answers.values()) for answers in await delivered(server, receiver)] == [[30]]
+
+
 async def test_a_new_question_that_takes_a_renamed_ones_name_is_another_question(server, api, receiver):
     first = await api.get("/api/forms/visits")
     await api.add_destination(receiver.url, only=["note"], data="simple")
