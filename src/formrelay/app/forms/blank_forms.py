@@ -53,6 +53,6 @@ class BlankForms:
 def _version(tx: Transaction, caller: Caller, form_id: int, number: int) -> Version:
     form = find_form(tx, caller, str(form_id))
     for version in forms.history(tx, form.id):
-        if version.version == number and version.xform_md5:
+        if version.version == number and version.xform_md5 and not version.phone_problems:
             return version
     raise NotFound(f"The form {quoted(form.key)} has no version {number} that a phone can fill in.")

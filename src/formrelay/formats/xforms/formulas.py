@@ -52,6 +52,10 @@ _FUNCTIONS = {  # with the least and the most arguments of each
 }
 
 
+class Unreadable(BadContent):
+    """A fault of syntax, with which a phone does not even open the form."""
+
+
 class Formula(Struct):
     """What a formula reads."""
 
@@ -67,9 +71,9 @@ def parse_formula(text: str) -> Formula:
         tree = _parser().parse(text)
     except (UnexpectedCharacters, UnexpectedToken) as error:
         if isinstance(error, UnexpectedToken) and error.token.type == "$END":
-            raise BadContent("the formula ends too early. Close each bracket, and finish each comparison.") from None
+            raise Unreadable("the formula ends too early. Close each bracket, and finish each comparison.") from None
         rest = " ".join(text[error.pos_in_stream :].split())
-        raise BadContent(f"the formula cannot be read from {quoted(rest)} on.") from None
+        raise Unreadable(f"the formula cannot be read from {quoted(rest)} on.") from None
     formula = Formula([], [])
     # A stack and not recursion: long chains of if() are common. A context of None is another instance.
     waiting: list[tuple[Any, str | None]] = [(tree, ".")]

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.formats.xforms.choices import SEARCH
-from formrelay.formats.xforms.formulas import parse_formula
+from formrelay.formats.xforms.formulas import Unreadable, parse_formula
 from formrelay.formats.xforms.paths import name_in, resolve
 from formrelay.formats.xforms.xform import model_and_data
 from formrelay.formats.xforms.xml_input import Element, child, children, local_name
@@ -37,6 +37,7 @@ class Problem(Struct, frozen=True):
     path: str  # of the question
     column: str
     reason: str
+    on_opening: bool = False  # no phone gets as far as the first question
 
     def by_line(self) -> str:
         return f"Line {self.line}, {self.column} of {quoted(self.path)}: {self.reason}"
@@ -90,7 +91,7 @@ def phone_problems(root: Element) -> list[Problem]:
                 if name not in instances:
                     raise BadContent(f"the form has no list or file {quoted(name)} for instance() to read.")
         except BadContent as error:
-            problems.append(Problem(element.sourceline, path, column, str(error)))
+            problems.append(Problem(element.sourceline, path, column, str(error), isinstance(error, Unreadable)))
         else:
             if local_name(element) == "bind" and column != "constraint" and formula.paths:
                 reads[Problem(element.sourceline, path, column, "")] = [resolve(each, path) for each in formula.paths]
@@ -148,7 +149,7 @@ def _circles(reads: dict[Problem, list[str]]) -> Iterator[Problem]:
             following = circle[(index + 1) % len(circle)]
             through = f", through {quoted(name_in(following.path))}" if following.path != place.path else ""
             reason = f"the formula is circular: it depends on its own result{through}."
-            yield Problem(place.line, place.path, place.column, reason)
+            yield Problem(place.line, place.path, place.column, reason, on_opening=True)
     return None
 
 
