@@ -87,7 +87,7 @@ def add_batch(numbers, count, tx):
         )
         if number < count * 0.9:
             state, status = ("delivered", 200) if number % 90 else ("failed", 404)
-            attempts.add(tx, delivery, attempts.Attempt(at, at + 20, status, None, ""))
+            attempts.add(tx, [delivery], attempts.Attempt(at, at + 20, status, None, ""))
             deliveries.end(tx, delivery, state, at + 20)
 
 

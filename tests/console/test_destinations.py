@@ -51,7 +51,7 @@ async def test_a_new_destination_has_the_defaults_of_the_api_and_a_secret_that_v
     Webhook(shown.html.xpath("//@data-copy")[0]).verify(request.body, dict(request.headers))
     await api.add_destination(receiver.url)
     by_console, by_api = await api.items("/api/destinations")
-    assert by_console | {"id": 2, "in_step": 0, "waiting": 0, "out_of_step": 1} == by_api
+    assert by_console | {"id": 2, "name": "127.0.0.1-2", "in_step": 0, "waiting": 0, "out_of_step": 1} == by_api
 
 
 async def test_a_refused_destination_keeps_what_was_typed(console, api, receiver):

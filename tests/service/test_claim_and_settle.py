@@ -1,10 +1,15 @@
-"""The queue's two operations work on sets, although a runner takes one delivery at a time."""
+"""The queue's two operations work on sets."""
 
-from formrelay.delivery.queue import Attempted, claim, settle
+from formrelay.delivery.claiming import claim
+from formrelay.delivery.settling import Attempted, settle
 from formrelay.destinations.retries import Result
+from formrelay.destinations.types.sender import Sender
 
 
-async def test_a_set_is_claimed_in_order_for_one_destination_and_each_result_is_settled(server, api, receiver):
+async def test_a_set_is_claimed_in_order_for_one_destination_and_each_result_is_settled(
+    server, api, receiver, monkeypatch
+):
+    monkeypatch.setattr(Sender, "batch_size", 9)
     await api.add_destination(receiver.url)
     await api.publish(key="other")
     await api.add_destination(receiver.url, "other")
@@ -15,20 +20,14 @@ async def test_a_set_is_claimed_in_order_for_one_destination_and_each_result_is_
     await api.post("/api/queues/1/resume")
     database, now = server.service.store.database, server.clock.now()
 
-    async def claimed(limit):
-        return await database.write(1, lambda tx: claim(tx, 1, now, limit))
+    async def claimed(room):
+        return (await database.write(1, lambda tx: claim(tx, 1, now, room))).batches
 
-    assert [[each.delivery.respondent_id for each in await claimed(limit)] for limit in (0, 2, 9)] == [
-        [],
-        [1, 2],
-        [1, 2, 3],
-    ]
-    results = [Result("delivered", 200), Result("permanent", 404), Result("retry", 503)]
-    ended = [Attempted(each, result, now, now) for each, result in zip(await claimed(9), results, strict=True)]
-    assert [each.action for each in await database.write(1, lambda tx: settle(tx, ended))] == [
-        "deliver",
-        "fail",
-        "retry",
-    ]
+    assert await claimed(0) == []
+    [batch] = await claimed(9)
+    assert [each.respondent_id for each in batch.deliveries] == [1, 2, 3]
+    ended = Attempted(batch, [Result("delivered", 200), Result("permanent", 404), Result("retry", 503)], now, now)
+    [decisions] = await database.write(1, lambda tx: settle(tx, [ended]))
+    assert [each.action for each in decisions] == ["deliver", "fail", "retry"]
     assert [each["state"] for each in await api.items("/api/deliveries")] == ["delivered", "failed", *["pending"] * 3]
     assert await claimed(9) == []

@@ -1,7 +1,7 @@
 """Whatever happens, a receiver's copy ends up true, and never goes back in time."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import AsyncExitStack
 
 from hypothesis import Phase, settings
@@ -42,20 +42,24 @@ class Receivers:
         self.late = []  # requests that got a gateway's timeout, and have not been acted on yet
         self.newest_seen = {}
         self.went_back = []
-        self.under_way = dict.fromkeys(KINDS, 0)
+        self.under_way = Counter()
         self.overlapped = []
+        self.most = 1  # requests at the same time for one destination
         self.mood = "healthy"
         self.awake = asyncio.Event()
         self.awake.set()
 
     async def reply(self, request):
         kind = "trigger" if request.method == "GET" else "sender"
-        if self.under_way[kind]:
-            self.overlapped.append((kind, *request.summary))
-        self.under_way[kind] += 1
-        await self.awake.wait()
-        self.under_way[kind] -= 1
         _, key, revision = request.summary
+        if (
+            self.under_way[kind, key]
+            or sum(count for each, count in self.under_way.items() if each[0] == kind) >= self.most
+        ):
+            self.overlapped.append((kind, *request.summary))
+        self.under_way[kind, key] += 1
+        await self.awake.wait()
+        self.under_way[kind, key] -= 1
         if revision < self.newest_seen.get((kind, key), 0):
             self.went_back.append((kind, key, revision))
         if self.mood == "healthy":
@@ -107,8 +111,11 @@ class Relaying(RuleBasedStateMachine):
     def _pick(self, index):
         return sorted(self.stored)[index % len(self.stored)]
 
-    @initialize(mood=some_mood)
-    def begin_with_submissions_on_each_side_of_the_condition(self, mood):
+    @initialize(mood=some_mood, parallel=st.sampled_from([1, 3]))
+    def begin_with_submissions_on_each_side_of_the_condition(self, mood, parallel):
+        self.receiver.most = parallel
+        for path in self.destinations.values():
+            self.do(self.api.patch(path, {"parallel": parallel}))
         self.change_mood(mood)
         for status in ("unsafe", "unsafe", "safe"):
             self.submit({"status": status, "note": "a"})
@@ -230,7 +237,7 @@ class Relaying(RuleBasedStateMachine):
         assert self.receiver.went_back == []
 
     @invariant()
-    def no_destination_has_two_attempts_under_way(self):
+    def no_submission_has_two_attempts_under_way_and_no_destination_too_many(self):
         assert self.receiver.overlapped == []
 
     @invariant()

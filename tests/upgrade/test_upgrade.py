@@ -34,6 +34,7 @@ def differences(old, new, place=""):
 def without_error_texts(shown):
     """The wording of a refusal is not stored, nor is the advice in an alert, so both may change."""
     shown = json.loads(re.sub(r"(?<=\\n\\n)(?:[^\\]|\\\")*:(?=\\nhttp\S+/queues/)", "", json.dumps(shown)))
+    shown = json.loads(re.sub(r"Destination: [^\\]*\\n\\n", "", json.dumps(shown)))
     refused = {path for path, reply in shown.items() if isinstance(reply, dict) and reply["status"] >= 400}
     return shown | {path: {"status": shown[path]["status"]} for path in refused}
 

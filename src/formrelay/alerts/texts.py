@@ -64,7 +64,7 @@ def failed(url: str, count: int, since: int | None) -> str:
 
 
 def subject(alert: Alert) -> str:
-    return _SUBJECTS[alert.kind].format(host=host_of(alert.url))
+    return _SUBJECTS[alert.kind].format(host=alert.names or host_of(alert.url))
 
 
 def full_text(alert: Alert, public_url: str) -> str:
@@ -72,6 +72,8 @@ def full_text(alert: Alert, public_url: str) -> str:
     if alert.attempts:
         last = alert.attempts[-1]
         paragraphs.append(f"Why: {_outcome(alert, last)} ({_when(last.started_at)})")
+    if alert.names:
+        paragraphs.append(f"Destination: {alert.names}")
     paragraphs.append(f"{_WHAT_TO_DO[alert.kind]}\n{public_url}/queues/{alert.queue_id}")
     if alert.kind == "held":
         paragraphs += [_attempt(alert, number, attempt) for number, attempt in enumerate(alert.attempts, 1)]

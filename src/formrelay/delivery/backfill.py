@@ -6,6 +6,7 @@ from collections import Counter
 from msgspec import Struct
 
 from formrelay.delivery import enqueue
+from formrelay.destinations.copies import Copy
 from formrelay.destinations.events import Event, event_to_repeat, event_to_send
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import copies, deliveries, destinations, queues, revisions, submissions
@@ -14,6 +15,8 @@ from formrelay.store.queries.destinations import Destination
 from formrelay.store.queries.submissions import StoredSubmission
 
 _SLICE_SECONDS = 0.005
+_PAGE = 250
+_LACKING = Copy(state="out_of_step")
 _BEFORE_ALL = -(2**62)
 
 
@@ -29,15 +32,47 @@ def backfill_some(
     """Backfill for a few milliseconds, from after a RespondentID. Returns the events, and where to continue."""
     events, deadline = Counter[Event](), time.perf_counter() + _SLICE_SECONDS
     since = _BEFORE_ALL if options.since is None else options.since
-    while submission := submissions.next_after(tx, destination.form_id, after, since):
-        after = submission.respondent_id
-        if destination.review_up_to and review_backlog(tx, destination, after, now):
-            submission = submissions.get(tx, after) or submission  # it may have got a new revision
-        if event := _backfill_one(tx, destination, submission, options, now):
-            events[event] += 1
+    page = submissions.next_after(tx, destination.form_id, after, since, _PAGE)
+    known = copies.get_all(tx, destination.id, [each.respondent_id for each in page])
+    first_events: list[tuple[int, int, Event]] = []  # of submissions that it was never given, which are stored together
+
+    def flush() -> None:
+        events.update(event for _, _, event in first_events)
+        if options.dry_run:
+            copies.put_all(tx, destination.id, dict.fromkeys((each[0] for each in first_events), _LACKING), known)
+        elif first_events:
+            enqueue.queue_first_events(tx, destination, first_events, known, now)
+        first_events.clear()
+
+    until, takes_created = None, "created" in destination.events
+    for submission in page:
+        until = submission.respondent_id
+        is_new = takes_created and known.get(until, _LACKING) == _LACKING
+        if (
+            is_new
+            and submission.enqueue_at is None
+            and not submission.revision_floor
+            and _is_wanted(tx, destination, submission)
+        ):
+            first_events.append((until, submission.revision, "created"))
+        elif until in known or not is_new or submission.revision_floor:
+            flush()
+            if destination.review_up_to and review_backlog(tx, destination, until, now):
+                submission = submissions.get(tx, until) or submission  # it may have got a new revision
+            if event := _backfill_one(tx, destination, submission, options, now):
+                events[event] += 1
         if time.perf_counter() > deadline or tx.postponed:
-            return events, after
-    return events, None
+            break
+    flush()
+    if options.since is None and destination.checked_up_to is not None and after <= destination.checked_up_to:
+        destinations.set_checked(tx, destination.id, until and max(until, destination.checked_up_to))
+    return events, until
+
+
+def _is_wanted(tx: Transaction, destination: Destination, submission: StoredSubmission) -> bool:
+    if submission.deleted or not destination.condition.steps:
+        return not submission.deleted
+    return enqueue.is_wanted(tx, destination, revisions.get(tx, submission.respondent_id, submission.revision))
 
 
 def update_copy(
@@ -60,7 +95,7 @@ def _backfill_one(
     wanted = enqueue.is_wanted(tx, destination, newest)
     event = enqueue.assess(tx, destination, newest, copy, wanted)
     if options.again and wanted and event != "created":
-        event = event_to_repeat(newest.number, destination.settings.events)
+        event = event_to_repeat(newest.number, destination.events)
     if is_awaited:
         return None
     if event is None:
@@ -69,7 +104,7 @@ def _backfill_one(
         return None
     if not options.dry_run:
         enqueue.queue_again(tx, destination, newest, event, now)
-    return event_to_send(event, newest.number, destination.settings.events)
+    return event_to_send(event, newest.number, destination.events)
 
 
 def check_some(tx: Transaction, destination_id: int, now: int) -> bool:
@@ -78,7 +113,6 @@ def check_some(tx: Transaction, destination_id: int, now: int) -> bool:
     if destination is None or destination.checked_up_to is None:
         return False
     _, until = backfill_some(tx, destination, Options(dry_run=True), destination.checked_up_to, now)
-    destinations.set_checked(tx, destination.id, until)
     return until is not None
 
 
@@ -108,7 +142,7 @@ def _drop_excluded(tx: Transaction, destination: Destination, pending: list[Deli
     dropped: list[Delivery] = []
     for delivery in pending:
         # Edits go with their `created`, so that the receiver is then told of the submission in the usual way.
-        lacks_start = "created" in destination.settings.events and any(each.event == "created" for each in dropped)
+        lacks_start = "created" in destination.events and any(each.event == "created" for each in dropped)
         if (lacks_start and delivery.event == "modified") or _is_excluded(tx, destination, delivery):
             deliveries.end(tx, delivery.number, "discarded", now)
             dropped.append(delivery)
@@ -121,7 +155,7 @@ def _is_excluded(tx: Transaction, destination: Destination, delivery: Delivery) 
     if delivery.number > destination.review_up_to:
         return False
     copy = copies.get(tx, destination.id, delivery.respondent_id)
-    if delivery.event not in destination.settings.events or (copy and delivery.number < copy.confirmed_delivery):
+    if delivery.event not in destination.events or (copy and delivery.number < copy.confirmed_delivery):
         return True
     revision = revisions.get(tx, delivery.respondent_id, delivery.revision)
     return enqueue.is_wanted(tx, destination, revision) == (delivery.event == "deleted")

@@ -23,6 +23,7 @@ def restart_schedule(tx: Transaction, queue: Queue) -> None:
     """End the first delivery's hold or wait, and give it all its attempts again."""
     if first := deliveries.first_pending(tx, queue.id):
         deliveries.schedule(tx, first.number)
+        deliveries.end_waits(tx, queue.id)
 
 
 def retry(tx: Transaction, queue: Queue, now: int) -> None:
@@ -33,6 +34,7 @@ def retry(tx: Transaction, queue: Queue, now: int) -> None:
         resume(tx, queue, now)
     elif first:
         deliveries.schedule(tx, first.number, first.tries, first.server_errors)
+        deliveries.end_waits(tx, queue.id)
         queues.set_due(tx, queue.owner_id, queue.id, now)
 
 
@@ -44,7 +46,7 @@ def discard(tx: Transaction, owner_id: int, delivery: Delivery, now: int) -> Non
         queues.set_due(tx, owner_id, delivery.queue_id, now)
 
 
-def move(tx: Transaction, destination: Destination, url: str, now: int) -> None:
+def move(tx: Transaction, destination: Destination, url: str, now: int, *, shared: bool) -> None:
     """Put a destination in the queue of another `queue_url`.
 
     Its deliveries take their places there at once, so that later ones fall in behind. They stay blocked until the
@@ -54,7 +56,7 @@ def move(tx: Transaction, destination: Destination, url: str, now: int) -> None:
     assert old
     if old.url == url:
         return
-    new = queues.for_url(tx, destination.owner_id, url)
+    new = queues.for_url(tx, destination.owner_id, url, shared=shared)
     if old.paused and not new.paused:
         if queues.is_in_use(tx, new.id):
             raise Conflict(

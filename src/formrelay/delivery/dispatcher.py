@@ -1,5 +1,6 @@
 """Starts a runner for each queue that is due, and shares the attempts under way fairly between owners."""
 
+import asyncio
 import logging
 from collections import Counter
 from functools import partial
@@ -25,12 +26,11 @@ class Dispatcher:
         self._clock = background.clock
         self._per_owner = per_owner
         self._total = total
-        self._running: set[int] = set()
-        self._running_by_owner: Counter[int] = Counter()
-        self._woken: set[int] = set()  # running queues that changed meanwhile; each gets another run
-        self._waiting_for_slot: dict[
-            int, dict[int, None]
-        ] = {}  # by owner: due queues that wait for a slot, oldest first
+        self._running: dict[int, _Run] = {}
+        self._slots_used = 0  # one for each run, and one for each of its attempts beyond the first
+        self._slots_by_owner: Counter[int] = Counter()
+        # By owner: the due queues that wait for a slot, oldest first.
+        self._waiting_for_slot: dict[int, dict[int, None]] = {}
         self._timers: dict[int, Timer] = {}  # only for queues that are due before the next poll
         self._latest = 0  # the latest time that is known to have passed, to tell when the clock is set back
 
@@ -69,41 +69,66 @@ class Dispatcher:
             self._timers[queue_id] = self._clock.call_at(due_at, partial(self._schedule, owner_id, queue_id, 0))
 
     def _wake(self, owner_id: int, queue_id: int) -> None:
-        if queue_id in self._running:
-            self._woken.add(queue_id)
+        if run := self._running.get(queue_id):
+            run.has_changed = True
+            run.woken.set()
         else:
             self._waiting_for_slot.setdefault(owner_id, {})[queue_id] = None
             self._fill_slots(owner_id)
 
-    def _has_slot(self, owner_id: int) -> bool:
-        # An owner never has more than are left free, so there are always slots for one who has none.
-        return self._running_by_owner[owner_id] < min(self._per_owner, self._total - len(self._running))
+    def free_slots(self, owner_id: int) -> int:
+        """An owner never has more than are left free, so there are always slots for one who has none."""
+        used = self._slots_by_owner[owner_id]
+        return max(0, min(self._per_owner - used, (self._total - self._slots_used - used + 1) // 2))
+
+    def use_slots(self, owner_id: int, more: int) -> None:
+        self._slots_used += more
+        self._slots_by_owner[owner_id] += more
+
+    def must_stop(self, owner_id: int, has_attempted: bool) -> bool:
+        """A busy queue stops after each attempt while other queues of its owner wait for a slot."""
+        return self._background.stopping or (has_attempted and owner_id in self._waiting_for_slot)
 
     def _fill_slots(self, owner_id: int) -> None:
         line = self._waiting_for_slot[owner_id]
-        while line and self._has_slot(owner_id) and not self._background.stopping:
+        while line and self.free_slots(owner_id) and not self._background.stopping:
             queue_id = next(iter(line))
             del line[queue_id]
-            self._running.add(queue_id)
-            self._running_by_owner[owner_id] += 1
+            self._running[queue_id] = _Run(self, owner_id)
             self._background.spawn(self._run(owner_id, queue_id))
         if not line:
             del self._waiting_for_slot[owner_id]
 
     async def _run(self, owner_id: int, queue_id: int) -> None:
-        def may_continue(has_attempted: bool) -> bool:
-            """A busy queue stops after each attempt while other queues of its owner wait for a slot."""
-            return not self._background.stopping and not (has_attempted and owner_id in self._waiting_for_slot)
-
+        run = self._running[queue_id]
         try:
-            await self._runner.run(owner_id, queue_id, may_continue)
+            await self._runner.run(owner_id, queue_id, run)
         except Exception:
             log.exception("Queue %d stopped, and will be started again shortly", queue_id)
         finally:
-            self._running.remove(queue_id)
-            self._running_by_owner[owner_id] -= 1
-            if queue_id in self._woken:
-                self._woken.remove(queue_id)
+            del self._running[queue_id]
+            self.use_slots(owner_id, -run.slots)
+            if run.has_changed:
                 self._waiting_for_slot.setdefault(owner_id, {})[queue_id] = None
             for waiting_owner in list(self._waiting_for_slot):
                 self._fill_slots(waiting_owner)
+
+
+class _Run:
+    def __init__(self, dispatcher: Dispatcher, owner_id: int) -> None:
+        self.woken = asyncio.Event()
+        self.has_changed = False  # the queue changed during the run, so it gets another
+        self.slots = 0
+        self._dispatcher = dispatcher
+        self._owner_id = owner_id
+        self.occupy(1)
+
+    def room(self, under_way: int, has_attempted: bool) -> int:
+        if self._dispatcher.must_stop(self._owner_id, has_attempted):
+            return 0
+        return self.slots - under_way + self._dispatcher.free_slots(self._owner_id)
+
+    def occupy(self, under_way: int) -> None:
+        more = max(under_way, 1) - self.slots
+        self.slots += more
+        self._dispatcher.use_slots(self._owner_id, more)

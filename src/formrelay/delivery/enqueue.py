@@ -1,5 +1,7 @@
 """The one way in which deliveries are made, shared by submission, edit, deletion, backfill and replay."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import msgspec
@@ -40,6 +42,16 @@ def for_awaited_submission(tx: Transaction, submission: StoredSubmission, now: i
         for_revision(tx, revisions.get(tx, submission.respondent_id, submission.revision), now)
 
 
+@contextmanager
+def as_history(tx: Transaction) -> Iterator[None]:
+    """Inside the block, all changes are an import of earlier ones, which some types send only in a backfill."""
+    before, tx.is_history = tx.is_history, True
+    try:
+        yield
+    finally:
+        tx.is_history = before
+
+
 def wanted_by(destination: Destination, revision: Revision) -> bool:
     return not revision.deleted and matches(destination.condition, revision)
 
@@ -77,13 +89,13 @@ def assess(
     undelivered = deliveries.undelivered_of(tx, destination.id, newest.respondent_id) if copy else []
     pending = next((each for each in reversed(undelivered) if each.state == "pending"), None)
     held = sent_by(pending) if pending else known.confirmed(destination.generation)
-    if held and held.revision < revisions.floor(tx, newest.respondent_id):
+    if held and not destination.is_notification and held.revision < revisions.floor(tx, newest.respondent_id):
         held, known = None, replace(known, ever_sent=True)  # the receiver may have a higher number, and ignore this one
     event = known.needed_event(held, newest.number, wanted)
     if event is None:
         known = replace(known, state="in_step" if wanted else "absent")
     else:
-        is_taken = event_to_send(event, newest.number, destination.settings.events)
+        is_taken = event_to_send(event, newest.number, destination.events)
         known = replace(known, state="out_of_step" if is_taken else "skipped")
     known = replace(
         known, awaiting=pending is not None, last_delivery=pending.number if pending else known.last_delivery
@@ -109,13 +121,14 @@ def queue_again(tx: Transaction, destination: Destination, newest: Revision, eve
     else may still arrive, or if the receiver may have a higher number, the submission gets a new revision first.
     """
     copy = copies.get(tx, destination.id, newest.respondent_id)
-    if event_to_send(event, newest.number, destination.settings.events):
+    if event_to_send(event, newest.number, destination.events):
         deliveries.discard_failed_of(tx, destination.id, newest.respondent_id, now)
         contradicts = copy and (
             copy.generation != destination.generation or (copy.queued_revision is None) != (event == "deleted")
         )
         is_outdated = newest.number < revisions.floor(tx, newest.respondent_id)
-        if is_outdated or (copy and contradicts and copy.may_be_overtaken(newest.number)):
+        may_be_overtaken = copy and contradicts and copy.may_be_overtaken(newest.number)
+        if (is_outdated or may_be_overtaken) and not destination.is_notification:
             newest = _renumber(tx, destination, newest, now)
     return queue_event(tx, destination, newest, copy, event, now)
 
@@ -128,7 +141,11 @@ def _renumber(tx: Transaction, destination: Destination, newest: Revision, now: 
     for other in destinations.of_form(tx, newest.form_id):
         copy = copies.get(tx, other.id, newest.respondent_id)
         if other.id != destination.id and copy and copy.state == "in_step":
-            _follow(tx, other, renumbered, now)
+            if other.is_notification:  # it has been told all that there is to tell
+                same = replace(copy, queued_revision=number, confirmed_revision=copy.confirmed_revision and number)
+                copies.put(tx, other.id, newest.respondent_id, same, copy)
+            else:
+                _follow(tx, other, renumbered, now)
     return renumbered
 
 
@@ -142,8 +159,8 @@ def queue_event(
         queued_revision=newest.number if wanted else None,
         first_revision=known.first_revision if known.queued_revision else newest.number,
     )
-    taken = event_to_send(event, newest.number, destination.settings.events)
-    if taken is None:
+    taken = event_to_send(event, newest.number, destination.events)
+    if taken is None or (tx.is_history and not destination.type.sends_history):
         # A receiver that does not take `created` gets its copy in another way, and must still be told to drop it.
         known = replace(known, ever_sent=known.ever_sent or wanted)
         copies.put(tx, destination.id, newest.respondent_id, known, copy)
@@ -156,5 +173,24 @@ def queue_event(
     if queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now):
         # It is next to be sent. Claiming it here lets its runner start without a commit of its own.
         known = known.after_claim(Sent(newest.number, not wanted), destination.generation, repeated=True)
+    elif destination.settings.parallel > 1:
+        queues.wake(tx, destination.owner_id, destination.queue_id, now)
     copies.put(tx, destination.id, newest.respondent_id, known, copy)
     return delivery_id
+
+
+def queue_first_events(
+    tx: Transaction, destination: Destination, events: list[tuple[int, int, Event]], known: dict[int, Copy], now: int
+) -> None:
+    """`queue_event` for many submissions that the destination was never given, as RespondentID, revision and event."""
+    numbers = deliveries.add_all(tx, destination.queue_id, destination.id, events, now)
+    queued = {
+        respondent_id: Copy(revision, revision, numbers[respondent_id], state="in_step", awaiting=True)
+        for respondent_id, revision, _ in events
+    }
+    copies.put_all(tx, destination.id, queued, known)
+    if (
+        not queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now)
+        and destination.settings.parallel > 1
+    ):
+        queues.wake(tx, destination.owner_id, destination.queue_id, now)

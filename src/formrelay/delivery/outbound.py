@@ -1,7 +1,10 @@
 """Turns stored deliveries into messages, and hands them to their destination's type."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from formrelay.base.keys import Keys
 from formrelay.destinations.events import Event
@@ -19,19 +22,23 @@ class Outbound:
         self._signer = signer
         self._resources = resources
 
+    def message_maker(self, destination: Destination) -> Callable[[str, Revision, Event, bool], AnyMessage]:
+        """Makes a destination's messages from a delivery's id, its revision, its event, and whether it is large."""
+        secrets = destination.open_secrets(self._keys)
+
+        def make(delivery_id: str, revision: Revision, event: Event, large: bool) -> AnyMessage:
+            scope = LinkScope(destination.id, revision.respondent_id, revision.number)
+            links = self._signer.links(scope, destination.link_salt)
+            return Message(
+                delivery_id, event, revision, destination.settings, secrets, links, False, large, destination.id
+            )
+
+        return make
+
     def message(
-        self,
-        delivery_id: str,
-        destination: Destination,
-        revision: Revision,
-        event: Event,
-        *,
-        test: bool = False,
-        large: bool = True,
+        self, delivery_id: str, destination: Destination, revision: Revision, event: Event, *, test: bool = False
     ) -> AnyMessage:
-        scope = LinkScope(destination.id, revision.respondent_id, revision.number)
-        links, secrets = self._signer.links(scope, destination.link_salt), destination.open_secrets(self._keys)
-        return Message(delivery_id, event, revision, destination.settings, secrets, links, test, large)
+        return replace(self.message_maker(destination)(delivery_id, revision, event, True), test=test)
 
     def preview(self, message: AnyMessage) -> Preview:
         return type_of(message.settings).preview(message, self._resources)
@@ -41,22 +48,25 @@ class Outbound:
 
 
 class OpenSessions:
-    """The sessions of one run of a queue. Each type's is opened when it is first needed."""
+    """The sessions of one run of a queue. One is opened whenever an attempt finds none of its type that is free."""
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        self._open: dict[AnyType, Session[Any, Any]] = {}
+        self._free: defaultdict[AnyType, list[Session[Any, Any]]] = defaultdict(list)
 
     async def __aenter__(self) -> "OpenSessions":
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        for session in self._open.values():
-            await session.close()
+        for sessions in self._free.values():
+            for session in sessions:
+                await session.close()
 
     async def send(self, messages: Sequence[AnyMessage]) -> list[Result]:
-        """Make one attempt at each message. All must be for one type of destination."""
+        """Make one attempt at each message. All must be for one destination."""
         own = type_of(messages[0].settings)
-        if own not in self._open:
-            self._open[own] = own.open_session(self._resources)
-        return await self._open[own].send(messages)
+        session = self._free[own].pop() if self._free[own] else own.open_session(self._resources)
+        try:
+            return await session.send(messages)
+        finally:
+            self._free[own].append(session)

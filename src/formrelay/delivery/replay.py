@@ -20,7 +20,7 @@ def replay(tx: Transaction, destination: Destination, delivery: Delivery, now: i
     if (
         delivery.state == "failed"
         and (delivery.number, delivery.revision) == (copy.last_delivery, newest.number)
-        and delivery.event in destination.settings.events
+        and delivery.event in destination.events
         and wanted != (delivery.event == "deleted")
     ):
         deliveries.requeue(tx, delivery)
@@ -38,7 +38,7 @@ def replay(tx: Transaction, destination: Destination, delivery: Delivery, now: i
     elif "created" in never_arrived or copy.queued_revision is None:
         event = "created"
     else:
-        event = event_to_repeat(newest.number, destination.settings.events)
+        event = event_to_repeat(newest.number, destination.events)
     return enqueue.queue_again(tx, destination, newest, event, now)
 
 

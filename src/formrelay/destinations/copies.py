@@ -19,7 +19,7 @@ class Sent(Struct, frozen=True):
     deleted: bool
 
 
-class Copy(Struct, frozen=True, kw_only=True):
+class Copy(Struct, frozen=True, gc=False):
     # What has been queued. A new revision is compared with this, so that its event follows those before it.
     queued_revision: int | None = None  # None if the destination was never given it, or was told to drop it
     first_revision: int = 0  # the first since it last had no copy. Links to earlier ones have ended

@@ -163,7 +163,9 @@ def _number(field: Field, value: Any) -> float:
     amount = as_decimal(expect_text(value, field.name))
     if amount is None or not least <= float(amount) <= most:
         raise BadContent(f"{field.name}: expected a number from {least:g} to {most:,}, but got {quoted(value)}.")
-    return float(amount)
+    if field.annotation is int and amount != int(amount):
+        raise BadContent(f"{field.name}: expected a whole number, but got {quoted(value)}.")
+    return int(amount) if field.annotation is int else float(amount)
 
 
 def _line(value: Any, place: str) -> str:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -38,6 +39,7 @@ class Message(Struct, Generic[_Settings, _Secrets], frozen=True):
     links: Links
     test: bool = False
     large: bool = False  # work on its answers takes long enough to need a thread
+    destination_id: int = 0  # 0 in the preview of a destination that is not saved
 
 
 class Preview(Struct, frozen=True):
@@ -62,7 +64,8 @@ class Resources(Struct, frozen=True):
 class Session(ABC, Generic[_Settings, _Secrets]):
     """Sends during one run of a queue, and may keep a connection until it is closed.
 
-    Destinations that share a queue share its session, so messages may differ in their settings and secrets.
+    It makes one attempt at a time, whose messages are for one destination and for different submissions. Destinations
+    that share a queue share its sessions, so the next attempt may have other settings and secrets.
     """
 
     def __init__(self, resources: Resources) -> None:
@@ -87,6 +90,10 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
     kind: ClassVar[str] = DEFAULT_KIND  # tells apart the types of one scheme
     schedule: ClassVar[RetrySchedule]
     success: ClassVar[str]  # completes "A test needs …"
+    batch_size: ClassVar[int] = 1  # the most messages in one attempt
+    shares_queue: ClassVar[bool] = True  # with the owner's other destinations that have the same `queue_url`
+    starts_with_backfill: ClassVar[bool] = False
+    sends_history: ClassVar[bool] = True  # whether imported submissions are sent without a backfill
     auth_methods: ClassVar[tuple[AuthMethod, ...]] = ()
     also_accepts: ClassVar[
         tuple[str, ...]
@@ -115,6 +122,17 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
 
     def check_form(self, settings: _Settings, versions: Sequence[Form], changed: Collection[str]) -> None:
         """Raise `BadContent` if one of the `changed` settings fits none of the form's versions, given newest first."""
+
+    def default_name(self, settings: _Settings) -> str:
+        return urlsplit(settings.url).hostname or self.name
+
+    def events(self, settings: _Settings) -> tuple[Event, ...]:
+        """The events that are sent."""
+        return settings.events
+
+    def is_notification(self, settings: _Settings) -> bool:
+        """Whether sending a message again does harm. Then a change of settings never makes a backfill repeat one."""
+        return False
 
     def copy_identity(self, settings: _Settings, secrets: _Secrets) -> tuple[Any, ...]:
         """All that decides where a copy is and what it holds. When this changes, nothing counts as confirmed."""

@@ -8,7 +8,8 @@ from msgspec import Struct
 from formrelay.base.clock import MINUTE, SECOND
 from formrelay.net.outcomes import Outcome
 
-Verdict = Literal["delivered", "retry", "permanent"]
+Verdict = Literal["delivered", "retry", "permanent", "later"]
+"""With `later`, no attempt was made, and none may be for `Result.least_wait`."""
 
 
 class Result(Struct, frozen=True):
@@ -30,25 +31,29 @@ class Result(Struct, frozen=True):
 class Decision(Struct, frozen=True):
     """What happens to a delivery after an attempt."""
 
-    action: Literal["deliver", "retry", "fail", "hold"]
+    action: Literal["deliver", "retry", "fail", "hold", "later"]
     wait: int = 0
 
 
 class RetrySchedule(Struct, frozen=True):
     waits: tuple[int, ...]
-    then: Literal["fail", "hold"]  # when the waits are used up: move to the error queue, or hold the queue
+    then: Literal["fail", "hold", "repeat"]  # after the waits: the error queue, a held queue, or the last wait again
     most_server_errors: int | None = None
 
     def decide(self, result: Result, attempts: int, server_errors: int, custom: Sequence[float] | None) -> Decision:
         """`attempts` and `server_errors` include `result`. `custom` is the destination's own waits, in seconds."""
+        if result.verdict == "later":
+            return Decision("later", result.least_wait)
         if result.verdict != "retry":
             return Decision("deliver" if result.verdict == "delivered" else "fail")
+        give_up = Decision("hold" if self.then == "hold" else "fail")
         if custom is None and self.most_server_errors and server_errors >= self.most_server_errors:
-            return Decision(self.then)
+            return give_up
         waits = self.waits if custom is None else [round(seconds * SECOND) for seconds in custom]
-        if attempts > len(waits):
-            return Decision(self.then)
-        return Decision("retry", max(waits[attempts - 1], result.least_wait))
+        if attempts > len(waits) and (custom is not None or self.then != "repeat"):
+            return give_up
+        return Decision("retry", max(waits[min(attempts, len(waits)) - 1], result.least_wait))
 
 
+RETRY_WITHOUT_END = RetrySchedule(tuple(minutes * MINUTE for minutes in (1, 5, 25, 30)), "repeat")
 RETRY_FOR_A_DAY = RetrySchedule(tuple(minutes * MINUTE for minutes in (1, 5, 25, *[30] * 48)), "fail", 10)

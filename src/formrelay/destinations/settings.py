@@ -16,7 +16,7 @@ from formrelay.payloads.options import PayloadOptions
 QuestionKey = NewType("QuestionKey", str)
 
 Shape = Literal["switch", "text", "number", "choice", "choices", "numbers", "questions", "headers"]
-"""In this order: bool, str, float, a Literal; a tuple of a Literal, of float or of `QuestionKey`; dict[str, str]."""
+"""In order: bool, str, float or int, Literal; a tuple of a Literal, of float or of `QuestionKey`; dict[str, str]."""
 
 DEFAULT_KIND = "sender"
 
@@ -49,6 +49,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     url: str
     kind: str = DEFAULT_KIND  # chooses between types that share the URL's scheme
     unused: dict[str, Any] = {}  # the values of `DestinationType.also_accepts`
+    name: Annotated[
+        str | None,
+        Setting("Name", "What lists and alerts call it. By default it is made from the host.", in_copy=False),
+    ] = None
     events: Annotated[
         tuple[Event, ...], Setting("Send when a submission is", "The events to send.", unit="event", in_copy=False)
     ] = EVENTS
@@ -92,6 +96,17 @@ class Settings(Struct, frozen=True, kw_only=True):
             in_copy=False,
         ),
     ] = None
+    parallel: Annotated[
+        int,
+        Setting(
+            "At the same time",
+            "How many requests or uploads may be under way. Each submission's stay in order.",
+            TIMING,
+            least=1,
+            most=100,
+            in_copy=False,
+        ),
+    ] = 1
 
 
 class PayloadSettings(Settings, frozen=True, kw_only=True):
@@ -174,7 +189,14 @@ class Field(Struct, frozen=True):
         return self.encrypted and not self.setting.visible
 
 
-_SINGLE: dict[Any, Shape] = {bool: "switch", str: "text", float: "number", Literal: "choice", dict: "headers"}
+_SINGLE: dict[Any, Shape] = {
+    bool: "switch",
+    str: "text",
+    float: "number",
+    int: "number",
+    Literal: "choice",
+    dict: "headers",
+}
 _SEVERAL: dict[Any, Shape] = {Literal: "choices", float: "numbers", QuestionKey: "questions"}
 
 

@@ -237,6 +237,7 @@ queues = _numbered(
     _required("stalled", Boolean, "false"),
     Column("failures_alerted_at", BigInteger),
     _required("unalerted_failures", Integer, "0"),
+    _required("one_at_a_time", Boolean, "false"),  # from a failure that is to be retried until a success
     Column("leased_to", Text),  # the lease under which a node runs it; void once that has left `nodes`
     UniqueConstraint("owner_id", "url_digest"),
     _partial_index("queues_due_ix", "due_at", where="due_at IS NOT NULL"),

@@ -1,7 +1,10 @@
 """Adding, changing and removing destinations."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
+from itertools import count
 from typing import Any
 
 from msgspec import Struct
@@ -10,12 +13,13 @@ from msgspec.structs import replace
 from formrelay.app.access import Caller, find_destination, find_form
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base.clock import Clock
-from formrelay.base.errors import Conflict
+from formrelay.base.errors import BadContent, Conflict, quoted
 from formrelay.base.exact_json import expect_object, optional_text
 from formrelay.base.limits import Limits
 from formrelay.delivery import backfill, controls
 from formrelay.destinations import signing
 from formrelay.destinations.documents import auth_method_of, read_destination, show_destination
+from formrelay.destinations.events import Event
 from formrelay.destinations.interface import AnyType
 from formrelay.destinations.registry import queue_url, type_of
 from formrelay.destinations.settings import AuthMethod, Secrets, Settings
@@ -32,6 +36,7 @@ from formrelay.store.queries.copies import CopyCounts
 from formrelay.store.queries.destinations import Destination
 
 _CHECK_SECONDS = 1
+_LONGEST_NAME = 100
 _NOTHING = CopyCounts(0, 0, 0, 0, 0, 0)  # of a destination that has just been removed
 
 
@@ -69,12 +74,16 @@ class Destinations:
             stored = find_form(tx, caller, form_name)
             versions = forms.definitions(tx, stored)
             settings, secrets, condition = self._read(document, versions, None, Secrets(secret), Condition())
-            queue = queues.for_url(tx, caller.owner_id, queue_url(settings.url))
+            settings = _named(settings, destinations.of_form(tx, stored.id))
+            queue = queues.for_url(tx, caller.owner_id, queue_url(settings.url), shared=type_of(settings).shares_queue)
             sealed = destinations.seal(secrets, self._keys)
             added = destinations.add(tx, stored.id, queue.id, settings, condition, sealed, self._clock.now())
             return self._shown(tx, find_destination(tx, caller, added))
 
-        return await self._database.write(caller.owner_id, add, slow=True), secret
+        added = await self._database.write(caller.owner_id, add, slow=True)
+        if added.type.starts_with_backfill:
+            await run_backfill(self._database, self._clock, caller, added.id, backfill.Options())
+        return added, secret
 
     async def change(
         self, caller: Caller, destination_id: int, document: Any, based_on: ShownDestination | None = None
@@ -87,17 +96,17 @@ class Destinations:
             settings, secrets, condition = self._read(
                 document, form_versions(tx, old), old.settings, old_secrets, old.condition
             )
-            is_other_copy = type_of(settings).copy_identity(settings, secrets) != old.type.copy_identity(
-                old.settings, old_secrets
-            )
-            is_other_filter = (settings.events, condition) != (old.settings.events, old.condition)
+            settings = _named(settings, [each for each in destinations.of_form(tx, old.form_id) if each.id != old.id])
+            own, old_identity = type_of(settings), old.type.copy_identity(old.settings, old_secrets)
+            is_other_copy = not own.is_notification(settings) and own.copy_identity(settings, secrets) != old_identity
+            is_other_filter = (own.events(settings), condition) != (old.events, old.condition)
             if is_other_copy or is_other_filter:
                 destinations.check_again(tx, old.id, old.generation + is_other_copy)
             if is_other_filter or (is_other_copy and queue_url(settings.url) == queue_url(old.settings.url)):
                 destinations.review_backlog(tx, old.id, deliveries.last_number(tx))
             destinations.change(tx, old.id, settings, condition)
             destinations.set_secrets(tx, old.id, destinations.seal(secrets, self._keys))
-            controls.move(tx, old, queue_url(settings.url), now)
+            controls.move(tx, old, queue_url(settings.url), now, shared=own.shares_queue)
             queues.set_due(tx, old.owner_id, old.queue_id, now)  # its rate may have changed
             return self._shown(tx, find_destination(tx, caller, destination_id))
 
@@ -198,6 +207,35 @@ class Destinations:
             controls.remove_destination(tx, find_destination(tx, caller, destination_id), self._clock.now())
 
         await self._database.write(caller.owner_id, remove, slow=True)
+
+
+def _named(settings: Settings, others: Sequence[Destination]) -> Settings:
+    """The settings with a name that no other destination of the form has."""
+    taken = {(each.settings.name or "").casefold() for each in others}
+    if name := (settings.name or "").strip():
+        if len(name) > _LONGEST_NAME:
+            raise BadContent(f"name: it is longer than {_LONGEST_NAME} characters.")
+        if name.casefold() in taken:
+            raise Conflict(f"name: this form has another destination called {quoted(name)}.")
+        return replace(settings, name=name)
+    stem = type_of(settings).default_name(settings)[: _LONGEST_NAME - 10]
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    return replace(settings, name=next(name for name in names if name.casefold() not in taken))
+
+
+async def run_backfill(
+    database: Database, clock: Clock, caller: Caller, destination_id: int, options: backfill.Options
+) -> Counter[Event]:
+    """Queue what a destination lacks, and count it by event. A backfill that was interrupted can be run again."""
+
+    def step(after: int, tx: Transaction) -> tuple[Counter[Event], int | None]:
+        return backfill.backfill_some(tx, find_destination(tx, caller, destination_id), options, after, clock.now())
+
+    queued, after = await database.write(caller.owner_id, partial(step, 0))
+    while after is not None:
+        more, after = await database.write(caller.owner_id, partial(step, after))
+        queued += more
+    return queued
 
 
 async def check_copies(database: Database, clock: Clock, destination: Destination, deadline: float) -> None:

@@ -1,10 +1,9 @@
 """Sending to a destination when its owner asks: a backfill, and a test."""
 
 from collections import Counter
-from functools import partial
 
 from formrelay.app.access import Caller, find_destination
-from formrelay.app.destinations.configuration import form_versions
+from formrelay.app.destinations.configuration import form_versions, run_backfill
 from formrelay.app.submissions.reading import find_revision
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent
@@ -26,17 +25,7 @@ class Sending:
         self._clock = clock
 
     async def backfill(self, caller: Caller, destination_id: int, options: backfill.Options) -> Counter[Event]:
-        """Queue what a destination lacks, and count it by event. A backfill that was interrupted can be run again."""
-
-        def step(after: int, tx: Transaction) -> tuple[Counter[Event], int | None]:
-            destination = find_destination(tx, caller, destination_id)
-            return backfill.backfill_some(tx, destination, options, after, self._clock.now())
-
-        queued, after = await self._database.write(caller.owner_id, partial(step, 0))
-        while after is not None:
-            more, after = await self._database.write(caller.owner_id, partial(step, after))
-            queued += more
-        return queued
+        return await run_backfill(self._database, self._clock, caller, destination_id, options)
 
     async def test(self, caller: Caller, destination_id: int, submission_id: str | None = None) -> tuple[Attempt, bool]:
         """Make one attempt outside the queue. Also returns whether the receiver accepted it."""

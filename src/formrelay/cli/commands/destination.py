@@ -50,7 +50,10 @@ def list_destinations(
     """List the destinations."""
     empty = "No destinations yet. Add one: formrelay destination add FORM URL"
     print_list(
-        items("/destinations", form=form), as_json, "id form queue type in_step waiting out_of_step url when", empty
+        items("/destinations", form=form),
+        as_json,
+        "id name form queue type in_step waiting out_of_step url when",
+        empty,
     )
 
 

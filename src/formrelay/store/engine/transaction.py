@@ -84,6 +84,7 @@ class Transaction:
         self.form_cache = form_cache
         self.effects = Effects()
         self.has_written = False
+        self.is_history = False  # see `enqueue.as_history`
         self.computed: dict[Hashable, Any] | None = None  # what `compute` was asked for in earlier runs of this change
         self.postponed: dict[Hashable, Callable[[], Any]] = {}
         self._computing_seconds = 0.0

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, select, update
 
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
-from formrelay.store.queries import attempts
+from formrelay.store.queries import attempts, destinations
 from formrelay.store.queries.attempts import Attempt
 from formrelay.store.queries.queues import Queue
 from formrelay.store.schema import alerts, queues
@@ -28,6 +28,7 @@ class Alert(Struct, frozen=True):
     created_at: int
     emailed_at: int | None
     attempts: list[Attempt]  # as they are now: a reply that was erased is gone here too
+    names: str  # of the first few destinations that use its queue
 
 
 def _alert(
@@ -43,7 +44,8 @@ def _alert(
     attempt_ids: bytes,
 ) -> Alert:
     kept = attempts.still_kept(tx, msgspec.json.decode(attempt_ids))
-    return Alert(alert_id, owner_id, queue_id, url, kind, summary, created_at, emailed_at, kept)
+    names = [*dict.fromkeys(each.settings.name or "" for each in destinations.of_queue(tx, queue_id))]
+    return Alert(alert_id, owner_id, queue_id, url, kind, summary, created_at, emailed_at, kept, ", ".join(names[:3]))
 
 
 _ALERTS = select(

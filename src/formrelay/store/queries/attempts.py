@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, cast, insert, select, update
 
-from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting
+from formrelay.store.engine.lists import among, as_list
+from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of
 from formrelay.store.queries.deliveries import IS_FAILED
 from formrelay.store.schema import attempts, deliveries
 
@@ -20,7 +21,17 @@ class Attempt(Struct, frozen=True):
 
 
 _ATTEMPTS = select(*columns_of(Attempt, attempts))
-_ADD = Statement(inserting(attempts, "delivery_number", "started_at", "finished_at", "status", "error", "response"))
+_OUTCOME = ("started_at", "finished_at", "status", "error", "response")
+_ADD = Statement(
+    insert(attempts)
+    .inline()
+    .from_select(
+        ["delivery_number", *_OUTCOME],
+        select(deliveries.c.number, *(cast(bindparam(name), attempts.c[name].type) for name in _OUTCOME)).where(
+            among(deliveries.c.number, "numbers")
+        ),
+    )
+)
 _GET = Statement(_ATTEMPTS.where(*by(attempts, "id")))
 _LAST_FINISHED_AT = Statement(select(attempts.c.finished_at).order_by(attempts.c.id.desc()).limit(1))
 _OF_DELIVERY = Statement(_ATTEMPTS.where(*by(attempts, "delivery_number")).order_by(attempts.c.id))
@@ -37,10 +48,10 @@ _ERASE_REPLIES_TO = Statement(
 )
 
 
-def add(tx: Transaction, delivery_number: int, attempt: Attempt) -> None:
+def add(tx: Transaction, delivery_numbers: list[int], attempt: Attempt) -> None:
     tx.run(
         _ADD,
-        delivery_number=delivery_number,
+        numbers=as_list(delivery_numbers),
         started_at=attempt.started_at,
         finished_at=attempt.finished_at,
         status=attempt.status,

@@ -1,10 +1,14 @@
 """Queries on what each destination's receiver has of each submission."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import and_, bindparam, exists, false, func, insert, literal, select, true, update
 
 from formrelay.destinations.copies import Copy
+from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.queries.deliveries import IS_FAILED, IS_PENDING
 from formrelay.store.queries.destinations import Destination
@@ -25,6 +29,12 @@ class CopyCounts(Struct, frozen=True):
 _FIELDS = Copy.__struct_fields__
 _THIS = by(copies, "respondent_id", "destination_id")
 _GET = Statement(select(*columns_of(Copy, copies)).where(*_THIS))
+_GET_ALL = Statement(
+    select(copies.c.respondent_id, *columns_of(Copy, copies)).where(
+        among(copies.c.respondent_id, "respondent_ids"), copies.c.destination_id + 0 == bindparam("destination_id")
+    )
+)
+_UNKNOWN = Copy()
 _ADD = Statement(inserting(copies, *copies.c.keys()))
 _REPLACE = Statement(updating(copies, *_FIELDS).where(*_THIS))
 
@@ -70,12 +80,16 @@ _ADD_MISSING = Statement(
         .where(~_IS_KNOWN),
     )
 )
-_DOUBT_ALL = Statement(update(copies).values(ever_sent=True, confirmed_revision=None, state="out_of_step"))
+_DOUBT_ALL = Statement(update(copies).values(ever_sent=True, state="out_of_step"))
 
 
 def get(tx: Transaction, destination_id: int, respondent_id: int) -> Copy | None:
-    rows = tx.tuples(_GET, destination_id=destination_id, respondent_id=respondent_id)
-    return Copy(**dict(zip(_FIELDS, rows[0], strict=True))) if rows else None
+    return tx.row(Copy, _GET, destination_id=destination_id, respondent_id=respondent_id)
+
+
+def get_all(tx: Transaction, destination_id: int, respondent_ids: list[int]) -> dict[int, Copy]:
+    rows = tx.tuples(_GET_ALL, destination_id=destination_id, respondent_ids=as_list(respondent_ids))
+    return {row[0]: Copy(*row[1:]) for row in rows}
 
 
 def put(tx: Transaction, destination_id: int, respondent_id: int, copy: Copy, old: Copy | None) -> None:
@@ -84,11 +98,32 @@ def put(tx: Transaction, destination_id: int, respondent_id: int, copy: Copy, ol
         tx.run(_REPLACE if old else _ADD, destination_id=destination_id, respondent_id=respondent_id, **asdict(copy))
 
 
+def put_all(tx: Transaction, destination_id: int, new: Mapping[int, Copy], old: Mapping[int, Copy]) -> None:
+    """Store copies by their RespondentIDs, in place of what `get_all` gave."""
+    if len(new) == 1:
+        [(respondent_id, copy)] = new.items()
+        return put(tx, destination_id, respondent_id, copy, old.get(respondent_id))
+    added: list[dict[str, Any]] = []
+    replaced: list[dict[str, Any]] = []
+    for respondent_id, copy in new.items():
+        if copy != old.get(respondent_id, _UNKNOWN):
+            row = asdict(copy)
+            row["destination_id"], row["respondent_id"] = destination_id, respondent_id
+            (replaced if respondent_id in old else added).append(row)
+    for statement, rows in ((_ADD, added), (_REPLACE, replaced)):
+        if rows:
+            tx.run_many(statement, rows)
+    return None
+
+
 def count(tx: Transaction, destination: Destination) -> CopyCounts:
     checked = _ABOVE_EVERY_ID if destination.checked_up_to is None else destination.checked_up_to
     place = {"destination_id": destination.id, "form_id": destination.form_id, "queue_id": destination.queue_id}
     [(in_step, waiting, wrong, not_delivered, *others)] = tx.tuples(_COUNTS, checked=checked, **place)
-    return CopyCounts(in_step, waiting, wrong + not_delivered, *others)
+    skipped, unchecked, failed = others
+    if destination.is_notification:  # sending one again is not harmless, so nothing urges its owner to
+        return CopyCounts(in_step, waiting, 0, skipped + wrong + not_delivered, unchecked, failed)
+    return CopyCounts(in_step, waiting, wrong + not_delivered, skipped, unchecked, failed)
 
 
 def doubt_all(tx: Transaction) -> None:

@@ -1,11 +1,13 @@
 """Queries on deliveries. A queue's order is the position of its pending ones."""
 
+from itertools import count
 from typing import Any, Literal
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Update, bindparam, case, delete, func, literal_column, or_, select, update
 
 from formrelay.destinations.events import Event
+from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.queries.identifiers import new_delivery_id
@@ -29,6 +31,7 @@ class Delivery(Struct, frozen=True):
     server_errors: int
     next_attempt_at: int | None
     held: bool
+    position: int
 
 
 class ListedDelivery(Delivery, frozen=True):
@@ -76,15 +79,45 @@ _ADD = Statement(
     .values(position=_END, state="pending")
     .returning(deliveries.c.number)
 )
-_GET = Statement(_DELIVERIES.where(*_THIS))
+_THESE = among(deliveries.c.number, "numbers")
+_GET_ALL = Statement(_DELIVERIES.where(_THESE))
+_ADD_MANY = Statement(
+    inserting(
+        deliveries,
+        "id",
+        "queue_id",
+        "destination_id",
+        "respondent_id",
+        "revision",
+        "event",
+        "created_at",
+        "position",
+        "state",
+    )
+)
+_ADDED = Statement(
+    select(*deliveries.c["respondent_id", "number"]).where(
+        *by(deliveries, "destination_id"), deliveries.c.number > bindparam("after")
+    )
+)
+_FRONT = (
+    select(deliveries.c.number).where(*_IN_QUEUE, IS_PENDING).order_by(deliveries.c.position).limit(500).correlate(None)
+)
+_END_WAITS = Statement(
+    update(deliveries)
+    .values(next_attempt_at=None)
+    .where(deliveries.c.number.in_(_FRONT), deliveries.c.next_attempt_at.is_not(None))
+)
 _BY_ID = Statement(_LISTED.join(forms).where(*by(deliveries, "id"), *by(forms, "owner_id")))
 _NEXT_PENDING = Statement(
-    _DELIVERIES.where(*_IN_QUEUE, IS_PENDING).order_by(deliveries.c.position).limit(bindparam("most"))
+    _DELIVERIES.where(*_IN_QUEUE, IS_PENDING, deliveries.c.position > bindparam("after"))
+    .order_by(deliveries.c.position)
+    .limit(bindparam("most"))
 )
 _FAILED_AFTER = _DELIVERIES.where(*_IN_QUEUE, IS_FAILED, deliveries.c.number > bindparam("after"))
 _NEXT_FAILED = Statement(_FAILED_AFTER.order_by(deliveries.c.number).limit(1))
 _NEXT_FAILED_TO = Statement(_FAILED_AFTER.where(_PAIR[1]).order_by(deliveries.c.number).limit(1))
-_END_AS = {state: Statement(_ending(state).where(*_THIS)) for state in ("delivered", "failed", "discarded")}
+_END_AS = {state: Statement(_ending(state).where(_THESE)) for state in ("delivered", "failed", "discarded")}
 _SCHEDULE = Statement(updating(deliveries, *_FRESH_SCHEDULE).where(*_THIS))
 _PENDING_AGAIN = update(deliveries).values(state="pending", finished_at=None, **_FRESH_SCHEDULE).where(*_THIS)
 _REQUEUE = Statement(_PENDING_AGAIN.values(position=_END))
@@ -154,8 +187,31 @@ def add(
     return number, delivery_id
 
 
-def get(tx: Transaction, number: int) -> Delivery | None:
-    return tx.row(Delivery, _GET, number=number)
+def add_all(
+    tx: Transaction, queue_id: int, destination_id: int, events: list[tuple[int, int, Event]], now: int
+) -> dict[int, int]:
+    """Add a delivery for each RespondentID, revision and event. Returns their numbers, by RespondentID."""
+    before, end = last_number(tx), tx.value(_LAST_IN_QUEUE, queue_id=queue_id) + 1
+    common = {"queue_id": queue_id, "destination_id": destination_id, "created_at": now, "state": "pending"}
+    rows = (
+        {
+            "id": delivery_id,
+            "respondent_id": each[0],
+            "revision": each[1],
+            "event": each[2],
+            "position": position,
+            **common,
+        }
+        for position, each, delivery_id in zip(
+            count(end), events, sorted(new_delivery_id() for _ in events), strict=False
+        )
+    )
+    tx.run_many(_ADD_MANY, rows)
+    return dict(tx.tuples(_ADDED, destination_id=destination_id, after=before))
+
+
+def get_all(tx: Transaction, numbers: list[int]) -> dict[int, Delivery]:
+    return {each.number: each for each in tx.rows(Delivery, _GET_ALL, numbers=as_list(numbers))}
 
 
 def by_id(tx: Transaction, owner_id: int, delivery_id: str) -> ListedDelivery | None:
@@ -171,12 +227,13 @@ def made_since(tx: Transaction, respondent_id: int, after: int) -> list[tuple[in
     return tx.tuples(_MADE_SINCE, respondent_id=respondent_id, after=after)
 
 
-def next_pending(tx: Transaction, queue_id: int, most: int) -> list[Delivery]:
-    return tx.rows(Delivery, _NEXT_PENDING, queue_id=queue_id, most=most)
+def next_pending(tx: Transaction, queue_id: int, most: int, after: int | None = None) -> list[Delivery]:
+    """`after` is a position."""
+    return tx.rows(Delivery, _NEXT_PENDING, queue_id=queue_id, most=most, after=-(2**62) if after is None else after)
 
 
 def first_pending(tx: Transaction, queue_id: int) -> Delivery | None:
-    return tx.row(Delivery, _NEXT_PENDING, queue_id=queue_id, most=1)
+    return next(iter(next_pending(tx, queue_id, 1)), None)
 
 
 def next_failed(tx: Transaction, queue_id: int, destination_id: int | None, after: int) -> Delivery | None:
@@ -202,7 +259,16 @@ def page(tx: Transaction, owner_id: int, wanted: DeliveryFilter, paging: Paging)
 
 
 def end(tx: Transaction, number: int, state: DeliveryState, now: int) -> None:
-    tx.run(_END_AS[state], number=number, finished_at=now)
+    end_all(tx, [number], state, now)
+
+
+def end_all(tx: Transaction, numbers: list[int], state: DeliveryState, now: int) -> None:
+    tx.run(_END_AS[state], numbers=as_list(numbers), finished_at=now)
+
+
+def end_waits(tx: Transaction, queue_id: int) -> None:
+    """Make due all that wait for a retry, which can be several after attempts in parallel."""
+    tx.run(_END_WAITS, queue_id=queue_id)
 
 
 def schedule(

@@ -9,6 +9,7 @@ from msgspec import Struct
 from sqlalchemy import bindparam, func, select, update
 
 from formrelay.base.keys import Keys
+from formrelay.destinations.events import Event
 from formrelay.destinations.interface import AnyType
 from formrelay.destinations.registry import decode_settings, type_of
 from formrelay.destinations.settings import Secrets, Settings
@@ -40,6 +41,14 @@ class Destination(Struct, frozen=True):
     def type(self) -> AnyType:
         return type_of(self.settings)
 
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return self.type.events(self.settings)
+
+    @property
+    def is_notification(self) -> bool:
+        return self.type.is_notification(self.settings)
+
     def open_secrets(self, keys: Keys) -> Secrets:
         opened: Secrets = msgspec.json.decode(keys.decrypt(self.secrets), type=self.type.secrets_struct)
         return opened
@@ -61,6 +70,7 @@ _ADD = Statement(
 )
 _GET = Statement(_LIVE.where(*_THIS))
 _OF_FORM = Statement(_LIVE.where(*by(destinations, "form_id")).order_by(destinations.c.id))
+_OF_QUEUE = Statement(_LIVE.where(*by(destinations, "queue_id")))
 _CHANGE = Statement(updating(destinations, "settings", "condition").values(rate_limited_until=0).where(*_THIS))
 _CHECK_AGAIN = update(destinations).values(checked_up_to=0)
 _CHECK_ONE_AGAIN = Statement(_CHECK_AGAIN.values(generation=bindparam("generation")).where(*_THIS))
@@ -121,6 +131,10 @@ def get(tx: Transaction, destination_id: int) -> Destination | None:
 
 def of_form(tx: Transaction, form_id: int) -> list[Destination]:
     return tx.rows(_destination, _OF_FORM, form_id=form_id)
+
+
+def of_queue(tx: Transaction, queue_id: int) -> list[Destination]:
+    return tx.rows(_destination, _OF_QUEUE, queue_id=queue_id)
 
 
 def page(

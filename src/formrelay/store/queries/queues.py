@@ -1,5 +1,6 @@
 """Queries on queues. What a queue is doing follows from its first pending delivery, and is not stored twice."""
 
+import secrets
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ class Queue(Struct, frozen=True):
     stalled: bool
     failures_alerted_at: int | None
     unalerted_failures: int
+    one_at_a_time: bool
 
 
 class QueueSummary(Struct, frozen=True):
@@ -95,6 +97,7 @@ _DUE = Statement(
     .order_by(queues.c.due_at)
 )
 _SET_PAUSED = Statement(updating(queues, "paused").where(*_THIS))
+_SET_ONE_AT_A_TIME = Statement(updating(queues, "one_at_a_time").where(*_THIS))
 _SET_OUTAGE = Statement(updating(queues, "failing_since", "stalled").where(*_THIS))
 _SET_FAILURES = Statement(updating(queues, "failures_alerted_at", "unalerted_failures").where(*_THIS))
 _UNALERTED = Statement(
@@ -105,8 +108,10 @@ _RESET = Statement(
 )
 
 
-def for_url(tx: Transaction, owner_id: int, url: str) -> Queue:
+def for_url(tx: Transaction, owner_id: int, url: str, *, shared: bool = True) -> Queue:
     """The owner's queue for a `queue_url`, made if need be. One that nothing used any more starts as new."""
+    if not shared:
+        return tx.rows(Queue, _ADD, owner_id=owner_id, url=url, url_digest=secrets.token_bytes(32))[0]
     if queue := tx.row(Queue, _BY_URL, owner_id=owner_id, url_digest=digest(url)):
         return tx.row(Queue, _RESET, id=queue.id) or queue
     return tx.rows(Queue, _ADD, owner_id=owner_id, url=url, url_digest=digest(url))[0]
@@ -147,6 +152,11 @@ def set_due_if_idle(tx: Transaction, owner_id: int, queue_id: int, now: int) -> 
     return was_idle
 
 
+def wake(tx: Transaction, owner_id: int, queue_id: int, now: int) -> None:
+    """Tell a queue's runner that a delivery was added, in case it has room for another attempt."""
+    tx.effects.due_queues.append((owner_id, queue_id, now))
+
+
 def due(tx: Transaction, until: int, lease: str) -> list[tuple[int, int, int]]:
     """The queues that are due by then, except those that another node is running."""
     return tx.tuples(_DUE, until=until, lease=lease)
@@ -154,6 +164,10 @@ def due(tx: Transaction, until: int, lease: str) -> list[tuple[int, int, int]]:
 
 def set_paused(tx: Transaction, queue_id: int, paused: bool) -> None:
     tx.run(_SET_PAUSED, id=queue_id, paused=paused)
+
+
+def set_one_at_a_time(tx: Transaction, queue_id: int, one_at_a_time: bool) -> None:
+    tx.run(_SET_ONE_AT_A_TIME, id=queue_id, one_at_a_time=one_at_a_time)
 
 
 def set_outage(tx: Transaction, queue_id: int, since: int | None, *, stalled: bool) -> None:

@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Select, bindparam, delete, func, select, update
+from sqlalchemy import ColumnElement, Select, bindparam, case, delete, func, select, update
 
 from formrelay.forms.answers import Answers, Revision
+from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.queries import forms
@@ -78,7 +79,18 @@ _FLOOR = Statement(select(submissions.c.revision_floor).where(*by(submissions, "
 _HIGHEST = Statement(select(func.max(submissions.c.revision), func.max(submissions.c.revision_floor)))
 _RAISE_FLOOR = Statement(updating(submissions, "revision_floor"))
 _GET = Statement(_REVISIONS.where(*_THIS))
-_SIZED = Statement(_REVISIONS.add_columns(func.length(revisions.c.answers)).where(*_THIS))
+_IS_LARGE = func.length(revisions.c.answers) > LARGE_BYTES
+_TO_SEND = Statement(
+    select(*(case((~_IS_LARGE, each)) if each is revisions.c.answers else each for each in _REVISIONS.selected_columns))
+    .add_columns(_IS_LARGE, deliveries.c.number)
+    .select_from(deliveries)
+    .join(
+        revisions,
+        (revisions.c.respondent_id == deliveries.c.respondent_id) & (revisions.c.number == deliveries.c.revision),
+    )
+    .join(submissions, submissions.c.respondent_id == deliveries.c.respondent_id)
+    .where(among(deliveries.c.number, "numbers"))
+)
 _REPLACE_ANSWERS = Statement(updating(revisions, "answers").where(*_THIS))
 _ORIGINALS = Statement(
     select(*columns_of(Original, revisions))
@@ -141,11 +153,10 @@ def get(tx: Transaction, respondent_id: int, number: int) -> Revision:
     return revision
 
 
-def to_send(tx: Transaction, respondent_id: int, number: int) -> tuple[Revision | None, bool]:
-    """The revision, if it is still there, and whether it is large."""
-    for *row, size in tx.tuples(_SIZED, respondent_id=respondent_id, number=number):
-        return _revision(tx, *row), (size or 0) > LARGE_BYTES
-    return None, False
+def to_send(tx: Transaction, delivery_numbers: list[int]) -> dict[int, Revision | None]:
+    """The revisions that deliveries carry, by their numbers. None stands for a large one, which must be read alone."""
+    rows = tx.tuples(_TO_SEND, numbers=as_list(delivery_numbers))
+    return {row[-1]: None if row[-2] else _revision(tx, *row[:-2]) for row in rows}
 
 
 def history(tx: Transaction, respondent_id: int, paging: Paging) -> Page[Revision]:

@@ -18,6 +18,7 @@ class StoredSubmission(Struct, frozen=True):
     instance_id: str | None
     enqueue_at: int | None
     deleted: bool
+    revision_floor: int = 0
 
 
 class KnownKey(Struct, frozen=True):
@@ -50,7 +51,7 @@ _NEXT = Statement(
         submissions.c.submitted_at >= bindparam("since"),
     )
     .order_by(submissions.c.respondent_id)
-    .limit(1)
+    .limit(bindparam("most"))
 )
 _COUNT = Statement(select(func.count()).where(*by(submissions, "form_id"), ~submissions.c.deleted))
 _SET_INSTANCE = Statement(updating(submissions, "instance_id").where(*_THIS))
@@ -106,8 +107,8 @@ def by_id(tx: Transaction, owner_id: int, submission_id: str) -> StoredSubmissio
     return tx.row(StoredSubmission, _BY_ID, owner_id=owner_id, submission_id=submission_id.lower())
 
 
-def next_after(tx: Transaction, form_id: int, after: int, since: int) -> StoredSubmission | None:
-    return tx.row(StoredSubmission, _NEXT, form_id=form_id, after=after, since=since)
+def next_after(tx: Transaction, form_id: int, after: int, since: int, most: int) -> list[StoredSubmission]:
+    return tx.rows(StoredSubmission, _NEXT, form_id=form_id, after=after, since=since, most=most)
 
 
 def count(tx: Transaction, form_id: int) -> int:

@@ -129,7 +129,7 @@ def facts(destination: ShownDestination) -> list[tuple[str, str]]:
     values = destination.fields | (destination.fields["auth"] or {})
     shown = []
     for name, field in destination.type.fields.items():
-        if name in values:
+        if name in values and name != "name":
             shown.append((field.setting.label, _in_words(field, values[name])))
     return shown
 
