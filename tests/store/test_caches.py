@@ -17,8 +17,9 @@ def test_the_least_recently_used_go_first_and_one_oversized_entry_displaces_noth
 
 
 def in_memory(key):
+    """How many versions of a form are in memory with their options."""
     gc.collect()
-    return sum(type(each) is Form and each.key == key for each in gc.get_objects())
+    return sum(type(each) is Form and each.key == key and bool(each.questions[0].options) for each in gc.get_objects())
 
 
 async def test_large_forms_are_cached_up_to_a_size_and_freed_with_their_form(server, monkeypatch):
@@ -32,3 +33,17 @@ async def test_large_forms_are_cached_up_to_a_size_and_freed_with_their_form(ser
     assert 1 <= in_memory("large") <= 4
     await api.delete("/api/forms/large?erase=true")
     assert in_memory("large") == 0
+
+
+async def test_earlier_versions_are_held_without_their_options_which_a_condition_can_still_name(server, api, receiver):
+    for version in range(4):
+        options = [{"key": f"o{version}-{number}"} for number in range(1000)]
+        await api.publish(key="old", questions=[{"key": "q", "type": "PICK_ONE", "text": "Q", "options": options}])
+    server.service.store.database.form_cache.clear()
+    added = await api.add_destination(receiver.url, form="old", when='q == "o0-7"')
+    assert (await api.get(f"/api/destinations/{added['id']}"))["when"] == 'q == "o0-7"'
+    assert in_memory("old") == 1
+    for key in ("o0-6", "o0-7"):
+        await api.post("/api/forms/old/submissions", {"key": key, "form_version": 1, "answers": {"q": key}})
+    await server.until_idle()
+    assert receiver.summaries() == [("created", "o0-7", 1)]

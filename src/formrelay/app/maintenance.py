@@ -85,7 +85,6 @@ class Maintenance:
             await self._database.write(NO_OWNER, partial(actions.erase_old_outcomes, before=before))
 
     async def remove_expired(self) -> None:
-        self._database.form_cache.clear()  # of forms that are no longer used, or that another process removed
         now = self._clock.now()
         await self._database.write(NO_OWNER, partial(sign_ins.remove_expired, now=now))
         await self._database.write(NO_OWNER, partial(actions.remove_old, before=now - SESSION_LIFETIME))

@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 from lxml import etree
 
+from formrelay.base.caches import cached_by_text
 from formrelay.forms.answers import Revision, choice_key, each_answer
 from formrelay.forms.model import Question
 
@@ -58,7 +58,7 @@ def _values(question: Question, value: Any) -> list[tuple[str, str]]:
     return [(" ".join(keys), ", ".join(texts))]
 
 
-@lru_cache(maxsize=500)
+@cached_by_text
 def _compiled(formula: str) -> etree.XPath:
     nodes = {path: f"/answers/a{number}" for number, path in enumerate(dict.fromkeys(REFERENCE.findall(formula)))}
     formula = _CHOICE_NAME.sub(lambda found: f"string({nodes[found[2]]}/@text)", formula)

@@ -4,9 +4,9 @@ import html
 import re
 from collections import defaultdict
 from copy import copy
-from functools import lru_cache
 from typing import Any
 
+from formrelay.base.caches import cached_by_text
 from formrelay.forms.answers import Answers, choice_key
 from formrelay.forms.groups import NO_LABEL, headings
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Form, Question
@@ -102,7 +102,7 @@ def _steps(question: Question) -> list[str]:
     return (question.path or question.key).partition("#")[0].split("/")
 
 
-@lru_cache(maxsize=4096)
+@cached_by_text
 def _plain(text: str) -> str:
     for pattern, replacement in _MARKUP:
         text = pattern.sub(replacement, text)

@@ -96,7 +96,7 @@ def next_version(
     if stored and earlier:
         offered = forms.xform(tx, stored.id, stored.version), history[-1].phone_problems
         changed = not _is_same(form, earlier) or bool(added) or (offer.xform, offer.phone_problems) != offered
-        touched = [found for each in destinations.of_form(tx, stored.id) if (found := affected(each, earlier, form))]
+        touched = _affected(tx, stored, earlier, form)
     served = on_phones(history)
     return NextVersion(
         uploaded=uploaded,
@@ -111,6 +111,20 @@ def next_version(
         changed=changed,
         destinations=touched,
     )
+
+
+def still_next(tx: Transaction, owner_id: int, prepared: NextVersion) -> NextVersion | None:
+    """Bring up to date a version that was worked out in an earlier transaction. None if it must be worked out again."""
+    stored, form = forms.by_key(tx, owner_id, prepared.form.key), prepared.form
+    if stored != prepared.stored or bind_models(tx, owner_id, form) != form:
+        return None
+    if stored and prepared.earlier:
+        return replace(prepared, destinations=_affected(tx, stored, prepared.earlier, form))
+    return prepared
+
+
+def _affected(tx: Transaction, stored: StoredForm, earlier: Form, form: Form) -> list[AffectedDestination]:
+    return [found for each in destinations.of_form(tx, stored.id) if (found := affected(each, earlier, form))]
 
 
 def _is_same(form: Form, earlier: Form) -> bool:

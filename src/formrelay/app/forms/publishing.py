@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from formrelay.app.access import Caller, find_form
-from formrelay.app.forms.next_version import Changes, NextVersion, next_version
+from formrelay.app.forms.next_version import Changes, NextVersion, next_version, still_next
 from formrelay.app.forms.uploaded_form import UploadedForm, read_uploaded_form
 from formrelay.base.clock import Clock
 from formrelay.base.errors import Conflict, quoted
@@ -61,9 +61,11 @@ class Forms:
         `renamed` maps old names of questions to new ones. `confirm` allows dropping what is in use. With
         `after_version`, the form must still be at that version; 0 means that there is no such form.
         """
+        # Before the write, for which all owners wait: this reads every version, and numbers every option.
+        prepared = await self._database.read(lambda tx: _next_version(tx, caller, draft, renamed), slow=True)
 
         def publish(tx: Transaction) -> tuple[FormVersion, bool]:
-            new = _next_version(tx, caller, draft, renamed)
+            new = still_next(tx, caller.owner_id, prepared) or _next_version(tx, caller, draft, renamed)
             if new.stored and new.earlier and not new.changed:
                 return FormVersion(new.stored, new.stored.version, new.earlier), False
             if after_version not in (None, new.stored.version if new.stored else 0):

@@ -4,9 +4,9 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
+from formrelay.base.caches import cached_by_text
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
 from formrelay.formats.spreadsheets.workbook import ZIP_SIGNATURE, Workbook, check_unpacked_size
@@ -56,7 +56,7 @@ def _first_rows(data: bytes, limits: Limits) -> Iterator[tuple[str, list[str]]]:
         yield from ((name, next(workbook.rows(name), (1, []))[1]) for name in workbook.sheets)
 
 
-@lru_cache(maxsize=1000)
+@cached_by_text
 def standard_heading(heading: str) -> str:
     """A heading in its usual spelling: `Label:French` is `label::French`, and `list name` is `list_name`."""
     first, *rest = (part.strip() for part in re.split("::" if "::" in heading else ":", heading))

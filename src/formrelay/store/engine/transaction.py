@@ -17,12 +17,13 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from formrelay.base.caches import SizedCache
 from formrelay.base.errors import FormrelayError
 from formrelay.forms.model import Form
+from formrelay.forms.outline import Outline
 
 _Row = TypeVar("_Row")
 _COMPUTING_SECONDS = 0.02
 
-FormCache = SizedCache[tuple[int, int], Form]
-"""Decoded forms, by their id and version."""
+FormCache = SizedCache[tuple[int, int, type], Form | Outline]
+"""Versions of forms, by the form's id, the version, and the class of what is kept."""
 
 
 class Statement:

@@ -12,10 +12,13 @@ from formrelay.base.errors import NotFound
 from formrelay.base.keys import digest
 from formrelay.forms.model import Form
 from formrelay.forms.numbering import IssuedNumbers
+from formrelay.forms.outline import Outline
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.schema import form_versions, forms
+
+_LARGE_DEFINITION_BYTES = 32 * 1024
 
 
 class StoredForm(Struct, frozen=True):
@@ -109,17 +112,31 @@ def page(tx: Transaction, owner_id: int, form_id: int | None, paging: Paging) ->
 
 
 def definition(tx: Transaction, form_id: int, version: int) -> Form:
-    if form := tx.form_cache.get((form_id, version)):
+    if isinstance(form := tx.form_cache.get((form_id, version, Form)), Form):
         return form
     stored = tx.value(_DEFINITION, form_id=form_id, version=version)
     if stored is None:
         raise NotFound(f"The form has no version {version}.")
-    return tx.form_cache.put((form_id, version), msgspec.json.decode(stored, type=Form), len(stored))
+    form = msgspec.json.decode(stored, type=Form)
+    tx.form_cache.put((form_id, version, Form), form, len(stored))
+    return form
 
 
 def definitions(tx: Transaction, form: StoredForm) -> list[Form]:
     """Every version, newest first."""
-    return [definition(tx, form.id, version) for version in range(form.version, 0, -1)]
+    earlier = (_earlier(tx, form.id, version) for version in range(form.version - 1, 0, -1))
+    return [definition(tx, form.id, form.version), *earlier]
+
+
+def _earlier(tx: Transaction, form_id: int, version: int) -> Form:
+    kept = tx.form_cache.get((form_id, version, Outline)) or tx.form_cache.get((form_id, version, Form))
+    if kept is None:
+        stored = tx.value(_DEFINITION, form_id=form_id, version=version)
+        if stored is None or len(stored) < _LARGE_DEFINITION_BYTES:
+            return definition(tx, form_id, version)
+        kept = Outline(stored)
+        tx.form_cache.put((form_id, version, Outline), kept, kept.size)
+    return kept.form() if isinstance(kept, Outline) else kept
 
 
 def original_file(tx: Transaction, form_id: int, version: int) -> tuple[str | None, bytes | None]:
