@@ -104,6 +104,7 @@ def test_a_survey_has_its_panels_and_quotes_its_answers():
         ("concat(jr:choice-name(${goes}, '${goes}'), ' ', ${goes}, substr(${day}, 4))", "Yes yes-03-09"),
         ("concat(pulldata('a', 'b', 'c', ${age}), ${goes})", "31 Yes"),
         ("concat(${age}", "31"),
+        ("count(${kids}[kid = ${age}])", "31"),
     ],
 )
 def test_the_instance_name_is_the_label(formula, label):

@@ -63,6 +63,8 @@ def _compiled(formula: str) -> etree.XPath:
     nodes = {path: f"/answers/a{number}" for number, path in enumerate(dict.fromkeys(REFERENCE.findall(formula)))}
     formula = _CHOICE_NAME.sub(lambda found: f"string({nodes[found[2]]}/@text)", formula)
     formula = _TEXT_OR_REFERENCE.sub(lambda found: found[1] or f" {nodes[found[2]]} ", formula)
+    if "[" in _TEXT_OR_REFERENCE.sub("", formula):
+        raise ValueError("Nested predicates can take exponential time, and most search lists that only a phone has.")
     extensions = {(None, name): _without_context(function) for name, function in _FUNCTIONS.items()}
     return etree.XPath(f"string({formula})", extensions=extensions, regexp=False)
 
