@@ -3,6 +3,7 @@ import gc
 from formrelay.base.caches import SizedCache
 from formrelay.forms.model import Form
 from formrelay.store.engine import database
+from formrelay.store.queries import forms
 
 
 def test_the_least_recently_used_go_first_and_one_oversized_entry_displaces_nothing():
@@ -47,3 +48,17 @@ async def test_earlier_versions_are_held_without_their_options_which_a_condition
         await api.post("/api/forms/old/submissions", {"key": key, "form_version": 1, "answers": {"q": key}})
     await server.until_idle()
     assert receiver.summaries() == [("created", "o0-7", 1)]
+
+
+async def test_a_removal_that_a_crash_cuts_short_has_freed_the_key_and_is_finished_at_the_start(server, api):
+    def stored_versions(tx):
+        return tx.connection.execute("SELECT form_id FROM form_versions").fetchall()
+
+    old = await api.publish(name="Second version")
+    await api.submit()
+    await server.service.store.database.write(1, lambda tx: forms.remove(tx, old["id"]))
+    assert (await api.items("/api/forms"), (await api.send("GET", f"/api/forms/{old['id']}")).status) == ([], 404)
+    new = await api.publish()
+    assert (new["id"], new["version"]) == (old["id"] + 1, 1)
+    await server.restart()
+    assert await server.service.store.database.read(stored_versions) == [(new["id"],)]

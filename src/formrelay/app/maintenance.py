@@ -9,6 +9,7 @@ from formrelay.app.accounts.sessions import SESSION_LIFETIME
 from formrelay.app.actions import OUTCOME_LIFETIME
 from formrelay.app.destinations.configuration import check_copies
 from formrelay.app.forms.data_models import Models
+from formrelay.app.forms.publishing import finish_removals
 from formrelay.base.background import Background
 from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND
 from formrelay.delivery import enqueue
@@ -93,6 +94,7 @@ class Maintenance:
         )
         for owner_id, load_id in await self._database.read(partial(models.left_over_loads, before=now - DAY)):
             await self._models.drop_load(owner_id, load_id)
+        await finish_removals(self._database)
 
     async def remove_orphans(self) -> None:
         """Remove the files that no row names. A crash can leave one that was just written or erased."""

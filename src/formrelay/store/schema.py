@@ -110,7 +110,7 @@ forms = _numbered(
     _required("key", Text),
     _required("key_digest", LargeBinary),
     _required("name", Text),
-    _required("version", Integer),  # the newest
+    _required("version", Integer),  # the newest; 0 once the form is removed, while its versions are being deleted
     _required("created_at", BigInteger),
     UniqueConstraint("owner_id", "key_digest"),
 )

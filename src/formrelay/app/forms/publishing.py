@@ -1,6 +1,8 @@
 """Publishing, reading and removing forms."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 
@@ -8,12 +10,13 @@ from formrelay.app.access import Caller, find_form
 from formrelay.app.forms.next_version import Changes, NextVersion, next_version, still_next
 from formrelay.app.forms.uploaded_form import UploadedForm, read_uploaded_form
 from formrelay.base.clock import Clock
-from formrelay.base.errors import Conflict, quoted
+from formrelay.base.errors import Conflict, Unavailable, quoted
 from formrelay.base.limits import Limits
 from formrelay.delivery import controls
 from formrelay.forms.label import with_owners_label
 from formrelay.forms.model import Form
 from formrelay.forms.uploads import Upload
+from formrelay.store.engine.database import Database
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files.changes import erase, write_with_files
@@ -133,6 +136,15 @@ class Forms:
             forms.remove(tx, form.id)
 
         await erase(self._store, caller.owner_id, remove, slow=True)
+        with suppress(Unavailable):  # the form is gone, and maintenance deletes what is left
+            await finish_removals(self._database)
+
+
+async def finish_removals(database: Database) -> None:
+    """Delete the versions of removed forms, one to a transaction, so that other owners' writes come between."""
+    for owner_id, form_id in await database.read(forms.removed):
+        while await database.write(owner_id, partial(forms.delete_a_version, form_id=form_id), slow=True):
+            pass
 
 
 def _next_version(

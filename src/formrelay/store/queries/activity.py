@@ -51,7 +51,7 @@ _SURROUNDINGS = Statement(
 )
 _FIRST_STEPS = Statement(
     select(
-        select(func.max(forms.c.id)).where(*by(forms, "owner_id")).scalar_subquery(),
+        select(func.max(forms.c.id)).where(*by(forms, "owner_id"), forms.c.version > 0).scalar_subquery(),
         exists(_OWNED.where(~destinations.c.deleted)),
         exists(
             select(submissions.c.respondent_id).where(

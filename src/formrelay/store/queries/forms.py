@@ -1,12 +1,13 @@
 """Forms and their versions."""
 
 import hashlib
+import secrets
 from pathlib import PureWindowsPath
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import delete, func, select
+from sqlalchemy import bindparam, delete, func, select
 
 from formrelay.base.errors import NotFound
 from formrelay.base.keys import digest
@@ -16,7 +17,7 @@ from formrelay.forms.outline import Outline
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
-from formrelay.store.schema import form_versions, forms
+from formrelay.store.schema import form_versions, forms, metadata
 
 _LARGE_DEFINITION_BYTES = 32 * 1024
 
@@ -67,6 +68,7 @@ def _version(*row: Any) -> Version:
 
 
 _COLUMNS = columns_of(StoredForm, forms)
+_LIVE = select(*_COLUMNS).where(forms.c.version > 0)
 _ONE_VERSION = by(form_versions, "form_id", "version")
 _VERSIONS = select(*columns_of(Version, form_versions))
 _ADD = Statement(
@@ -74,9 +76,9 @@ _ADD = Statement(
 )
 _ADVANCE = Statement(updating(forms, "name", "version").where(*by(forms, "id")).returning(*_COLUMNS))
 _ADD_VERSION = Statement(inserting(form_versions, *form_versions.c.keys()))
-_GET = Statement(select(*_COLUMNS).where(*by(forms, "id", "owner_id")))
-_BY_KEY = Statement(select(*_COLUMNS).where(*by(forms, "owner_id", "key_digest")))
-_OF_OWNER = Statement(select(*_COLUMNS).where(*by(forms, "owner_id")).order_by(forms.c.id))
+_GET = Statement(_LIVE.where(*by(forms, "id", "owner_id")))
+_BY_KEY = Statement(_LIVE.where(*by(forms, "owner_id", "key_digest")))
+_OF_OWNER = Statement(_LIVE.where(*by(forms, "owner_id")).order_by(forms.c.id))
 _DEFINITION = Statement(select(form_versions.c.definition).where(*_ONE_VERSION))
 _ISSUED_NUMBERS = Statement(select(form_versions.c.issued_numbers).where(*_ONE_VERSION))
 _XFORM = Statement(select(form_versions.c.xform).where(*_ONE_VERSION))
@@ -85,7 +87,17 @@ _NEWEST = Statement(_VERSIONS.where(*_ONE_VERSION))
 _HISTORY = Statement(_VERSIONS.where(*by(form_versions, "form_id")).order_by(form_versions.c.version))
 _CALLED = Statement(select(func.max(form_versions.c.version)).where(*by(form_versions, "form_id", "source_version")))
 _SERVED_AS = Statement(select(func.max(form_versions.c.version)).where(*by(form_versions, "form_id", "served_version")))
-_REMOVE = Statement(delete(forms).where(*by(forms, "id")))
+_REMOVE_PARTS = [
+    Statement(delete(table).where(key.parent == bindparam("id")))
+    for table in metadata.sorted_tables
+    for key in table.foreign_keys
+    if key.references(forms) and table is not form_versions
+]
+_MARK_REMOVED = Statement(updating(forms, "key_digest").values(key="", name="", version=0).where(*by(forms, "id")))
+_REMOVED = Statement(select(forms.c.owner_id, forms.c.id).where(forms.c.version == 0))
+_FIRST_VERSION = Statement(select(func.min(form_versions.c.version)).where(*by(form_versions, "form_id")))
+_DELETE_VERSION = Statement(delete(form_versions).where(*_ONE_VERSION))
+_DELETE = Statement(delete(forms).where(*by(forms, "id")))
 
 
 def get(tx: Transaction, owner_id: int, form_id: int) -> StoredForm | None:
@@ -107,7 +119,7 @@ def of_owner(tx: Transaction, owner_id: int) -> list[StoredForm]:
 
 
 def page(tx: Transaction, owner_id: int, form_id: int | None, paging: Paging) -> Page[StoredForm]:
-    query = select(*_COLUMNS).where(forms.c.owner_id == owner_id)
+    query = _LIVE.where(forms.c.owner_id == owner_id)
     return read_page(tx, StoredForm, query.where(forms.c.id == form_id) if form_id else query, forms.c.id, paging)
 
 
@@ -210,6 +222,24 @@ def add_version(
 
 
 def remove(tx: Transaction, form_id: int) -> None:
-    tx.run(_REMOVE, id=form_id)
+    """Remove a form and free its key. Its versions can be vast, so they are left for `delete_a_version`."""
+    for statement in _REMOVE_PARTS:
+        tx.run(statement, id=form_id)
+    tx.run(_MARK_REMOVED, id=form_id, key_digest=secrets.token_bytes(32))
+    tx.effects.erased = True
+
+
+def removed(tx: Transaction) -> list[tuple[int, int]]:
+    """The owner and the id of each removed form that still has a row."""
+    return tx.tuples(_REMOVED)
+
+
+def delete_a_version(tx: Transaction, form_id: int) -> bool:
+    """Delete one version of a removed form, or its own row after the last. Returns whether more is left."""
     tx.form_cache.discard(lambda key: key[0] == form_id)
     tx.effects.erased = True
+    if version := tx.value(_FIRST_VERSION, form_id=form_id):
+        tx.run(_DELETE_VERSION, form_id=form_id, version=version)
+        return True
+    tx.run(_DELETE, id=form_id)
+    return False
