@@ -15,9 +15,13 @@ def select(revision: Revision, only: Collection[str] | None) -> Revision:
     """
     if only is None:
         return revision
-    keys = _keys_in(revision.form, only)
-    form = replace(revision.form, questions=_questions(revision.form.questions, keys))
-    return replace(revision, form=form, answers=_answers(form, revision.answers, keys), comment=None)
+    form = select_form(revision.form, only)
+    answers = _answers(form, revision.answers, _keys_in(revision.form, only))
+    return replace(revision, form=form, answers=answers, comment=None)
+
+
+def select_form(form: Form, only: Collection[str] | None) -> Form:
+    return form if only is None else replace(form, questions=_questions(form.questions, _keys_in(form, only)))
 
 
 def _keys_in(form: Form, only: Collection[str]) -> frozenset[str]:

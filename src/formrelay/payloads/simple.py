@@ -9,7 +9,7 @@ from formrelay.forms.model import BOX_TYPES, Column, Form, Option, Question
 from formrelay.payloads.links import Links, file_link, file_size
 
 
-def simple_answers(form: Form, answers: Answers, links: Links) -> dict[str, Any]:
+def simple_answers(form: Form | Question, answers: Answers, links: Links) -> dict[str, Any]:
     """Encode the result with `exact_json`, which keeps each number's spelling."""
     return _level(form, answers, links)
 
