@@ -17,6 +17,21 @@ async def test_a_trigger_keeps_a_senders_settings_for_when_it_is_one_again(api, 
         )
 
 
+async def test_the_questions_that_a_trigger_keeps_are_checked_and_follow_renames(api, receiver):
+    def form(key):
+        return {"key": "visit", "name": "Visit", "questions": [{"key": key, "type": "SINGLE_LINE", "text": "Where?"}]}
+
+    await api.post("/api/forms", form("place"))
+    await api.post("/api/forms?renamed=place=site", form("site"))
+    trigger = {"url": receiver.url, "kind": "trigger"}
+    assert (await api.post("/api/forms/visit/destinations", trigger | {"only": ["site"]}))["only"] == ["site"]
+    await api.patch("/api/destinations/1", {"kind": "sender", "data": "simple"})
+    await api.post("/api/forms/visit/submissions", {"answers": {"site": "Kisumu"}})
+    assert "Kisumu" in (await api.get("/api/destinations/1/preview"))["body"]
+    refused = await api.send("POST", "/api/forms/visit/destinations", trigger | {"only": ["nope"]})
+    assert refused.status == 422 and 'no question "nope"' in refused.detail
+
+
 async def test_the_api_drops_no_secret_silently_but_the_console_saves_what_it_shows(api, console, receiver):
     await api.add_destination(receiver.url, headers={"X-Key": "1"}, format="xml")
     refused = await api.send("PATCH", "/api/destinations/1", {"url": FTP})

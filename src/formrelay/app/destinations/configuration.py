@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
@@ -129,12 +129,10 @@ class Destinations:
 
     def _shown(self, tx: Transaction, destination: Destination) -> ShownDestination:
         secrets, settings, when = destination.open_secrets(self._keys), destination.settings, ""
-        if settings.only or destination.condition.steps:
+        if settings.only or "only" in settings.unused or destination.condition.steps:
             versions = form_versions(tx, destination)
             when = show_condition(destination.condition, versions[0], versions[1:])
-            settings = replace(
-                settings, only=settings.only and tuple(map(AllQuestions(versions).name_of, settings.only))
-            )
+            settings = _convert_only(settings, lambda keys: tuple(map(AllQuestions(versions).name_of, keys)))
         return ShownDestination(
             destination.id,
             destination.form_id,
@@ -249,7 +247,14 @@ async def check_copies(database: Database, clock: Clock, destination: Destinatio
 
 def with_stable_keys(settings: Settings, versions: Sequence[Form]) -> Settings:
     """Settings as they are stored: `only` holds keys that no rename changes."""
-    return replace(settings, only=settings.only and AllQuestions(versions).stable_keys(settings.only, "only"))
+    return _convert_only(settings, lambda names: AllQuestions(versions).stable_keys(names, "only"))
+
+
+def _convert_only(settings: Settings, convert: Callable[[Sequence[str]], tuple[str, ...]]) -> Settings:
+    """Convert `only`, also where a type keeps it unused: it applies again after a change of type."""
+    if kept := settings.unused.get("only"):
+        return replace(settings, unused=settings.unused | {"only": convert(kept)})
+    return replace(settings, only=settings.only and convert(settings.only))
 
 
 def form_versions(tx: Transaction, destination: Destination) -> list[Form]:
