@@ -52,17 +52,20 @@ def _add_destination_fields(schemas: dict[str, Any]) -> None:
     """Describe the fields that the types of destination declare, in requests and in replies."""
     text = {"type": "string"}
     common = {"url": text, "kind": {"enum": list(registry.KINDS)}, "when": text}
+    everywhere = [name for name, declared in registry.FIELDS.items() if len(declared) == len(registry.TYPES)]
     schemas["DestinationFields"] = {
         "type": "object",
-        "properties": common | _declared_properties(),
+        "properties": common | _declared_properties(in_request=True),
         "description": "A new destination needs only `url`. Null gives a field its default again.",
     }
     for name in ("Destination", "NewDestination"):
-        schemas[name]["properties"] |= {"type": {"enum": list(registry.TYPES)}} | _declared_properties()
+        schemas[name]["properties"] |= common | {"type": {"enum": list(registry.TYPES)}}
+        schemas[name]["properties"] |= _declared_properties(in_request=False)
+        schemas[name]["required"] += ["auth", *(each for each in everywhere if each not in AUTH_FIELDS)]
         schemas[name]["description"] = "The fields of a destination's own type. Each secret is shown as null."
 
 
-def _declared_properties() -> dict[str, Any]:
+def _declared_properties(*, in_request: bool) -> dict[str, Any]:
     properties = {}
     for name, declared in registry.FIELDS.items():
         # A header's value is null in a reply, and in a change that keeps it.
@@ -70,8 +73,9 @@ def _declared_properties() -> dict[str, Any]:
             dict[str, str | None] if each.shape == "headers" else each.annotation: None for each in declared.values()
         }
         owners = ", ".join(each.name for each in declared)
-        properties[name] = {
-            "anyOf": [msgspec.json.schema(kind | None) for kind in kinds],
+        can_be_null = in_request or any(each.hidden and each.shape != "headers" for each in declared.values())
+        choices = [msgspec.json.schema(kind | None if can_be_null else kind) for kind in kinds]
+        properties[name] = (choices[0] if len(choices) == 1 else {"anyOf": choices}) | {
             "description": f"{registry.any_field(name).setting.help} For the types: {owners}.",
         }
     auth = {name: properties.pop(name) for name in AUTH_FIELDS}
