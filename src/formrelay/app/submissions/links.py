@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from formrelay.base.errors import NotFound
-from formrelay.base.turns import Turns
+from formrelay.base.fair_semaphore import FairSemaphore
 from formrelay.delivery.enqueue import wanted_by
 from formrelay.forms.answers import File, Revision, files_in
 from formrelay.forms.selection import select
@@ -21,7 +21,7 @@ class LinkedContent:
     def __init__(self, store: Store, signer: LinkSigner) -> None:
         self._store = store
         self._signer = signer
-        self._files = Turns(_FILES_AT_ONCE, "downloads")
+        self._files = FairSemaphore(_FILES_AT_ONCE, "downloads")
 
     async def file(self, token: str, file_id: str) -> tuple[File, AsyncIterator[bytes]]:
         def find(tx: Transaction) -> File:

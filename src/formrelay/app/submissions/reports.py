@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from formrelay.base.errors import NotFound, Unavailable
+from formrelay.base.fair_semaphore import FairSemaphore
 from formrelay.base.packed import Packed, pack
 from formrelay.base.settings import Settings
 from formrelay.base.threads import run_in_thread
-from formrelay.base.turns import Turns
 from formrelay.forms.answers import Revision, files_in
 from formrelay.payloads.links import Links
 from formrelay.reports.content import attachment
@@ -28,8 +28,8 @@ class Reports:
         self._store = store
         self._limits = settings.limits
         self._font_dirs = settings.font_dir
-        self._pages = Turns(_AT_ONCE, "reports")
-        self._pdfs = Turns(_AT_ONCE, "PDFs")
+        self._pages = FairSemaphore(_AT_ONCE, "reports")
+        self._pdfs = FairSemaphore(_AT_ONCE, "PDFs")
 
     async def page(self, owner_id: int, read: Callable[[], Awaitable[tuple[Revision, Links]]]) -> Packed:
         async with self._pages.take(owner_id):

@@ -10,8 +10,8 @@ from formrelay.base.errors import Unavailable
 _LONGEST_WAIT_SECONDS = 60
 
 
-class Turns:
-    """An owner has one place at a time, so however much one asks for, the next owner's work is next in line."""
+class FairSemaphore:
+    """A semaphore that gives an owner one place at a time, so one owner's many requests cannot delay the others."""
 
     def __init__(self, places: int, what: str) -> None:
         self._places = asyncio.Semaphore(places)
