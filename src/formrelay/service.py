@@ -19,6 +19,7 @@ from formrelay.delivery.runner import Runner
 from formrelay.destinations import registry
 from formrelay.destinations.interface import Resources
 from formrelay.net.address_rule import AddressRule
+from formrelay.net.mail import MailServer
 from formrelay.net.network import Network
 from formrelay.payloads.links import LinkSigner
 from formrelay.store.engine.database import NO_OWNER
@@ -56,18 +57,18 @@ async def run_service(
         await database.write(NO_OWNER, lambda tx: installation.put(tx, "public_url", server.public_url))
         network = Network(rule, settings.ca_file)
         stack.push_async_callback(network.close)
+        mail = MailServer(settings, server.public_url, network.dialer.tls) if settings.smtp_url else None
         signer = LinkSigner(store.keys, server.public_url)
         outbound = Outbound(store.keys, signer, Resources(network, clock, settings.limits, store.files.read))
         relay = Relay(store, outbound, rule, signer, clock, settings)
-        mailer = Mailer(database, clock, settings, server.public_url) if settings.smtp_url else None
         background = Background(clock)
         await server.start(create_app(relay))
         try:
             runner = Runner(database, outbound, clock)
             Dispatcher(database, runner, background, settings.attempts_per_owner, _attempts_in_all()).start()
             Maintenance(store, relay.models, background, settings.retention_days).start()
-            if mailer:
-                mailer.start(background)
+            if mail:
+                Mailer(database, clock, mail, server.public_url).start(background)
             else:
                 log.warning("Alerts are not emailed, because no SMTP server is set. Give one with --smtp-url.")
             log.info("Listening on %s", server.url)

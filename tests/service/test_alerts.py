@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 from aiosmtpd.smtp import AuthResult
 
-from formrelay.alerts import mail as mail_module
 from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND, as_datetime, iso
+from formrelay.net import mail as mail_module
 from formrelay.store.queries import queues
 from tests.support.certificates import Authority
 from tests.support.mail import MailServer

@@ -9,7 +9,10 @@ from aiosmtpd.smtp import SMTP
 class MailServer:
     def __init__(self, host="127.0.0.1", tls=None, **options):
         self.messages = []
-        self.refusing = False
+        self.envelopes = []
+        self.refusing = False  # True for a passing fault, or the reply to give
+        self.refused_addresses = {}  # each with its reply
+        self.refused_messages = []
         self._host, self._tls, self._options = host, tls, options
 
     async def __aenter__(self):
@@ -23,8 +26,17 @@ class MailServer:
     async def __aexit__(self, *exception):
         self._server.close()
 
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address in self.refused_addresses:
+            return self.refused_addresses[address]
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, server, session, envelope):
+        message = message_from_bytes(envelope.content, policy=policy.default)
         if self.refusing:
-            return "451 Try again later"
-        self.messages.append(message_from_bytes(envelope.content, policy=policy.default))
+            self.refused_messages.append(message)
+            return "451 Try again later" if self.refusing is True else self.refusing
+        self.messages.append(message)
+        self.envelopes.append(envelope)
         return "250 OK"

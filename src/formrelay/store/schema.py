@@ -77,6 +77,14 @@ sign_ins = Table(
     _required("expires_at", BigInteger),
 )
 
+# What each owner's destinations have emailed in the last hour.
+sent_emails = _numbered(
+    "sent_emails",
+    _part_of("owner_id", "owners.id"),
+    _required("sent_at", BigInteger),
+    Index(None, "owner_id", "sent_at"),
+)
+
 # What was done in the console. `app.actions.Action` explains the columns. Backups leave it out.
 actions = _numbered(
     "actions",

@@ -141,5 +141,6 @@ def _expect_later_changes(tx: Transaction) -> None:
     """
     seconds = int((datetime.now(UTC) - _FLOOR_EPOCH).total_seconds())
     revisions.raise_floor(tx, max(seconds, revisions.highest(tx) + _FLOOR_GAP))
-    copies.doubt_all(tx)
     destinations.check_all_again(tx)
+    # A doubt is settled by sending, which for a notification would tell people of what they never got.
+    copies.doubt_all(tx, [each.id for each in destinations.unchecked(tx) if not each.is_notification])

@@ -77,10 +77,12 @@ _ADD_MISSING = Statement(
         .join_from(
             submissions, destinations, and_(submissions.c.form_id == destinations.c.form_id, ~destinations.c.deleted)
         )
-        .where(~_IS_KNOWN),
+        .where(~_IS_KNOWN, among(destinations.c.id, "destination_ids")),
     )
 )
-_DOUBT_ALL = Statement(update(copies).values(ever_sent=True, state="out_of_step"))
+_DOUBT_ALL = Statement(
+    update(copies).values(ever_sent=True, state="out_of_step").where(among(copies.c.destination_id, "destination_ids"))
+)
 
 
 def get(tx: Transaction, destination_id: int, respondent_id: int) -> Copy | None:
@@ -126,7 +128,7 @@ def count(tx: Transaction, destination: Destination) -> CopyCounts:
     return CopyCounts(in_step, waiting, wrong + not_delivered, skipped, unchecked, failed)
 
 
-def doubt_all(tx: Transaction) -> None:
-    """Record that every receiver may hold any state of each of its form's submissions."""
-    tx.run(_ADD_MISSING)
-    tx.run(_DOUBT_ALL)
+def doubt_all(tx: Transaction, destination_ids: list[int]) -> None:
+    """Record that these destinations' receivers may hold any state of each of their forms' submissions."""
+    for statement in (_ADD_MISSING, _DOUBT_ALL):
+        tx.run(statement, destination_ids=as_list(destination_ids))
