@@ -9,7 +9,7 @@ from formrelay.forms.answers import File
 
 
 class Links(Protocol):
-    """The links of one revision for one reader. The same question must always get the same answer."""
+    """The links of one revision for one reader. Each method must return the same link at every call."""
 
     def file(self, file_id: str) -> str: ...
 

@@ -29,7 +29,7 @@ from formrelay.store.queries.revisions import LARGE_BYTES
 Kind = Literal["submission", "row", "instance", "kobo", "surveyjs"]
 
 MOST_RECORDS = 200
-"""No more than the writer commits at once anyway, so that a batch holds up other intake no longer than a rush does."""
+"""The size of the writer's largest commit, so that a batch delays other intake no more than many requests do."""
 
 _REFUSALS = (BadContent, Conflict, Forbidden, TooLarge)
 
