@@ -16,7 +16,7 @@ import uvloop
 from benchmarks.relay import machine
 from benchmarks.relay.bench import QUICK, Bench, Row, Sizes
 from benchmarks.relay.errors import Unmeasurable
-from benchmarks.relay.measures import backlog, growth, neighbours, postgres, speed
+from benchmarks.relay.measures import backlog, growth, neighbours, parallel, postgres, speed
 from benchmarks.relay.processes import clear_environment
 from benchmarks.relay.receivers import receiving
 
@@ -27,6 +27,7 @@ MEASURES: dict[str, Callable[[Bench], Awaitable[list[Row]]]] = {
     "idle": backlog.idle,
     "answers": growth.answers,
     "backfill": growth.backfill,
+    "parallel": parallel.parallel,
     "postgres": postgres.postgres,
     "neighbours": neighbours.neighbours,
     "neighbours-postgres": neighbours.neighbours_on_postgres,

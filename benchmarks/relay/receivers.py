@@ -1,12 +1,15 @@
-"""Where deliveries go: a receiver that answers at once, one that hangs, and a port that refuses."""
+"""Where deliveries go: a receiver that answers at once, a slow one, one that hangs, and a port that refuses."""
 
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from time import perf_counter
 
 from benchmarks.relay.messages import Messages
 from benchmarks.relay.survey import SERIAL_DIGITS, SERIAL_MARK
+
+_OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
 
 
 class Receiver:
@@ -31,7 +34,7 @@ class _Answering(_Hanging):
         serial = int(message[start : start + SERIAL_DIGITS])
         if arrived := self._receiver.awaited.pop(serial, None):
             arrived(serial, bytes(message[len(b"POST ") : message.index(b" HTTP/")]))
-        self.transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+        self.transport.write(_OK)
 
 
 @asynccontextmanager
@@ -45,6 +48,45 @@ async def receiving(*, hang: bool = False) -> AsyncIterator[Receiver]:
         server.close()
         for transport in receiver.hung:
             transport.abort()
+
+
+class SlowReceiver:
+    def __init__(self, seconds: float) -> None:
+        self.url = ""
+        self.replied_at: list[float] = []
+        self.most_at_once = 0
+        self._seconds = seconds
+        self._waiting = 0
+
+    def take(self, transport: asyncio.Transport) -> None:
+        self._waiting += 1
+        self.most_at_once = max(self.most_at_once, self._waiting)
+        asyncio.get_running_loop().call_later(self._seconds, self._reply, transport)
+
+    def _reply(self, transport: asyncio.Transport) -> None:
+        self._waiting -= 1
+        self.replied_at.append(perf_counter())
+        transport.write(_OK)
+
+
+class _Slow(Messages):
+    def __init__(self, receiver: SlowReceiver) -> None:
+        super().__init__()
+        self._receiver = receiver
+
+    def message_received(self, message: bytearray) -> None:
+        self._receiver.take(self.transport)
+
+
+@asynccontextmanager
+async def answering_slowly(seconds: float) -> AsyncIterator[SlowReceiver]:
+    receiver = SlowReceiver(seconds)
+    server = await asyncio.get_running_loop().create_server(lambda: _Slow(receiver), "127.0.0.1", 0)
+    receiver.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    try:
+        yield receiver
+    finally:
+        server.close()
 
 
 @contextmanager
