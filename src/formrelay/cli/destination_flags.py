@@ -6,6 +6,7 @@ Values are passed on as text. The server checks them, so that the command line a
 import inspect
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -34,6 +35,9 @@ def _option(name: str, *, with_types: bool = False) -> Any:
         sentences.append(f"Some of {', '.join(choices)}.")
     elif field.shape == "headers":
         sentences.append("Repeatable. With no value, it is removed.")
+    elif field.shape == "lines":
+        spelled += "-file"
+        sentences.append("It is read from this file, or with - from standard input.")
     elif field.hidden:
         sentences.append("With -, it is read from standard input.")
     if field.default:
@@ -42,7 +46,9 @@ def _option(name: str, *, with_types: bool = False) -> Any:
         sentences.append(f"For: {', '.join(each.title for each in declared)}.")
     if field.shape == "switch":
         return switch(f"{spelled}/--no-{spelled[2:]}", " ".join(sentences))
-    unit = {"choice": "|".join(choices), "headers": "name: value", "text": "text"}.get(field.shape, "n")
+    unit = {"choice": "|".join(choices), "headers": "name: value", "text": "text", "lines": "path"}.get(
+        field.shape, "n"
+    )
     return flag(" ".join(sentences), (field.setting.unit or unit) + ",..." * (field.shape in _LISTS), spelled)
 
 
@@ -94,9 +100,21 @@ def _value(field: Field, typed: Any) -> Any:
         return listed(typed)
     if field.shape == "headers":
         return dict(map(_header, typed)) or None
+    if field.shape == "lines":
+        return _file_text(field, typed)
     if field.hidden and typed == "-":
         return str(typer.prompt(field.setting.label, hide_input=True, err=True) if sys.stdin.isatty() else input())
     return typed
+
+
+def _file_text(field: Field, path: str) -> str:
+    """The content of a file. No message repeats `path`, since a secret may have been typed in its place."""
+    try:
+        return (sys.stdin.buffer.read() if path == "-" else Path(path).expanduser().read_bytes()).decode("utf-8-sig")
+    except OSError as error:
+        raise BadContent(f"{field.name}: its file cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise BadContent(f"{field.name}: its file is not text in UTF-8. Save it as UTF-8.") from None
 
 
 def _header(text: str) -> tuple[str, str]:

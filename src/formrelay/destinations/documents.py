@@ -49,7 +49,7 @@ def read_destination(document: dict[str, Any], settings: Settings | None, secret
         )
     for name in filter(registry.FIELDS.__contains__, given):
         stored, field = values.pop(name, None), chosen.fields.get(name) or registry.any_field(name)
-        if given[name] is None and field.hidden and field.shape == "text" and name in chosen.fields:
+        if given[name] is None and field.hidden and field.shape != "headers" and name in chosen.fields:
             given[name] = stored  # the API shows it as null, so null keeps it
         if given[name] is not None and (value := _read(field, given[name], stored)) != field.default:
             values[name] = value
@@ -115,7 +115,7 @@ def _auth(chosen: AnyType, value: Any, stored: dict[str, Any]) -> dict[str, str]
         kept = {name: stored.get(name) for name in method.fields if chosen.fields[name].hidden}
         values = kept | {name: text for name, text in given.items() if text is not None}
         if given.keys() <= set(method.fields) and all(values.get(name) is not None for name in method.fields):
-            return {name: _line(values[name], f"auth.{name}") for name in method.fields}
+            return {name: _text(chosen.fields[name], values[name], f"auth.{name}") for name in method.fields}
     ways = ["{" + ", ".join(f'"{name}": …' for name in method.fields) + "}" for method in chosen.auth_methods]
     raise BadContent(f"auth: give {'either ' * (len(ways) > 1)}{either(ways)}.")
 
@@ -127,6 +127,8 @@ def _read(field: Field, value: Any, stored: Any) -> Any:
             return expect_bool(value, place)
         case "text":
             return _line(value, place)
+        case "lines":
+            return _text(field, value, place) or None
         case "number":
             return _number(field, value)
         case "choice":
@@ -166,6 +168,15 @@ def _number(field: Field, value: Any) -> float:
     if field.annotation is int and amount != int(amount):
         raise BadContent(f"{field.name}: expected a whole number, but got {quoted(value)}.")
     return int(amount) if field.annotation is int else float(amount)
+
+
+def _text(field: Field, value: Any, place: str) -> str:
+    if field.shape != "lines":
+        return _line(value, place)
+    text = expect_text(value, place).removeprefix("\ufeff").replace("\r\n", "\n")
+    if _CONTROL.search(text.replace("\n", "")):
+        raise BadContent(f"{place}: it holds a control character. Save it as plain text in UTF-8.")
+    return text if text.strip() else ""
 
 
 def _line(value: Any, place: str) -> str:

@@ -17,6 +17,7 @@ from formrelay.destinations.settings import DEFAULT_KIND, AuthMethod, Field, Sec
 from formrelay.forms.answers import Revision
 from formrelay.forms.model import Form
 from formrelay.payloads.links import Links
+from formrelay.payloads.templates import Template
 
 if TYPE_CHECKING:
     from formrelay.net.network import Network
@@ -50,6 +51,19 @@ class Preview(Struct, frozen=True):
     headers: dict[str, str] = {}
     body: bytes | None = None
     format: Literal["json", "xml", "text"] = "text"  # how the console indents the body
+
+
+Group = Literal["database", "chat", "email", "folder", "api"]
+
+
+class StartingPoint(Struct, frozen=True):
+    """Something that an owner may want to connect, with the settings to begin from."""
+
+    name: str  # unique among all types
+    label: str
+    group: Group
+    fields: dict[str, Any] = {}  # as the API takes them, and with no secret. A `url` here is an example to replace
+    hint: str = ""  # what the owner must fill in
 
 
 class Resources(Struct, frozen=True):
@@ -98,6 +112,7 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
     also_accepts: ClassVar[
         tuple[str, ...]
     ] = ()  # other types' settings, which the API keeps and shows but does not use
+    starting_points: ClassVar[tuple[StartingPoint, ...]] = ()
     settings_struct: type[_Settings]
     secrets_struct: type[_Secrets]
 
@@ -122,6 +137,14 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
 
     def check_form(self, settings: _Settings, versions: Sequence[Form], changed: Collection[str]) -> None:
         """Raise `BadContent` if one of the `changed` settings fits none of the form's versions, given newest first."""
+
+    def templates(self, settings: _Settings) -> Sequence[Template]:
+        """The templates in the settings. Saving checks them against the form, and ties them to its questions."""
+        return ()
+
+    def used_questions(self, settings: _Settings) -> tuple[str, ...]:
+        """The stable keys of the questions that the settings name. A version that drops one is reported."""
+        return *(settings.only or ()), *(key for keys in settings.template_keys.values() for key in keys.values())
 
     def default_name(self, settings: _Settings) -> str:
         return urlsplit(settings.url).hostname or self.name

@@ -14,9 +14,11 @@ from formrelay.destinations.events import EVENTS, Event
 from formrelay.payloads.options import PayloadOptions
 
 QuestionKey = NewType("QuestionKey", str)
+Lines = NewType("Lines", str)
+"""Text that may have several lines, such as a template or a key. The command line reads it from `--NAME-file`."""
 
-Shape = Literal["switch", "text", "number", "choice", "choices", "numbers", "questions", "headers"]
-"""In order: bool, str, float or int, Literal; a tuple of a Literal, of float or of `QuestionKey`; dict[str, str]."""
+Shape = Literal["switch", "text", "lines", "number", "choice", "choices", "numbers", "questions", "headers"]
+"""In order: bool, str, `Lines`, float or int, Literal; a tuple of a Literal, float or `QuestionKey`; dict[str, str]."""
 
 DEFAULT_KIND = "sender"
 
@@ -49,6 +51,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     url: str
     kind: str = DEFAULT_KIND  # chooses between types that share the URL's scheme
     unused: dict[str, Any] = {}  # the values of `DestinationType.also_accepts`
+    template_keys: dict[str, dict[str, str]] = {}  # by template: the stable key of each question that it names
     name: Annotated[
         str | None,
         Setting("Name", "What lists and alerts call it. By default it is made from the host.", in_copy=False),
@@ -192,6 +195,7 @@ class Field(Struct, frozen=True):
 _SINGLE: dict[Any, Shape] = {
     bool: "switch",
     str: "text",
+    Lines: "lines",
     float: "number",
     int: "number",
     Literal: "choice",

@@ -11,11 +11,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_destination, find_form
+from formrelay.app.destinations.templates import try_templates, with_template_keys
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, Conflict, quoted
 from formrelay.base.exact_json import expect_object, optional_text
 from formrelay.base.limits import Limits
+from formrelay.base.threads import run_in_thread
 from formrelay.delivery import backfill, controls
 from formrelay.destinations import signing
 from formrelay.destinations.documents import auth_method_of, read_destination, show_destination
@@ -34,6 +36,7 @@ from formrelay.store.opening import Store
 from formrelay.store.queries import copies, deliveries, destinations, forms, queues
 from formrelay.store.queries.copies import CopyCounts
 from formrelay.store.queries.destinations import Destination
+from formrelay.store.queries.forms import StoredForm
 
 _CHECK_SECONDS = 1
 _LONGEST_NAME = 100
@@ -69,6 +72,7 @@ class Destinations:
     async def add(self, caller: Caller, form_name: str, document: Any) -> tuple[ShownDestination, str]:
         """Add a destination. Its signing secret is returned only here."""
         secret = signing.new_secret()
+        await self._try_templates(document, lambda tx: (find_form(tx, caller, form_name), None))
 
         def add(tx: Transaction) -> ShownDestination:
             stored = find_form(tx, caller, form_name)
@@ -88,6 +92,12 @@ class Destinations:
     async def change(
         self, caller: Caller, destination_id: int, document: Any, based_on: ShownDestination | None = None
     ) -> ShownDestination:
+        def find(tx: Transaction) -> tuple[StoredForm, Destination]:
+            old = find_destination(tx, caller, destination_id)
+            return find_form(tx, caller, str(old.form_id)), old
+
+        await self._try_templates(document, find)
+
         def change(tx: Transaction) -> ShownDestination:
             old, now = find_destination(tx, caller, destination_id), self._clock.now()
             if based_on and based_on != self._shown(tx, old):
@@ -112,15 +122,30 @@ class Destinations:
 
         return await self._database.write(caller.owner_id, change, slow=True)
 
+    async def _try_templates(
+        self, document: Any, find: Callable[[Transaction], tuple[StoredForm, Destination | None]]
+    ) -> None:
+        """Run the templates that a document would save. That comes before the write, which others wait for."""
+
+        def read(tx: Transaction) -> tuple[int, list[Form], Destination | None]:
+            stored, old = find(tx)
+            return stored.id, forms.definitions(tx, stored), old
+
+        form_id, versions, old = await self._database.read(read, slow=True)
+        before, secrets = (old.settings, old.open_secrets(self._keys)) if old else (None, Secrets(""))
+        settings, _, _ = await run_in_thread(lambda: self._read(document, versions, before, secrets, Condition()))
+        await try_templates(settings, versions[0], form_id, before)
+
     def _read(
-        self, document: Any, versions: Sequence[Form], settings: Settings | None, secrets: Secrets, condition: Condition
+        self, document: Any, versions: Sequence[Form], before: Settings | None, secrets: Secrets, condition: Condition
     ) -> tuple[Settings, Secrets, Condition]:
         given = expect_object(document, "The destination")
-        settings, secrets = read_destination(given, settings, secrets)
+        settings, secrets = read_destination(given, before, secrets)
         if "url" in given:
             self._rule.check_url(queue_url(settings.url))
         if "only" in given:
             settings = with_stable_keys(settings, versions)
+        settings = with_template_keys(settings, versions, before)
         type_of(settings).check_form(settings, versions, given)
         if "when" in given:
             when = optional_text(given["when"], "when") or ""

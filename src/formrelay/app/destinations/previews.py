@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_delivery, find_destination, find_form
 from formrelay.app.destinations.configuration import with_stable_keys
+from formrelay.app.destinations.templates import try_templates, with_template_keys
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, NotFound, TooLarge
 from formrelay.base.limits import Limits
@@ -63,7 +64,10 @@ class Previews:
         draft.matching, draft.respondent_id = len(matching), revision.respondent_id
         try:
             settings, secrets = read_destination(document, None, Secrets(signing.new_secret()))
-            settings = await run_in_thread(lambda: with_stable_keys(settings, versions))
+            settings = await run_in_thread(
+                lambda: with_template_keys(with_stable_keys(settings, versions), versions, None)
+            )
+            await try_templates(settings, form, form_id, None)
             sealed = destinations.seal(secrets, self._keys)
             unsaved = Destination(
                 0, caller.owner_id, form_id, 0, "", 0, None, 0, 0, 0, None, settings, Condition(), sealed

@@ -20,11 +20,11 @@ class AffectedDestination(Struct, frozen=True):
 
 def affected(destination: Destination, before: Form, after: Form) -> AffectedDestination | None:
     old_names, new_names = QuestionNames(before), QuestionNames(after)
-    only = destination.settings.only or ()
+    named = destination.type.used_questions(destination.settings)
     dropped, retyped, renamed = dropped_parts(destination.condition, before, after), [], []
-    for key in dict.fromkeys((*(part.question for part in used_parts(destination.condition)), *only)):
+    for key in dict.fromkeys((*(part.question for part in used_parts(destination.condition)), *named)):
         old, new = before.by_stable_key.get(key), after.by_stable_key.get(key)
-        if old and new is None and key in only:
+        if old and new is None and key in named:
             dropped.append(old_names.sure_name(old))
         if old and new and type_name(old) != type_name(new):
             retyped.append(new_names.sure_name(new))

@@ -139,6 +139,8 @@ def _in_words(field: Field, value: Any) -> str:
         return ", ".join(value) or "None"
     if field.hidden or value is None:
         return "Stored" if field.hidden else field.setting.if_blank
+    if field.shape == "lines":
+        return str(value)
     if field.shape == "switch":
         return "Yes" if value else "No"
     texts = dict(field.setting.choices)
@@ -212,6 +214,8 @@ def _value(field: Field, typed: Fields, form: Form, stored: Any) -> Any:
     match field.shape:
         case "switch":
             return bool(text)
+        case "lines":
+            return typed.exact(field.name) if text else None
         case "choices":
             return typed.all(field.name)
         case "questions":

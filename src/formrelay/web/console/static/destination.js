@@ -1,7 +1,7 @@
 // While a destination is typed, this checks its condition, redraws its preview, and shows its type's own settings.
 
 const form = document.getElementById("destination");
-const secretBoxes = (parent) => [...parent.querySelectorAll("input[type=password]")];
+const secretBoxes = (parent) => [...parent.querySelectorAll("input[type=password], [data-secret]")];
 let timer, underWay;
 
 async function preview() {
