@@ -10,7 +10,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from formrelay.app.submissions import reports
-from formrelay.base import turns
+from formrelay.base import fair_semaphore
 from formrelay.base.limits import MIB
 from formrelay.base.packed import pack
 from tests.support.pictures import picture
@@ -74,7 +74,7 @@ async def test_one_owners_pdfs_wait_for_each_other_and_hold_up_nobody_else(serve
     await begun.wait()
     await other.edit(theirs, note="edited")
     assert (await other.send("GET", f"/api/submissions/{theirs['id']}/report.pdf")).body.startswith(b"%PDF")
-    monkeypatch.setattr(turns, "_LONGEST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(fair_semaphore, "_LONGEST_WAIT_SECONDS", 0)
     refused = await server.api().send("GET", link)
     assert (refused.status, refused.detail) == (503, "Too many PDFs are waiting to be made. Try again later.")
     await api.delete(f"/api/submissions/{mine['id']}")
