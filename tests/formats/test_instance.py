@@ -77,6 +77,12 @@ def test_repeats_nest_and_an_empty_entry_keeps_its_place(form):
     assert record.answers == {"kids": [{}, {"kid": "Ana", "shots": [{"shot": "TB"}], "new": "1"}]}
 
 
+def test_unanswered_questions_count_in_recognising_a_renamed_group():
+    form = form_of("begin group|mother|M\nnote|tip|T\ntext|name|N\ntext|age|A\nend group")
+    assert fill_in(form, "<child><toy/><age>3</age></child>").answers == {"child/age": "3"}
+    assert fill_in(form, "<mum><tip/><name/><age>30</age></mum>").answers == {"age": "30"}
+
+
 def test_an_answer_finds_its_question_in_a_renamed_group(form):
     assert fill_in(form, "<house><street>Main</street></house>").answers == {"street": "Main"}
     nested = form_of("begin group|home|H\nbegin repeat|kids|K\ntext|kid|K\nend repeat\nend group")

@@ -86,6 +86,42 @@ async def test_a_rename_is_followed_whichever_version_a_record_names(server, api
     assert [list(answers.values()) for answers in await delivered(server, receiver)] == [[30]]
 
 
+def grouped(version, **groups):
+    rows = (f"begin_group|{name}|{name}\n{inner}\nend_group" for name, inner in groups.items())
+    return wells(version, "\n".join(rows), "type|name|label\n")
+
+
+NAME, AGE, PLACE = "text|name|Name", "integer|age|Age", "text|place|Place"
+
+
+@pytest.mark.parametrize(
+    ("groups", "is_same"),
+    [
+        ({"kid": AGE, "mother": PLACE}, True),
+        ({"kid": f"{NAME}\ninteger|age|Age in years", "mother": PLACE}, True),
+        ({"father": "integer|age|The father's age", "mother": PLACE}, False),
+        ({"child": NAME, "mother": f"{PLACE}\n{AGE}"}, False),
+    ],
+)
+async def test_a_dropped_question_continues_in_a_namesake_only_if_that_is_certain(api, receiver, groups, is_same):
+    first = (await publish(api, grouped(1, child=f"{NAME}\n{AGE}", mother=PLACE))).json
+    await api.add_destination(receiver.url, "wells", when="age < 5")
+    assert (await publish(api, grouped(2, **groups))).status == (200 if is_same else 409)
+    for version in (2, 3):
+        later = (await publish(api, grouped(version, **groups), confirm="true")).json
+        assert (ids(later)["age"] == ids(first)["age"]) == is_same
+
+
+async def test_the_owner_can_say_that_a_question_has_moved(server, api, receiver):
+    await publish(api, grouped(1, child=f"{NAME}\n{AGE}", mother=PLACE))
+    await api.add_destination(receiver.url, "wells", when="age < 5", data="simple")
+    await publish(api, grouped(2, child=NAME, mother=f"{PLACE}\n{AGE}"), renamed="child/age=mother/age")
+    await publish(api, grouped(3, child=NAME, mother=f"{PLACE}\n{AGE}"))
+    await fill_in(api, 1, "<child><age>3</age></child>")
+    await fill_in(api, 3, "<mother><age>4</age></mother>")
+    assert await delivered(server, receiver) == [{"age": 3}, {"age": 4}]
+
+
 async def test_a_new_question_that_takes_a_renamed_ones_name_is_another_question(server, api, receiver):
     first = await api.get("/api/forms/visits")
     await api.add_destination(receiver.url, only=["note"], data="simple")

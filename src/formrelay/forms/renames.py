@@ -1,7 +1,7 @@
 """Follows each question through a form's versions, so that it keeps its stable key when its owner renames it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from formrelay.base.errors import BadContent, quoted
 from formrelay.forms.model import Form, Question
+from formrelay.forms.moves import Moves
 from formrelay.forms.question_names import AllQuestions, QuestionNames
 
 
@@ -35,12 +36,10 @@ def follow_renames(form: Form, earlier: Sequence[Form], renamed: Mapping[str, st
     seen: set[str] = set()
     issued: set[str] = set()
     names: dict[str, list[str]] = defaultdict(list)
-    by_path = {question.path: question for question in form.reading_order if question.path}
     for version in earlier:
-        for old in version.reading_order:
+        for old, new in _successors(version, form):
             issued.update(old.stable_keys)
             names[old.stable_key].append(old.path or old.key)
-            new = form.by_key.get(old.key) if version is earlier[0] else _returning(old, form, by_path)
             if new and new.key not in seen:
                 seen.add(new.key)
                 if taken.isdisjoint(old.stable_keys):
@@ -65,12 +64,18 @@ def follow_renames(form: Form, earlier: Sequence[Form], renamed: Mapping[str, st
     return replace(form, questions=tuple(map(followed, form.questions)))
 
 
-def _returning(old: Question, form: Form, by_path: Mapping[str, Question]) -> Question | None:
-    """The question of `form` that brings back a dropped one. The child's `age` may get the key of the mother's."""
-    keyed = form.by_key.get(old.key)
-    if form.source == "surveyjs" or not old.path or not by_path:
-        return keyed
-    return by_path.get(old.path) or (keyed if keyed and keyed.text == old.text else None)
+def _successors(version: Form, form: Form) -> Iterator[tuple[Question, Question | None]]:
+    """Each question of an earlier version, with the one that it is in `form`, if any.
+
+    Where questions have paths, the key is not enough: the mother's `age` gets that of the child's once that is dropped.
+    """
+    if not {version.source, form.source} <= {"xform", "kobo"}:
+        yield from ((old, form.by_key.get(old.key)) for old in version.reading_order)
+        return
+    by_path, moves = {question.path: question for question in form.reading_order}, Moves(version, form)
+    for old in version.reading_order:
+        keyed = form.by_key.get(old.key)
+        yield old, by_path.get(old.path) or (keyed if keyed and moves.is_certain(old, keyed) else None)
 
 
 def uses_former_name(level: Form | Question, answers: Any) -> bool:

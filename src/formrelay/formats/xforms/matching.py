@@ -109,6 +109,7 @@ class _Level:
         self._positions = holder.question_positions
         self._keys = form.by_key
         self._notes = notes
+        self._note_names = {name_in(path) for path in notes}
         self._has_paths = form.source in ("xform", "kobo")  # other forms know a question by its name alone
         questions = [each for each in holder.questions if each.type == "REPEAT" or takes_text(each)]
         self._by_path = {_path(each): each for each in questions}
@@ -178,7 +179,7 @@ class _Level:
         """For values and entries with no question at their path, the path of a question that is certainly theirs."""
         paths, present = {path for path, _ in strays}, _with_groups(path for path, _ in members)
         if self._has_paths:
-            groups = self._renamed_groups(strays, present)
+            groups = self._renamed_groups(strays, members, present)
             moved = {path: f"{groups[_group_of(path)]}/{name_in(path)}" for path in paths if _group_of(path) in groups}
         else:
             names = Counter(map(name_in, paths))
@@ -186,14 +187,19 @@ class _Level:
         moved |= {path: self._renamed[path] for path in paths & self._renamed.keys()}
         return {old: new for old, new in moved.items() if new not in present}
 
-    def _renamed_groups(self, strays: list[tuple[str, Node]], present: set[str]) -> dict[str, str]:
+    def _renamed_groups(
+        self, strays: list[tuple[str, Node]], members: list[tuple[str, Node]], present: set[str]
+    ) -> dict[str, str]:
         """Pair groups that only the record has with groups that only the form has.
 
-        The form's group must have a question for each value of the record's, and neither may have another partner.
+        The form's group must have each of the record's questions, answered or not. Neither may have another partner.
         """
         names: dict[str, set[str]] = defaultdict(set)
         for path, _ in strays:
             names[_group_of(path)].add(name_in(path))
+        for path, _ in members:
+            if _group_of(path) in names and name_in(path) not in self._note_names:
+                names[_group_of(path)].add(name_in(path))
         repeats = {_group_of(path) for path, node in strays if _group_of(node.place).endswith("]")}
         renamed = {}
         for group in names.keys() - self._groups - repeats:

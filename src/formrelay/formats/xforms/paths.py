@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from formrelay.forms.model import Form, Question, walk
+from formrelay.forms.moves import Moves
 
 _MAX_PAIRS = 250_000  # of questions with the same name that are compared; more are paired in order
 
@@ -40,18 +41,18 @@ def with_keys(questions: tuple[Question, ...], kept: dict[str, str]) -> tuple[Qu
 
 
 def keep_keys(form: Form, previous: Form | None) -> Form:
-    """Give each question the key that it had in the previous version, wherever it has moved."""
+    """Give each question the key that it had in the previous version, also if it has clearly moved."""
     if previous is None or not {form.source, previous.source} <= {"xform", "kobo"}:
         return form
     old, new = _by_path(previous.reading_order), _by_path(form.reading_order)
     kept = {path: old[path].key for path in new if path in old}
     left, added = _missing_by_name(old, new), _missing_by_name(new, old)
-    old_groups, new_groups = _groups(old), _groups(new)
+    moves = Moves(previous, form)
 
     def similarity(pair: tuple[str, str]) -> tuple[bool, int, int]:
         before, after = pair
-        neighbours = old_groups[before.rpartition("/")[0]] & new_groups[after.rpartition("/")[0]]
-        return old[before].text == new[after].text, len(neighbours), shared_names(before, after)
+        neighbours = moves.shared_names(old[before], new[after])
+        return old[before].text == new[after].text, neighbours, shared_names(before, after)
 
     for name, paths in added.items():
         if len(left[name]) * len(paths) > _MAX_PAIRS:
@@ -59,7 +60,7 @@ def keep_keys(form: Form, previous: Form | None) -> Form:
         else:
             pairs = sorted(((before, after) for before in left[name] for after in paths), key=similarity, reverse=True)
         for before, after in pairs:
-            if before in old and after not in kept:
+            if before in old and after not in kept and moves.is_certain(old[before], new[after]):
                 kept[after] = old.pop(before).key
     return replace(form, questions=with_keys(form.questions, kept))
 
@@ -78,14 +79,6 @@ def _missing_by_name(questions: dict[str, Question], without: dict[str, Question
         if path not in without:
             paths[name_in(path), question.type == "REPEAT"].append(path)
     return paths
-
-
-def _groups(paths: Iterable[str]) -> dict[str, set[str]]:
-    names = defaultdict(set)
-    for path in paths:
-        group, _, name = path.rpartition("/")
-        names[group].add(name)
-    return names
 
 
 _METADATA_PATHS = re.compile(r"(meta|formhub)/.*|.*/meta/(entity(/.*)?|instanceID)|__version__|_version_(_[0-9]+)?")
