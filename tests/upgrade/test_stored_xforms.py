@@ -1,35 +1,39 @@
 """XForms that were stored before they were checked, and before their groups and instance names were read."""
 
-import json
+from functools import partial
 
 import msgspec
-import sqlalchemy as sa
-from alembic.migration import MigrationContext
-from alembic.operations import Operations
+import pytest
 from msgspec.structs import replace
 
+from formrelay.app.forms.offers import check_stored_xforms
 from formrelay.store.engine.transaction import Statement, by, updating
-from formrelay.store.migrations.versions import v6_offers_to_phones
 from formrelay.store.queries import forms
 from formrelay.store.schema import form_versions
 from tests.support.api import multipart
 from tests.support.field_forms import xform, xlsform
 
 
-def test_only_a_version_that_no_phone_can_open_is_withdrawn():
+@pytest.mark.only_on("sqlite", "postgres")
+async def test_only_a_version_that_no_phone_can_open_is_withdrawn(server, api):
     formulas = ["1 +", ". + 1", "floor(1)", "pulldata('a', 'b', 'c', 'd')"]
-    engine = sa.create_engine("sqlite://")
-    with engine.begin() as connection:
-        connection.exec_driver_sql("CREATE TABLE form_versions (form_id, version, source_version, xform, media)")
-        for number, formula in enumerate(formulas):
-            stored = xform("<a/>", f'<bind nodeset="/data/a" calculate="{formula}"/>')
-            connection.exec_driver_sql("INSERT INTO form_versions VALUES (1, ?, '7', ?, ?)", (number, stored, b"[]"))
-        with Operations.context(MigrationContext.configure(connection)):
-            v6_offers_to_phones.upgrade()
-        rows = connection.exec_driver_sql("SELECT * FROM form_versions ORDER BY version").all()
-    engine.dispose()
-    assert [len(json.loads(row.phone_problems)) for row in rows] == [1, 1, 0, 0]
-    assert (rows[3].served_version, json.loads(rows[3].missing_media)) == ("7", ["a.csv"])
+    database = server.service.store.database
+    change = updating(form_versions, "xform", "phone_problems", "missing_media").where(*by(form_versions, "form_id"))
+
+    def store_as_migrated(tx, form_id, stored):
+        tx.run(Statement(change), form_id=form_id, xform=stored, phone_problems=None, missing_media=None)
+
+    for number, formula in enumerate(formulas):
+        form = await api.post(f"/api/forms?key=f{number}", data=multipart(("file", "f.xml", xform("<a/>"))))
+        stored = xform("<a/>", f'<bind nodeset="/data/a" calculate="{formula}"/>')
+        await database.write(1, partial(store_as_migrated, form_id=form["id"], stored=stored))
+    await check_stored_xforms(database)
+    shown = [await api.get(f"/api/forms/f{number}") for number in range(4)]
+    assert [len(each["phone_problems"]) for each in shown] == [1, 1, 0, 0]
+    assert [each["phone_version"] for each in shown] == [None, None, 1, 1]
+    [last] = await api.items("/api/forms/f3/versions")
+    assert (last["served_version"], last["missing_media"]) == ("7", ["a.csv"])
+    assert await database.read(forms.unchecked) == []
 
 
 async def test_an_unchanged_file_makes_no_new_version_for_its_groups_and_instance_name(server, api):

@@ -9,6 +9,7 @@ from formrelay.app.accounts.sessions import SESSION_LIFETIME
 from formrelay.app.actions import OUTCOME_LIFETIME
 from formrelay.app.destinations.configuration import check_copies
 from formrelay.app.forms.data_models import Models
+from formrelay.app.forms.offers import check_stored_xforms
 from formrelay.app.forms.publishing import finish_removals
 from formrelay.base.background import Background
 from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND
@@ -45,6 +46,7 @@ class Maintenance:
         self._background.every(MINUTE, self.erase_old_outcomes)
         self._background.every(HOUR, self.remove_expired)
         self._background.every(HOUR, self.remove_orphans)
+        self._background.every(DAY, self.check_stored_xforms)
 
     async def enqueue_overdue_submissions(self) -> None:
         now = self._clock.now()
@@ -60,6 +62,9 @@ class Maintenance:
     async def check_changed_destinations(self) -> None:
         for destination in await self._database.read(destinations.unchecked):
             await check_copies(self._database, self._clock, destination, time.monotonic() + _CHECK_SECONDS)
+
+    async def check_stored_xforms(self) -> None:
+        await check_stored_xforms(self._database)
 
     async def alert_of_failures(self) -> None:
         now = self._clock.now()

@@ -58,9 +58,14 @@ def for_phones(root: Element, key: str) -> bytes:
     return etree.tostring(root, encoding="UTF-8", xml_declaration=True)
 
 
+def parse_served(xform: bytes) -> Element:
+    """Parse what `for_phones` gave. It was within the limits when it was published."""
+    return etree.fromstring(xform, etree.XMLParser(huge_tree=True))
+
+
 def with_version(xform: bytes, version: str | None) -> bytes:
     """What `for_phones` gave, under another version string."""
-    root = etree.fromstring(xform, etree.XMLParser(huge_tree=True))
+    root = parse_served(xform)
     data = model_and_data(root)[1]
     if version:
         data.set("version", version)

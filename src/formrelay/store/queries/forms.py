@@ -87,6 +87,14 @@ _NEWEST = Statement(_VERSIONS.where(*_ONE_VERSION))
 _HISTORY = Statement(_VERSIONS.where(*by(form_versions, "form_id")).order_by(form_versions.c.version))
 _CALLED = Statement(select(func.max(form_versions.c.version)).where(*by(form_versions, "form_id", "source_version")))
 _SERVED_AS = Statement(select(func.max(form_versions.c.version)).where(*by(form_versions, "form_id", "served_version")))
+_UNCHECKED = Statement(
+    select(forms.c.owner_id, form_versions.c.form_id, form_versions.c.version)
+    .join_from(forms, form_versions)
+    .where(form_versions.c.xform_md5.is_not(None), form_versions.c.phone_problems.is_(None))
+)
+_RECORD_CHECK = Statement(
+    updating(form_versions, "served_version", "phone_problems", "missing_media").where(*_ONE_VERSION)
+)
 _REMOVE_PARTS = [
     Statement(delete(table).where(key.parent == bindparam("id")))
     for table in metadata.sorted_tables
@@ -171,6 +179,22 @@ def newest(tx: Transaction, form: StoredForm) -> Version:
 
 def history(tx: Transaction, form_id: int) -> list[Version]:
     return tx.rows(_version, _HISTORY, form_id=form_id)
+
+
+def unchecked(tx: Transaction) -> list[tuple[int, int, int]]:
+    """The owner, form and number of each version whose XForm was stored without being checked for phones."""
+    return tx.tuples(_UNCHECKED)
+
+
+def record_check(tx: Transaction, form_id: int, version: int, offer: Offer) -> None:
+    tx.run(
+        _RECORD_CHECK,
+        form_id=form_id,
+        version=version,
+        served_version=offer.served_version,
+        phone_problems=msgspec.json.encode(offer.phone_problems),
+        missing_media=msgspec.json.encode(offer.missing_media),
+    )
 
 
 def version_called(tx: Transaction, form: StoredForm, source_version: str | None) -> int:
