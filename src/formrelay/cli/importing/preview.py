@@ -33,6 +33,7 @@ from formrelay.forms.numbering import IssuedNumbers, number_form
 from formrelay.forms.question_names import AllQuestions
 from formrelay.forms.submission import read_submission
 from formrelay.forms.uploads import Upload
+from formrelay.payloads.links import ExampleLinks
 from formrelay.payloads.options import PayloadOptions
 from formrelay.payloads.sender import build_payload
 
@@ -49,19 +50,6 @@ class Model(NamedTuple):
     id: int
     columns: tuple[str, ...]
     objects: dict[str, LookedUp]
-
-
-class _NoLinks:
-    """Nothing is stored, so there is nothing that a link could show."""
-
-    def file(self, file_id: str) -> str:
-        return "https://relay.example/link"
-
-    def report(self) -> str:
-        return "https://relay.example/report"
-
-    def report_pdf(self) -> str:
-        return "https://relay.example/report.pdf"
 
 
 @contextmanager
@@ -141,7 +129,7 @@ class Preview:
         return matches(self._condition, revision)
 
     def payload(self, revision: Revision) -> bytes:
-        return build_payload(revision, "created", self._options, _NoLinks(), _LIMITS)
+        return build_payload(revision, "created", self._options, ExampleLinks(), _LIMITS)
 
     def _record(self, entry: Entry) -> Record:
         form, parts = self._form, [_upload(path) for path in entry.files]

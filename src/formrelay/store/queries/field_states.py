@@ -2,11 +2,11 @@
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import delete, select
 
 from formrelay.forms.answers import Answers
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting
-from formrelay.store.schema import field_states, files, revisions
+from formrelay.store.schema import field_states, revisions
 
 
 class SentRecord(Struct, frozen=True, omit_defaults=True):
@@ -32,10 +32,6 @@ _GET = Statement(select(field_states.c.state).where(*_THIS))
 _MERGED_INTO = Statement(select(field_states.c.merged_into).where(*_THIS))
 _ADD = Statement(inserting(field_states, *field_states.c.keys()))
 _ERASE = Statement(delete(field_states).where(*_THIS))
-_FORGET_FILE = Statement(delete(files).where(*by(files, "id")))
-_MOVE_FILES = Statement(
-    update(files).values(respondent_id=bindparam("to")).where(files.c.respondent_id == bindparam("of"))
-)
 _ORIGINAL_TYPES = Statement(
     select(revisions.c.number, revisions.c.original_type)
     .where(*by(revisions, "respondent_id"))
@@ -59,13 +55,6 @@ def put(tx: Transaction, respondent_id: int, state: FieldState) -> None:
 
 def erase(tx: Transaction, respondent_id: int) -> None:
     tx.run(_ERASE, respondent_id=respondent_id)
-
-
-def move_files(tx: Transaction, respondent_id: int, to: int, *, but: str | None) -> None:
-    """Give a submission's files to the one that it is merged into. The caller adds the file `but` again."""
-    if but:
-        tx.run(_FORGET_FILE, id=but)
-    tx.run(_MOVE_FILES, of=respondent_id, to=to)
 
 
 def mark_merged(tx: Transaction, respondent_id: int, into: int) -> None:

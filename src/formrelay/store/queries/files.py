@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 import msgspec
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select, update
 
 from formrelay.base.errors import Unavailable
 from formrelay.forms.answers import File
@@ -20,6 +20,8 @@ _UNNAMED = Statement(
 )
 _ERASE_OF_SUBMISSION = Statement(delete(files).where(*by(files, "respondent_id")).returning(files.c.id))
 _ERASE_OF_FORM = Statement(delete(files).where(*by(files, "form_id")).returning(files.c.id))
+_FORGET = Statement(delete(files).where(*by(files, "id")))
+_MOVE = Statement(update(files).values(respondent_id=bindparam("to")).where(files.c.respondent_id == bindparam("of")))
 _IN_USE = Statement(select(files.c.id).where(*by(files, "id")))
 
 
@@ -34,6 +36,13 @@ def add_unnamed(tx: Transaction, form_id: int, respondent_id: int, file: File) -
 
 def unnamed(tx: Transaction, respondent_id: int) -> list[File]:
     return [msgspec.json.decode(file, type=File) for file in tx.values(_UNNAMED, respondent_id=respondent_id)]
+
+
+def move(tx: Transaction, respondent_id: int, to: int, *, but: str | None) -> None:
+    """Give a submission's files to the one that it is merged into. The caller adds the file `but` again."""
+    if but:
+        tx.run(_FORGET, id=but)
+    tx.run(_MOVE, of=respondent_id, to=to)
 
 
 def erase_of_submission(tx: Transaction, respondent_id: int) -> None:
