@@ -89,7 +89,7 @@ def label(
     shown = call("PATCH", f"/forms/{segment(form)}", json={"label": pattern})
     used = shown["label"] or shown["instance_name"]
     labelled = f"has the label {used}" if used else "has no label"
-    report(shown, as_json, f"Version {shown['version']} of {shown['key']} {labelled}. Earlier submissions keep theirs.")
+    report(shown, as_json, f"Version {shown['version']} of {shown['key']} {labelled}. Earlier versions keep theirs.")
 
 
 @app.command("list")

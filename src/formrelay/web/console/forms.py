@@ -63,7 +63,7 @@ async def set_label(request: RelayRequest, id: Id) -> Html:
         shown, changed = await request.relay.forms.set_label(request.caller, str(id), pattern)
     except (BadContent, TooLarge) as error:
         return refused(request, error, "form.html", **await _questions_page(request, id) | {"label": pattern})
-    saved = f"The label is saved, as version {shown.version}. Earlier submissions keep theirs."
+    saved = f"The label is saved, as version {shown.version}. Earlier versions keep theirs."
     return redirect(request, f"/forms/{id}", saved if changed else "The label is unchanged.")
 
 
