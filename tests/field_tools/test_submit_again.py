@@ -45,6 +45,16 @@ async def test_centrals_export_is_one_import_as_a_zip_a_folder_or_its_main_file(
     assert "only the entries of a repeat" in (await run("submit", "hh", folder / "hh-members.csv")).err
 
 
+@pytest.mark.parametrize("newest", ["uuid:1", "uuid:2"])
+async def test_an_edit_finds_the_row_of_centrals_export_that_it_replaces(api, run, tmp_path, newest):
+    export = f"SubmissionDate,note,meta-instanceID,KEY\n2026-03-01T10:00:00.000Z,old,{newest},uuid:1\n"
+    write(tmp_path, {"visits.csv": export, "edit.xml": instance("uuid:3", newest, "visits", note="new")})
+    assert (await run("submit", "visits", tmp_path / "visits.csv")).counts == (1, 0, 0, 0)
+    assert (await run("submit", "visits", tmp_path / "edit.xml")).counts == (0, 1, 0, 0)
+    assert (await run("submit", "visits", tmp_path / "visits.csv")).counts == (0, 0, 1, 0)
+    assert [each["answers"] for each in await api.items(VISITS)] == [{"note": "new"}]
+
+
 @pytest.mark.only_on("sqlite", "postgres")
 async def test_records_with_no_key_are_all_kept_once_even_after_an_interruption(api, run, tmp_path):
     one = '{"answers": {"status": "safe"}}'

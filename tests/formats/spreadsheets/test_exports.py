@@ -283,6 +283,15 @@ def test_microsoft_forms_own_name_is_not_the_question_of_that_text():
     ]
 
 
+def test_microsoft_forms_own_columns_come_before_a_question_with_the_same_heading():
+    submissions, _ = read(
+        "Id,Start time,Completion time,Email,Name,Last modified time,Day,Name\n"
+        "1,7/13/20 11:00:22,7/13/20 11:01:24,,Account,,7/14/2020,Ann\n",
+        SURVEY,
+    )
+    assert [(each["by"], each["answers"]) for each in submissions] == [("Account", {"day": "2020-07-14", "who": "Ann"})]
+
+
 def test_any_row_settles_its_date_column_unless_another_contradicts_it():
     assert answers("day\n03/04/2026\n25/04/2026", SURVEY)[0] == {"day": "2026-04-03"}
     assert answers("day\n04/25/2026\n03/04/2026", SURVEY)[1] == {"day": "2026-03-04"}

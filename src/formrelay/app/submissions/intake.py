@@ -153,5 +153,8 @@ class Intake:
         )
         if checked.instance_id and submission.key:
             submissions.add_key(tx, stored, _row_key(submission.key), checked.fingerprint)
+            # An edited row is keyed by its first instance id, and its next edit names the newest one.
+            if checked.original == NO_ORIGINAL and not history.by_key(tx, stored.form_id, checked.instance_id):
+                submissions.add_key(tx, stored, checked.instance_id, checked.fingerprint)
         enqueue.for_new_submission(tx, revision, now)
         return history.receipt(revision, "new")
