@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from formrelay.alerts.mail import Mailer
 from formrelay.app.maintenance import Maintenance
 from formrelay.app.relay import Relay
+from formrelay.app.submissions.reports import Reports
 from formrelay.base.background import Background
 from formrelay.base.clock import Clock
 from formrelay.base.settings import Settings
 from formrelay.delivery.dispatcher import Dispatcher
+from formrelay.delivery.email_limit import StoredEmailLimit
 from formrelay.delivery.outbound import Outbound
 from formrelay.delivery.runner import Runner
 from formrelay.destinations import registry
@@ -39,6 +41,7 @@ class Service:
     relay: Relay
     store: Store
     background: Background
+    resources: Resources
 
 
 @asynccontextmanager
@@ -59,8 +62,10 @@ async def run_service(
         stack.push_async_callback(network.close)
         mail = MailServer(settings, server.public_url, network.dialer.tls) if settings.smtp_url else None
         signer = LinkSigner(store.keys, server.public_url)
-        outbound = Outbound(store.keys, signer, Resources(network, clock, settings.limits, store.files.read))
-        relay = Relay(store, outbound, rule, signer, clock, settings)
+        reports, email_limit = Reports(store, settings), StoredEmailLimit(database, clock, settings.emails_per_hour)
+        resources = Resources(network, clock, settings.limits, store.files.read, reports.pdf_of, mail, email_limit)
+        outbound = Outbound(store.keys, signer, resources)
+        relay = Relay(store, outbound, reports, rule, signer, clock, settings)
         background = Background(clock)
         await server.start(create_app(relay))
         try:
@@ -72,7 +77,7 @@ async def run_service(
             else:
                 log.warning("Alerts are not emailed, because no SMTP server is set. Give one with --smtp-url.")
             log.info("Listening on %s", server.url)
-            yield Service(server.url, relay, store, background)
+            yield Service(server.url, relay, store, background, resources)
         finally:
             await asyncio.gather(server.stop(grace_seconds), background.stop(grace_seconds))
 

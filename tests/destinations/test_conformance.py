@@ -13,11 +13,9 @@ from formrelay.base.exact_json import decode, encode
 from formrelay.base.limits import Limits
 from formrelay.destinations import registry
 from formrelay.destinations.documents import read_destination
-from formrelay.destinations.interface import Message, Resources
+from formrelay.destinations.interface import Message
 from formrelay.destinations.settings import Secrets
 from formrelay.destinations.signing import new_secret
-from formrelay.net.address_rule import AddressRule
-from formrelay.net.network import Network
 
 
 @pytest.fixture(params=registry.TYPES)
@@ -26,9 +24,17 @@ def own(request):
 
 
 @pytest.fixture
-async def remote(own, tmp_path, request):
+async def remote(server, own, tmp_path, request):
     async with import_module(f"tests.destinations.receivers.{own.name}").receiver(tmp_path, request) as running:
+        await fields_at(server, running, running.port)
         yield running
+
+
+async def fields_at(server, remote, port):
+    """The fields of a destination that sends to that port. If the operator chooses the port, the server is told."""
+    if remote.server_settings:
+        await server.restart(**remote.server_settings(port))
+    return remote.fields(port)
 
 
 @pytest.fixture
@@ -90,19 +96,21 @@ async def test_a_preview_sends_nothing(api, console, remote):
     assert remote.everything() == b""
 
 
-async def test_a_test_tells_whether_the_receiver_works_and_leaves_no_copy(api, remote, unused_socket):
-    for port in (remote.port, unused_socket.getsockname()[1]):
-        await api.add_destination(**remote.fields(port))
-    passed, failed = [await api.post(f"/api/destinations/{number}/test") for number in (1, 2)]
+async def test_a_test_tells_whether_the_receiver_works_and_leaves_no_copy(server, api, remote, unused_socket):
+    async def tested(port):
+        added = await api.add_destination(**await fields_at(server, remote, port))
+        return await api.post(f"/api/destinations/{added['id']}/test")
+
+    passed, failed = await tested(remote.port), await tested(unused_socket.getsockname()[1])
     assert (passed["delivered"], passed["error"], failed["delivered"]) == (True, None, False)
     assert "refused" in failed["error"]
     assert (remote.copy(), await api.items("/api/deliveries")) == ({}, [])
 
 
-async def test_the_copy_follows_edits_deletions_the_condition_and_only(server, api, remote):
+async def test_the_copy_follows_edits_deletions_the_condition_and_only(server, api, own, remote):
     earlier = await api.submit(status="unsafe", note="private")
     await api.add_destination(**remote.fields(remote.port), when="status.unsafe", only=["status"])
-    await api.post("/api/destinations/1/backfill")
+    await api.post("/api/destinations/1/backfill", None if own.sends_history else {"count": 1})
     edited, fixed, deleted, _ = [
         await api.submit(status=status, note="private") for status in ["unsafe"] * 3 + ["safe"]
     ]
@@ -122,7 +130,7 @@ async def test_a_receiver_that_is_down_or_silent_is_retried_and_loses_nothing(
 ):
     if fault != "refused":
         unused_socket.listen()
-    await api.add_destination(**remote.fields(unused_socket.getsockname()[1]), timeout=0.2)
+    await api.add_destination(**await fields_at(server, remote, unused_socket.getsockname()[1]), timeout=0.2)
     await api.submit(note="hello")
     await server.until_idle()
     delivery = await api.only_delivery()
@@ -131,14 +139,17 @@ async def test_a_receiver_that_is_down_or_silent_is_retried_and_loses_nothing(
         iso(server.clock.now() + own.schedule.waits[0]),
     )
     assert fault in delivery["attempts"][0]["error"]
-    await api.patch("/api/destinations/1", remote.fields(remote.port) | {"timeout": None})
-    await server.until_idle()
+    await api.patch("/api/destinations/1", await fields_at(server, remote, remote.port) | {"timeout": None})
+    await server.advance(own.schedule.waits[0] if remote.server_settings else 0)  # only a new URL ends the wait
     assert remote.copy() == {1: 1}
 
 
 async def test_the_address_rule_holds_when_saving_and_when_connecting(server, api, remote):
     await api.add_destination(**remote.fields(remote.port))
     await server.restart(allow=())
+    if remote.server_settings:  # no owner chooses where it connects, so the operator need not allow it as well
+        assert (await api.post("/api/destinations/1/test"))["delivered"]
+        return
     refused = await api.send("POST", "/api/forms/visits/destinations", remote.fields(remote.port))
     assert refused.status == 422 and f"--allow 127.0.0.1:{remote.port}" in refused.detail
     await api.submit(note="hello")
@@ -158,12 +169,10 @@ async def test_a_session_gives_a_result_for_each_message(server, api, own, remot
         replace(first, number=2),
     ]
     messages = [
-        Message(f"msg_{number}", "created", each, settings, secrets, relay.submissions.links(each))
+        Message(f"msg_{number}", "created", each, settings, secrets, relay.submissions.links(each), owner_id=1)
         for number, each in enumerate(revisions)
     ]
-    network = Network(AddressRule(["127.0.0.1"], registry.PORTS), None)
-    session = own.open_session(Resources(network, server.clock, Limits(), server.service.store.files.read))
+    session = own.open_session(server.service.resources)
     results = await session.send(messages)
     await session.close()
-    await network.close()
     assert ([result.verdict for result in results], remote.copy()) == (["delivered"] * 3, {1: 2, 2: 1})

@@ -35,7 +35,14 @@ from formrelay.store.opening import Store
 
 class Relay:
     def __init__(
-        self, store: Store, outbound: Outbound, rule: AddressRule, signer: LinkSigner, clock: Clock, settings: Settings
+        self,
+        store: Store,
+        outbound: Outbound,
+        reports: Reports,
+        rule: AddressRule,
+        signer: LinkSigner,
+        clock: Clock,
+        settings: Settings,
     ) -> None:
         database, limits = store.database, settings.limits
         self.clock = clock
@@ -56,8 +63,8 @@ class Relay:
         self.editing = Editing(store, clock, limits)
         self.submissions = Submissions(store, signer, limits)
         self.linked_content = LinkedContent(store, signer)
-        self.reports = Reports(store, settings)
-        self.destinations = Destinations(store, rule, clock, limits)
+        self.reports = reports
+        self.destinations = Destinations(store, outbound, rule, clock, limits)
         self.sending = Sending(database, outbound, clock)
         self.queues = Queues(database, clock)
         self.deliveries = Deliveries(database, clock)

@@ -42,6 +42,11 @@ def _option(name: str, *, with_types: bool = False) -> Any:
         sentences.append("With -, it is read from standard input.")
     if field.default:
         sentences.append(f"Default: {'yes' if field.default is True else _as_typed(field.default)}.")
+    for own, other in declared.items():
+        if other.setting.help != field.setting.help:
+            sentences.append(f"{own.title}: {other.setting.help}")
+        if other.default and other.default != field.default:
+            sentences.append(f"{own.title}'s default: {_as_typed(other.default)}.")
     if with_types and len(declared) < len(registry.TYPES):
         sentences.append(f"For: {', '.join(each.title for each in declared)}.")
     if field.shape == "switch":

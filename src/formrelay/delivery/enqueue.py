@@ -88,7 +88,9 @@ def assess(
     known = copy or Copy()
     undelivered = deliveries.undelivered_of(tx, destination.id, newest.respondent_id) if copy else []
     pending = next((each for each in reversed(undelivered) if each.state == "pending"), None)
-    held = sent_by(pending) if pending else known.confirmed(destination.generation)
+    # A notification that arrived stays sent, whatever its destination has been changed to and back from.
+    generation = known.generation if destination.is_notification else destination.generation
+    held = sent_by(pending) if pending else known.confirmed(generation)
     if held and not destination.is_notification and held.revision < revisions.floor(tx, newest.respondent_id):
         held, known = None, replace(known, ever_sent=True)  # the receiver may have a higher number, and ignore this one
     event = known.needed_event(held, newest.number, wanted)

@@ -29,9 +29,8 @@ class Outbound:
         def make(delivery_id: str, revision: Revision, event: Event, large: bool) -> AnyMessage:
             scope = LinkScope(destination.id, revision.respondent_id, revision.number)
             links = self._signer.links(scope, destination.link_salt)
-            return Message(
-                delivery_id, event, revision, destination.settings, secrets, links, False, large, destination.id
-            )
+            ids = destination.id, destination.owner_id
+            return Message(delivery_id, event, revision, destination.settings, secrets, links, False, large, *ids)
 
         return make
 
@@ -39,6 +38,9 @@ class Outbound:
         self, delivery_id: str, destination: Destination, revision: Revision, event: Event, *, test: bool = False
     ) -> AnyMessage:
         return replace(self.message_maker(destination)(delivery_id, revision, event, True), test=test)
+
+    def check_available(self, own: AnyType) -> None:
+        own.check_available(self._resources)
 
     def preview(self, message: AnyMessage) -> Preview:
         return type_of(message.settings).preview(message, self._resources)

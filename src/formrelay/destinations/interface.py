@@ -1,9 +1,9 @@
 """What a type of destination provides, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Protocol, TypeVar
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -20,6 +20,7 @@ from formrelay.payloads.links import Links
 from formrelay.payloads.templates import Template
 
 if TYPE_CHECKING:
+    from formrelay.net.mail import MailServer
     from formrelay.net.network import Network
 
 _Settings = TypeVar("_Settings", bound=Settings)
@@ -41,6 +42,7 @@ class Message(Struct, Generic[_Settings, _Secrets], frozen=True):
     test: bool = False
     large: bool = False  # work on its answers takes long enough to need a thread
     destination_id: int = 0  # 0 in the preview of a destination that is not saved
+    owner_id: int = 0
 
 
 class Preview(Struct, frozen=True):
@@ -66,13 +68,31 @@ class StartingPoint(Struct, frozen=True):
     hint: str = ""  # what the owner must fill in
 
 
+class LimitReached(Struct, frozen=True):
+    per_hour: int
+    wait: int  # until there is a place again
+
+
+class EmailLimit(Protocol):
+    """Holds each owner to the operator's number of emails an hour."""
+
+    async def take(self, owner_id: int) -> int | LimitReached:
+        """Count an email before it is sent, and return its place."""
+
+    async def give_back(self, owner_id: int, place: int) -> None:
+        """Stop counting an email that is known not to have been sent."""
+
+
 class Resources(Struct, frozen=True):
-    """All of the running service that a type may use. It must open every connection through `network`."""
+    """All of the running service that a type may use. It must open every connection through `network` or `mail`."""
 
     network: "Network"
     clock: Clock
     limits: Limits
     read_file: Callable[[str], AsyncIterator[bytes]]  # the content of an uploaded file, by its id
+    make_pdf: Callable[[int, Revision], Awaitable[bytes]]  # the report, made in that owner's turn
+    mail: "MailServer | None"  # if the operator has named one
+    email_limit: EmailLimit
 
 
 class Session(ABC, Generic[_Settings, _Secrets]):
@@ -107,7 +127,9 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
     batch_size: ClassVar[int] = 1  # the most messages in one attempt
     shares_queue: ClassVar[bool] = True  # with the owner's other destinations that have the same `queue_url`
     starts_with_backfill: ClassVar[bool] = False
-    sends_history: ClassVar[bool] = True  # whether imported submissions are sent without a backfill
+    sends_history: ClassVar[bool] = (
+        True  # whether imported submissions are sent unasked. If not, a backfill needs its count
+    )
     auth_methods: ClassVar[tuple[AuthMethod, ...]] = ()
     also_accepts: ClassVar[
         tuple[str, ...]
@@ -124,6 +146,15 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
     def auth_fields(self) -> frozenset[str]:
         return frozenset(name for method in self.auth_methods for name in method.fields)
 
+    @property
+    def signs(self) -> bool:
+        """Whether its receiver has any use for the signing secret. Signatures travel in HTTP headers."""
+        return "https" in self.ports
+
+    def with_scheme(self, typed: str) -> str:
+        """The URL for an address that a person typed after choosing this type, and so perhaps with no scheme."""
+        return typed
+
     def read_url(self, text: str) -> urls.TypedUrl:
         """Check a URL of one of this type's schemes, and take the credentials out of it."""
         return urls.read_url(text)
@@ -131,6 +162,13 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
     def queue_url(self, url: str) -> str:
         """The name of a URL's queue. An owner's destinations with the same name share one."""
         return urls.normal_url(url, self.ports[urls.scheme_of(url)][0])
+
+    def dialled_urls(self, settings: _Settings) -> Sequence[str]:
+        """The servers that the settings name. Saving holds each to the address rule."""
+        return (self.queue_url(settings.url),)
+
+    def check_available(self, resources: Resources) -> None:
+        """Raise `BadContent` if the operator must do something before this server can send by this type."""
 
     def check(self, settings: _Settings, secrets: _Secrets) -> None:
         """Raise `BadContent` for values that are each valid but do not work together."""

@@ -28,7 +28,9 @@ _BY_SCHEME_AND_KIND = {(scheme, each.kind): each for each in TYPES.values() for 
 
 
 def any_field(name: str) -> Field:
-    return next(iter(FIELDS[name].values()))
+    """A field as most of the types that have it declare it."""
+    declared = list(FIELDS[name].values())
+    return max(declared, key=declared.count)
 
 
 def types_for(url: str) -> list[AnyType]:
@@ -46,7 +48,8 @@ def find(url: str, kind: str = DEFAULT_KIND) -> AnyType:
 
 def _beginnings(kind: str) -> str:
     schemes = [scheme for scheme, each in _BY_SCHEME_AND_KIND if each == kind]
-    return either([f"{scheme}://" for scheme in sorted(schemes, key=lambda scheme: not scheme.startswith("http"))])
+    schemes.sort(key=lambda scheme: not scheme.startswith("http"))
+    return either([f"{scheme}://" if PORTS[scheme] else f"{scheme}:" for scheme in schemes])
 
 
 def either(words: list[str]) -> str:

@@ -45,6 +45,9 @@ class Setting:
     visible: bool = False  # for a field of `Secrets` that its owner may read back, such as a username
 
 
+EVENTS_SETTING = Setting("Send when a submission is", "The events to send.", unit="event", in_copy=False)
+
+
 class Settings(Struct, frozen=True, kw_only=True):
     """The settings that every destination has. A type adds its own in a subclass."""
 
@@ -56,9 +59,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         str | None,
         Setting("Name", "What lists and alerts call it. By default it is made from the host.", in_copy=False),
     ] = None
-    events: Annotated[
-        tuple[Event, ...], Setting("Send when a submission is", "The events to send.", unit="event", in_copy=False)
-    ] = EVENTS
+    events: Annotated[tuple[Event, ...], EVENTS_SETTING] = EVENTS
     only: Annotated[
         tuple[QuestionKey, ...] | None,
         Setting("Send only these questions", "Send these questions and no others.", SHARED, unit="key", if_blank="All"),

@@ -59,8 +59,8 @@ def normal_url(url: str, default_port: int) -> str:
 
 @lru_cache(4096)
 def host_of(url: str) -> str:
-    """All that a log may say of a URL."""
-    return urlsplit(url).netloc
+    """All that a log may say of a URL. Of one that names no server, that is its scheme."""
+    return urlsplit(url).netloc or scheme_of(url)
 
 
 def wire_url(url: str, revision: Revision) -> str:

@@ -12,9 +12,11 @@ from dataclasses import dataclass
 class Conforming:
     port: int
     fields: Callable[[int], dict]  # the API's fields for a destination at that port, with secrets
-    secrets: list[str]  # those of the fields that may never be shown
+    secrets: list[str]  # those of the fields that may never be shown, or of the server's settings
     copy: Callable[[], dict[int, int]]  # the revision that it holds of each RespondentID
     everything: Callable[[], bytes]  # all that it was sent
+    # For a receiver that the operator names, and no destination: the server's settings for one at that port.
+    server_settings: Callable[[int], dict] | None = None
 
 
 def copy_from_events(events):

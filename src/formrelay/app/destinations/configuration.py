@@ -19,6 +19,7 @@ from formrelay.base.exact_json import expect_object, optional_text
 from formrelay.base.limits import Limits
 from formrelay.base.threads import run_in_thread
 from formrelay.delivery import backfill, controls
+from formrelay.delivery.outbound import Outbound
 from formrelay.destinations import signing
 from formrelay.destinations.documents import auth_method_of, read_destination, show_destination
 from formrelay.destinations.events import Event
@@ -62,9 +63,10 @@ class EditedMeanwhile(Conflict):
 
 
 class Destinations:
-    def __init__(self, store: Store, rule: AddressRule, clock: Clock, limits: Limits) -> None:
+    def __init__(self, store: Store, outbound: Outbound, rule: AddressRule, clock: Clock, limits: Limits) -> None:
         self._database = store.database
         self._keys = store.keys
+        self._outbound = outbound
         self._rule = rule
         self._clock = clock
         self._limits = limits
@@ -141,12 +143,16 @@ class Destinations:
     ) -> tuple[Settings, Secrets, Condition]:
         given = expect_object(document, "The destination")
         settings, secrets = read_destination(given, before, secrets)
-        if "url" in given:
-            self._rule.check_url(queue_url(settings.url))
+        own = type_of(settings)
+        self._outbound.check_available(own)
+        checked = type_of(before).dialled_urls(before) if before and "url" not in given else ()
+        for url in own.dialled_urls(settings):
+            if url not in checked:
+                self._rule.check_url(url)
         if "only" in given:
             settings = with_stable_keys(settings, versions)
         settings = with_template_keys(settings, versions, before)
-        type_of(settings).check_form(settings, versions, given)
+        own.check_form(settings, versions, given)
         if "when" in given:
             when = optional_text(given["when"], "when") or ""
             condition = parse_condition(when, versions[0], self._limits, versions[1:])
@@ -247,14 +253,27 @@ def _named(settings: Settings, others: Sequence[Destination]) -> Settings:
 
 
 async def run_backfill(
-    database: Database, clock: Clock, caller: Caller, destination_id: int, options: backfill.Options
+    database: Database,
+    clock: Clock,
+    caller: Caller,
+    destination_id: int,
+    options: backfill.Options,
+    most: int | None = None,
 ) -> Counter[Event]:
     """Queue what a destination lacks, and count it by event. A backfill that was interrupted can be run again."""
+    queued = Counter[Event]()
 
     def step(after: int, tx: Transaction) -> tuple[Counter[Event], int | None]:
-        return backfill.backfill_some(tx, find_destination(tx, caller, destination_id), options, after, clock.now())
+        destination = find_destination(tx, caller, destination_id)
+        more, until = backfill.backfill_some(tx, destination, options, after, clock.now())
+        if most is not None and queued.total() + more.total() > most:
+            raise Conflict(
+                f"The backfill stopped after {queued.total():,} of the {most:,} that you agreed to, "
+                "because there are now more to send. Count them again."
+            )
+        return more, until
 
-    queued, after = await database.write(caller.owner_id, partial(step, 0))
+    after: int | None = 0
     while after is not None:
         more, after = await database.write(caller.owner_id, partial(step, after))
         queued += more

@@ -18,6 +18,7 @@ from formrelay.destinations import signing
 from formrelay.destinations.documents import read_destination
 from formrelay.destinations.events import event_to_repeat
 from formrelay.destinations.interface import AnyMessage, Preview
+from formrelay.destinations.registry import type_of
 from formrelay.destinations.settings import Secrets
 from formrelay.forms.answers import Revision
 from formrelay.forms.conditions import Condition, matches, parse_condition
@@ -64,6 +65,7 @@ class Previews:
         draft.matching, draft.respondent_id = len(matching), revision.respondent_id
         try:
             settings, secrets = read_destination(document, None, Secrets(signing.new_secret()))
+            self._outbound.check_available(type_of(settings))
             settings = await run_in_thread(
                 lambda: with_template_keys(with_stable_keys(settings, versions), versions, None)
             )

@@ -1,12 +1,16 @@
 """Sending to a destination when its owner asks: a backfill, and a test."""
 
 from collections import Counter
+from functools import partial
+
+from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_destination
 from formrelay.app.destinations.configuration import form_versions, run_backfill
 from formrelay.app.submissions.reading import find_revision
 from formrelay.base.clock import Clock
-from formrelay.base.errors import BadContent
+from formrelay.base.errors import BadContent, Conflict
+from formrelay.base.plurals import counted
 from formrelay.delivery import backfill
 from formrelay.delivery.outbound import Outbound
 from formrelay.destinations.events import Event, event_to_repeat
@@ -18,14 +22,31 @@ from formrelay.store.queries.attempts import Attempt
 from formrelay.store.queries.identifiers import new_delivery_id
 
 
+class CountNotAgreed(Conflict):
+    """A backfill would send more than its caller has agreed to."""
+
+
 class Sending:
     def __init__(self, database: Database, outbound: Outbound, clock: Clock) -> None:
         self._database = database
         self._outbound = outbound
         self._clock = clock
 
-    async def backfill(self, caller: Caller, destination_id: int, options: backfill.Options) -> Counter[Event]:
-        return await run_backfill(self._database, self._clock, caller, destination_id, options)
+    async def backfill(
+        self, caller: Caller, destination_id: int, options: backfill.Options, agreed: int | None = None
+    ) -> Counter[Event]:
+        """`agreed` is the most deliveries that the caller accepts. A type that does not send history needs it."""
+        run = partial(run_backfill, self._database, self._clock, caller, destination_id)
+        own = (await self._database.read(lambda tx: find_destination(tx, caller, destination_id))).type
+        if options.dry_run or (agreed is None and own.sends_history):
+            return await run(options)
+        count = (await run(replace(options, dry_run=True))).total()
+        if count > (agreed or 0):
+            raise CountNotAgreed(
+                f"Nothing was queued. This backfill would send {counted(count, 'message')}. "
+                f'To agree to that, repeat it with "count": {count}.'
+            )
+        return await run(options, agreed or 0)
 
     async def test(self, caller: Caller, destination_id: int, submission_id: str | None = None) -> tuple[Attempt, bool]:
         """Make one attempt outside the queue. Also returns whether the receiver accepted it."""

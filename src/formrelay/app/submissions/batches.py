@@ -1,4 +1,7 @@
-"""Takes in many records at once: in their order, in one transaction, each accepted or refused by itself."""
+"""Takes in many records at once: in their order, in one transaction, each accepted or refused by itself.
+
+They are an import, so a type of destination that sends no history gets nothing of them.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -16,6 +19,7 @@ from formrelay.app.submissions.intake import Intake, Prepared
 from formrelay.app.submissions.json_body import JsonBody
 from formrelay.base.errors import BadContent, Conflict, Forbidden, FormrelayError, TooLarge
 from formrelay.base.limits import Limits
+from formrelay.delivery import enqueue
 from formrelay.formats.xforms.instance import INCOMPLETE
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging
@@ -154,7 +158,7 @@ def _accept(tx: Transaction, prepared: Prepared | FormrelayError) -> Outcome:
     if not isinstance(prepared, Prepared):
         return Outcome(refusal=prepared)
     try:
-        with undone_if_refused(tx):
+        with undone_if_refused(tx), enqueue.as_history(tx):
             return Outcome(prepared.accept(tx))
     except _REFUSALS as error:
         return Outcome(refusal=error)

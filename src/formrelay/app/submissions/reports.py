@@ -49,6 +49,14 @@ class Reports:
             except OSError as error:
                 raise Unavailable(f"A PDF cannot be made now: {error.strerror}. Try again later.") from error
 
+    async def pdf_of(self, owner_id: int, revision: Revision) -> bytes:
+        """The PDF of a revision that has been read already."""
+
+        async def read() -> Revision:
+            return revision
+
+        return (await self.pdf(owner_id, read))[0]
+
     async def _copy(self, file_id: str, path: Path) -> None:
         with path.open("wb") as copy:
             async for chunk in self._store.files.read(file_id):

@@ -1,11 +1,12 @@
 """`formrelay destination`: adding, changing, testing and backfilling destinations."""
 
 import shlex
+import sys
 from typing import Annotated, Any
 
 import typer
 
-from formrelay.base.errors import BadContent, Unavailable
+from formrelay.base.errors import BadContent, Conflict, Unavailable
 from formrelay.base.plurals import counted
 from formrelay.cli.client import call, given, items, segment
 from formrelay.cli.commands.delivery import print_attempt
@@ -31,13 +32,14 @@ def add(
 ) -> None:
     """Add a destination. It gets what is submitted from now on."""
     added = call("POST", f"/forms/{segment(form)}/destinations", json={"url": url, **on_top_of({}, fields)})
-    words = (
-        f"Added destination {added['id']}, on queue {added['queue']}: {added['url']}\n"
-        f"Its signing secret is shown only now: {added['secret']}"
-    )
+    own = registry.TYPES[added["type"]]
+    words = f"Added destination {added['id']}, on queue {added['queue']}: {added['url']}"
+    if own.signs:
+        words += f"\nIts signing secret is shown only now: {added['secret']}"
+    submit = f"Send a submission:         formrelay submit {shlex.quote(form)} FILE\n"
     hint = (
         f"Try it:                    formrelay destination test {added['id']}\n"
-        f"Send a submission:         formrelay submit {shlex.quote(form)} FILE\n"
+        f"{submit if own.sends_history else ''}"
         f"Send those already stored: formrelay destination backfill {added['id']}"
     )
     report(added, as_json, words, hint)
@@ -133,13 +135,26 @@ def backfill(
     since: Annotated[str | None, flag("Only what was submitted since then (ISO 8601).", "time")] = None,
     dry_run: Annotated[bool, switch("--dry-run", "Count, but queue nothing.")] = False,
     again: Annotated[bool, switch("--all", "Send even what the destination has.")] = False,
+    count: Annotated[int | None, flag("Agree to queue at most this many. Email needs it, or asks.", "n")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Queue what a destination's receiver lacks, has wrong, or should no longer have."""
-    result = call("POST", f"/destinations/{id}/backfill", json={"since": since, "dry_run": dry_run, "all": again})
+    path, options = f"/destinations/{id}/backfill", {"since": since, "all": again}
+    if count is None and not dry_run and not registry.TYPES[call("GET", f"/destinations/{id}")["type"]].sends_history:
+        count = _agreed(int(call("POST", path, json=options | {"dry_run": True})["queued"]), may_ask=not as_json)
+    result = call("POST", path, json=options | {"dry_run": dry_run, "count": count})
     words = f"{'Would queue' if dry_run else 'Queued'} {counted(int(result['queued']), 'delivery', 'deliveries')}"
     events = [f"{int(count):,} {event}" for event, count in result.get("events", {}).items() if int(count)]
     report(result, as_json, f"{words}: {', '.join(events)}." if events else f"{words}.")
+
+
+def _agreed(count: int, *, may_ask: bool) -> int:
+    would = f"This backfill would send {counted(count, 'message')}."
+    if count and not (may_ask and sys.stdin.isatty()):
+        raise Conflict(f"Nothing was queued. {would} To agree to that, repeat it with --count {count}.")
+    if count:
+        typer.confirm(f"{would} Continue?", abort=True, err=True)
+    return count
 
 
 @app.command()

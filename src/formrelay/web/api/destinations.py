@@ -1,5 +1,6 @@
 """The API's routes for destinations."""
 
+import re
 from functools import partial
 from typing import TypedDict, cast
 
@@ -11,6 +12,7 @@ from msgspec.structs import asdict
 
 from formrelay.app.destinations.configuration import ShownDestination
 from formrelay.base.clock import iso, parse_moment
+from formrelay.base.errors import BadContent, quoted
 from formrelay.base.exact_json import expect_bool, expect_object, optional_text
 from formrelay.delivery import backfill
 from formrelay.destinations.events import EVENTS, Event
@@ -142,15 +144,21 @@ async def test_destination(request: RelayRequest, id: Id) -> TestAttempt:
 
 @post("/destinations/{id:int}/backfill", status_code=200)
 async def backfill_destination(request: RelayRequest, id: Id) -> Backfilled:
-    """Queue the difference between the stored submissions and what the receiver has confirmed."""
-    options = expect_object(await read_json(request), "The backfill", ("since", "dry_run", "all"))
+    """Queue the difference between the stored submissions and what the receiver has confirmed.
+
+    With `count`, it is refused if it would queue more. An email destination needs that; `dry_run` tells the number.
+    """
+    options = expect_object(await read_json(request), "The backfill", ("since", "dry_run", "all", "count"))
     since = optional_text(options.get("since"), "since")
     wanted = backfill.Options(
         since=parse_moment(since, "since") if since else None,
         dry_run=expect_bool(options.get("dry_run", False), "dry_run"),
         again=expect_bool(options.get("all", False), "all"),
     )
-    queued = await request.relay.sending.backfill(request.caller, id, wanted)
+    count = optional_text(options.get("count"), "count")
+    if count is not None and not re.fullmatch("[0-9]{1,15}", count):
+        raise BadContent(f"count: expected a whole number, but got {quoted(count)}.")
+    queued = await request.relay.sending.backfill(request.caller, id, wanted, None if count is None else int(count))
     return Backfilled(queued.total(), {event: queued[event] for event in EVENTS} if wanted.dry_run else None)
 
 

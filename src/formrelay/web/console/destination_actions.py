@@ -5,6 +5,7 @@ from typing import Any
 from litestar import get, post
 
 from formrelay.app.destinations.configuration import ShownDestination
+from formrelay.app.destinations.sending import CountNotAgreed
 from formrelay.base.clock import parse_moment
 from formrelay.base.errors import BadContent, NotFound
 from formrelay.base.plurals import counted
@@ -62,10 +63,16 @@ async def send_test(request: RelayRequest, id: Id) -> Html:
 @post("/destinations/{id:int}/backfill")
 async def backfill(request: RelayRequest, id: Id) -> Html:
     fields, back = fields_of(request), f"/destinations/{id}"
-    await request.relay.destinations.get(request.caller, id)
+    own = (await request.relay.destinations.get(request.caller, id)).type
     since = parse_moment(fields.text("since"), "Submitted since") if fields.text("since") else None
     options = Options(since, dry_run=not fields.text("confirmed"), again=bool(fields.text("all")))
-    queued = await request.relay.sending.backfill(request.caller, id, options)
+    count = fields.text("count")
+    try:
+        queued = await request.relay.sending.backfill(
+            request.caller, id, options, int(count[:15]) if count.isdecimal() else None
+        )
+    except CountNotAgreed:
+        return redirect(request, back, "Nothing was sent, because there is now more than you agreed to. Count again.")
     if not queued:
         return redirect(request, back, "A backfill has nothing to send.")
     deliveries = counted(queued.total(), "delivery", "deliveries")
@@ -73,8 +80,9 @@ async def backfill(request: RelayRequest, id: Id) -> Html:
     consequence = (
         f"{by_event}. They join the end of the queue, oldest submission first. New submissions wait behind them."
     )
+    agreed = [] if own.sends_history else [("count", str(queued.total()))]
     asking = ask_first(
-        request, f"Send {deliveries}?", consequence, button="Start the backfill", back=back, danger=False
+        request, f"Send {deliveries}?", consequence, button="Start the backfill", back=back, danger=False, agreed=agreed
     )
     return asking or redirect(request, back, f"Queued {deliveries}.")
 

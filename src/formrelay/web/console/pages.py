@@ -3,6 +3,7 @@
 import base64
 import hmac
 import zlib
+from collections.abc import Sequence
 from typing import Any, cast
 from urllib.parse import urlencode
 
@@ -121,14 +122,21 @@ def redirect(request: RelayRequest, path: str, message: str = "") -> Html:
 
 
 def ask_first(
-    request: RelayRequest, question: str, consequence: str, *, button: str, back: str, danger: bool = True
+    request: RelayRequest,
+    question: str,
+    consequence: str,
+    *,
+    button: str,
+    back: str,
+    danger: bool = True,
+    agreed: Sequence[tuple[str, str]] = (),
 ) -> Html | None:
-    """The answer posts the same fields to the same address."""
+    """The answer posts the same fields to the same address, and those that are `agreed` by giving it."""
     fields = fields_of(request)
     if fields.text("confirmed"):
         return None
     words = question, consequence, button, back, danger
-    asked = Question(request.caller.owner_id, new_page(), here(request), fields.without_token(), *words)
+    asked = Question(request.caller.owner_id, new_page(), here(request), [*fields.without_token(), *agreed], *words)
     sealed = base64.urlsafe_b64encode(request.relay.actions.seal(zlib.compress(msgspec.json.encode(asked)))).decode()
     if len(sealed) > _LONGEST_QUESTION:
         return render(request, "confirm.html", asked=asked, answered=None)
