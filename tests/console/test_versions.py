@@ -35,6 +35,17 @@ async def test_a_rename_is_given_on_the_page_that_shows_the_changes(page, api, r
     assert (await download.value).suggested_filename == "visits.json"
 
 
+async def test_a_renamed_question_has_its_number_and_the_answers_of_both_versions_in_the_list(console, api):
+    await api.submit(status="safe")
+    renamed = VISITS | {"questions": [STATUS | {"key": "state"}, NOTE, PHOTO]}
+    await api.post("/api/forms?renamed=status=state", renamed)
+    await api.submit(state="unsafe")
+    questions = (await console.get("/forms/1")).text
+    assert "Q1.A1" in questions and "`" not in questions
+    rows = (await console.get("/forms/1/submissions")).html.xpath("//tbody/tr")
+    assert [row.xpath(".//text()[contains(., 'safe')]") for row in rows] == [["unsafe"], ["safe"]]
+
+
 async def test_an_unrelated_file_is_asked_about_also_where_forms_are_added(console, api):
     asked = await upload(console, VISITS | {"questions": [NOTE | {"key": "other"}]}, "/forms/new")
     assert "shares no question" in asked.text and await version(api) == 1

@@ -31,8 +31,9 @@ class Summary(Struct, frozen=True):
 
 def summary_questions(form: Form) -> list[Question]:
     """The questions that a list shows: the first few whose answer fits a cell and is not in the label."""
-    skipped = _RECORDED | {part.question for part in form.label_parts if isinstance(part, Reference)}
-    shown = [each for each in form.questions if each.key not in skipped and _fits_a_cell(each)][:_COLUMNS]
+    in_label = {part.question for part in form.label_parts if isinstance(part, Reference)}
+    others = (each for each in form.questions if each.key not in _RECORDED and in_label.isdisjoint(each.stable_keys))
+    shown = list(filter(_fits_a_cell, others))[:_COLUMNS]
     return [replace(each, text=Wording(form, {}).title(each)) for each in shown]
 
 
@@ -44,7 +45,7 @@ def _fits_a_cell(question: Question) -> bool:
 
 def summarise(revision: Revision, questions: Sequence[Question]) -> Summary:
     finder = FieldFinder(revision)
-    cells = (", ".join(field.value or "" for field in finder.fields(Reference(each.key))) for each in questions)
+    cells = (", ".join(field.value or "" for field in finder.fields(Reference(each.stable_key))) for each in questions)
     return Summary(
         revision.respondent_id,
         revision.submission_id,

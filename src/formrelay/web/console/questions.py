@@ -50,16 +50,16 @@ def name_questions(form: Form, positions: range, parts: range) -> list[NamedQues
         part: Option | Column
         if index < len(question.columns):
             part = question.columns[index]
-            reference, position, id_name = Reference(question.key, None, part.key), f"C{index + 1}", "ColumnID"
+            reference, position, id_name = Reference(question.stable_key, None, part.key), f"C{index + 1}", "ColumnID"
         else:
             index -= len(question.columns)
             part = question.options[index]
-            reference, position, id_name = Reference(question.key, part.key), f"A{index + 1}", "AnswerID"
+            reference, position, id_name = Reference(question.stable_key, part.key), f"A{index + 1}", "AnswerID"
         return NamedPart(part, names.spell(reference, f"{number}.{position}"), names.spell(reference), id_name)
 
     def name_question(position: int) -> NamedQuestion:
         question, number = form.reading_order[position], f"Q{position + 1}"
-        total, whole = len(question.columns) + len(question.options), Reference(question.key)
+        total, whole = len(question.columns) + len(question.options), Reference(question.stable_key)
         return NamedQuestion(
             question,
             position + 1,
