@@ -87,7 +87,7 @@ async def test_a_hold_from_its_alert_to_resumption(server, console, api, receive
         await page.get_by_label("Main").get_by_role("link", name="Alerts").click()
         await press(page, "Open the queue")
         receiver.reply = 200
-        await press(page, "Resume")
+        await press(page, "Catch up")
         await expect(page.locator("#state .badge")).to_have_text("Idle")
     assert receiver.summaries()[6:] == [("created", "a", 1), ("created", "b", 1)]
 

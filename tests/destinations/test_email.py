@@ -274,3 +274,15 @@ async def test_the_command_line_and_the_console_need_the_count_of_a_backfill_agr
     await console.confirm(await console.post("/destinations/1/backfill", {"all": "yes"}))
     await server.until_idle()
     assert len(mail.messages) == 2 + 1 + 3
+
+
+async def test_lists_show_the_name_and_say_why_an_email_waits(server, api, cli, console, mail):
+    await server.restart(emails_per_hour=0)
+    await api.add_destination(DESK, name="Repair desk")
+    await api.submit()
+    await server.until_idle()
+    assert "reached its limit for the hour" in (await console.get("/queues/1")).text
+    await api.post("/api/queues/1/pause")
+    for path in ("/", "/queues", "/queues/1", "/deliveries", f"/deliveries/{(await api.only_delivery())['id']}"):
+        assert "Repair desk" in (await console.get(path)).text, path
+    assert "Repair desk" in await cli.text("queue", "list")

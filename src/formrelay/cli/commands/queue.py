@@ -1,5 +1,6 @@
 """`formrelay queue`: shows, pauses, resumes and retries queues."""
 
+from collections import defaultdict
 from typing import Annotated
 
 import typer
@@ -18,7 +19,11 @@ _Id = Annotated[int, argument("ID", "The queue's number.")]
 def list_queues(as_json: AsJson = False) -> None:
     """List the queues and what each is doing."""
     empty = "No queues yet. Adding a destination makes one: formrelay destination add FORM URL"
-    print_list(items("/queues"), as_json, "id state pending failed next_attempt_at url", empty)
+    names: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for destination in () if as_json else items("/destinations"):
+        names[destination["queue"]][destination["name"]] = None
+    found = (each if as_json else each | {"names": ", ".join(names[each["id"]])} for each in items("/queues"))
+    print_list(found, as_json, "id state pending failed next_attempt_at names url", empty)
 
 
 @app.command()

@@ -1,13 +1,13 @@
 """`formrelay status`: shows the operator which queues have a problem."""
 
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from formrelay.base.clock import Clock, optional_iso
 from formrelay.base.settings import StorageSettings
 from formrelay.cli.event_loop import on_store
 from formrelay.cli.flags import with_settings
 from formrelay.cli.output import AsJson, print_list, say
+from formrelay.destinations.urls import host_of
 
 if TYPE_CHECKING:
     from formrelay.store.engine.transaction import Transaction
@@ -32,7 +32,7 @@ def _needing_attention(tx: "Transaction") -> list[dict[str, Any]]:
             "queue": queue.id,
             "owner": emails.get(queue.owner_id),
             # The rest of a URL can be its owner's secret.
-            "host": urlsplit(queue.url).netloc,
+            "host": host_of(queue.url),
             "state": queue.state(now),
             "stalled": queue.stalled,
             "pending": queue.pending,

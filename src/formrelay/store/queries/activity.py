@@ -3,6 +3,7 @@
 from msgspec import Struct
 from sqlalchemy import bindparam, exists, func, literal_column, select
 
+from formrelay.destinations.registry import decode_settings
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of
 from formrelay.store.queries.attempts import Attempt
@@ -23,6 +24,7 @@ class DescribedDelivery(Struct, frozen=True):
     url: str
     submission_deleted: bool
     destination_removed: bool
+    destination_name: str | None  # None once it is removed
 
 
 _OWNED = select(destinations.c.id).join(forms).where(*by(forms, "owner_id"))
@@ -42,7 +44,7 @@ _LAST_ATTEMPT = Statement(
     .limit(1)
 )
 _SURROUNDINGS = Statement(
-    select(forms.c.name, queues.c.url, submissions.c.deleted, destinations.c.deleted)
+    select(forms.c.name, queues.c.url, submissions.c.deleted, destinations.c.deleted, destinations.c.settings)
     .join_from(deliveries, submissions)
     .join(forms)
     .join(queues, queues.c.id == deliveries.c.queue_id)
@@ -85,4 +87,6 @@ def pending_in_order(tx: Transaction, queue_id: int, paging: Paging) -> Page[Lis
 
 def describe(tx: Transaction, delivery: ListedDelivery) -> DescribedDelivery:
     last_attempt = tx.row(Attempt, _LAST_ATTEMPT, delivery_number=delivery.number)
-    return DescribedDelivery(delivery, last_attempt, *tx.tuples(_SURROUNDINGS, number=delivery.number)[0])
+    [(form_name, url, deleted, removed, settings)] = tx.tuples(_SURROUNDINGS, number=delivery.number)
+    name = None if removed else decode_settings(settings).name
+    return DescribedDelivery(delivery, last_attempt, form_name, url, deleted, removed, name)

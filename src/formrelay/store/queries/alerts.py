@@ -10,9 +10,9 @@ from sqlalchemy import bindparam, select, update
 
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
-from formrelay.store.queries import attempts, destinations
+from formrelay.store.queries import attempts
 from formrelay.store.queries.attempts import Attempt
-from formrelay.store.queries.queues import Queue
+from formrelay.store.queries.queues import Queue, names_of
 from formrelay.store.schema import alerts, queues
 
 AlertKind = Literal["held", "failed", "stalled", "recovered"]
@@ -44,8 +44,8 @@ def _alert(
     attempt_ids: bytes,
 ) -> Alert:
     kept = attempts.still_kept(tx, msgspec.json.decode(attempt_ids))
-    names = [*dict.fromkeys(each.settings.name or "" for each in destinations.of_queue(tx, queue_id))]
-    return Alert(alert_id, owner_id, queue_id, url, kind, summary, created_at, emailed_at, kept, ", ".join(names[:3]))
+    names = names_of(tx, [queue_id])[queue_id]
+    return Alert(alert_id, owner_id, queue_id, url, kind, summary, created_at, emailed_at, kept, names)
 
 
 _ALERTS = select(

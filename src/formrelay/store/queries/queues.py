@@ -1,12 +1,16 @@
 """Queries on queues. What a queue is doing follows from its first pending delivery, and is not stored twice."""
 
 import secrets
+from collections import defaultdict
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select, update
 
 from formrelay.base.keys import digest
+from formrelay.destinations.registry import decode_settings
+from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.queries.deliveries import IS_FAILED, IS_PENDING
@@ -42,6 +46,7 @@ class QueueSummary(Struct, frozen=True):
     held: bool | None
     next_attempt_at: int | None
     tries: int | None
+    names: str = ""  # see `names_of`
 
     def state(self, now: int) -> QueueState:
         if self.paused:
@@ -83,6 +88,12 @@ _GET = Statement(select(*_COLUMNS).where(*_THIS))
 _BY_URL = Statement(select(*_COLUMNS).where(*by(queues, "owner_id", "url_digest")))
 _IN_USE = Statement(select(queues.c.id).where(*_THIS, IN_USE))
 _SUMMARY = Statement(_SUMMARIES.where(*_THIS))
+_SETTINGS = Statement(
+    select(destinations.c.queue_id, destinations.c.settings)
+    .where(among(destinations.c.queue_id, "queue_ids"), ~destinations.c.deleted)
+    .order_by(destinations.c.id)
+)
+_MOST_NAMES = 3
 _NEEDING_ATTENTION = Statement(
     _SUMMARIES.where(
         IN_USE, or_(queues.c.paused, IS_STALLED, of_first("held"), exists().where(_IN_QUEUE, IS_FAILED))
@@ -126,11 +137,26 @@ def get(tx: Transaction, queue_id: int) -> Queue | None:
 
 
 def summary(tx: Transaction, queue_id: int) -> QueueSummary:
-    return tx.rows(QueueSummary, _SUMMARY, id=queue_id)[0]
+    return _named(tx, tx.rows(QueueSummary, _SUMMARY, id=queue_id))[0]
 
 
 def page(tx: Transaction, owner_id: int, paging: Paging) -> Page[QueueSummary]:
-    return read_page(tx, QueueSummary, _SUMMARIES.where(queues.c.owner_id == owner_id, IN_USE), queues.c.id, paging)
+    found = read_page(tx, QueueSummary, _SUMMARIES.where(queues.c.owner_id == owner_id, IN_USE), queues.c.id, paging)
+    return Page(_named(tx, found.items), found.next)
+
+
+def names_of(tx: Transaction, queue_ids: list[int]) -> dict[int, str]:
+    """For each queue, the names of the first few destinations that use it. Empty if none does."""
+    names: defaultdict[int, dict[str, None]] = defaultdict(dict)
+    for queue_id, settings in tx.tuples(_SETTINGS, queue_ids=as_list(queue_ids)):
+        if len(names[queue_id]) < _MOST_NAMES:
+            names[queue_id][decode_settings(settings).name or ""] = None
+    return {each: ", ".join(names[each]) for each in queue_ids}
+
+
+def _named(tx: Transaction, summaries: list[QueueSummary]) -> list[QueueSummary]:
+    names = names_of(tx, [each.id for each in summaries])
+    return [replace(each, names=names[each.id]) for each in summaries]
 
 
 def needing_attention(tx: Transaction) -> list[QueueSummary]:
