@@ -1,5 +1,6 @@
 """A form's destinations, and the page on which one is set up."""
 
+import re
 from typing import Any
 
 from litestar import get, post
@@ -11,10 +12,11 @@ from formrelay.base.errors import BadContent, Conflict
 from formrelay.destinations import registry
 from formrelay.destinations.settings import SIGN_IN
 from formrelay.web.api.listing import Id
-from formrelay.web.console import destination_fields
+from formrelay.web.console import destination_fields, starting_points
 from formrelay.web.console.destination_actions import secret_page
 from formrelay.web.console.pages import Html, paging_of, redirect, refused, render, render_in_thread
 from formrelay.web.console.posted import Fields, fields_of
+from formrelay.web.console.starting_points import AddressBox, Start
 from formrelay.web.request import RelayRequest
 
 
@@ -28,14 +30,39 @@ async def of_form(request: RelayRequest, id: Id) -> Html:
     return render(request, "form_destinations.html", form=form, page=page, queues=queues, counts=counts)
 
 
+def _start(request: RelayRequest, typed: Fields | None = None) -> Start | None:
+    """The starting point that the page's address names, unless a URL of another type has been typed since."""
+    start = starting_points.STARTS.get(request.query_params.get("start", ""))
+    return start if start and (typed is None or destination_fields.chosen_type(typed) is start.type) else None
+
+
+def _address_box(request: RelayRequest, typed: Fields) -> AddressBox:
+    return starting_points.address_box(destination_fields.chosen_type(typed), _start(request, typed))
+
+
+def _with_url(typed: Fields, url: str) -> Fields:
+    return Fields([("url", url), *(pair for pair in typed.pairs if pair[0] != "url")])
+
+
+def _posted(request: RelayRequest, shown: FormVersion) -> Fields:
+    typed = fields_of(request)
+    url = destination_fields.chosen_type(typed).with_scheme(typed.text("url"))
+    return destination_fields.for_chosen_type(_with_url(typed, url), shown.form)
+
+
+def _in_page_words(request: RelayRequest, message: str, typed: Fields) -> str:
+    return re.sub("^URL:", f"{_address_box(request, typed).label}:", destination_fields.in_page_words(message, typed))
+
+
 async def _draft(request: RelayRequest, shown: FormVersion, typed: Fields) -> Draft:
+    url = typed.text("url") or _address_box(request, typed).example
     try:
-        document = destination_fields.as_draft(typed, shown.form)
+        document = destination_fields.as_draft(_with_url(typed, url), shown.form)
     except BadContent as error:
         draft = Draft(0, problem=str(error))
     else:
         draft = await request.relay.previews.draft(request.caller, str(shown.stored.id), document.pop("when"), document)
-    draft.problem = draft.problem and destination_fields.in_page_words(draft.problem, typed)
+    draft.problem = draft.problem and _in_page_words(request, draft.problem, typed)
     return draft
 
 
@@ -53,6 +80,9 @@ async def _values(
         "differences": (),
         "schemes": registry.either(sorted(registry.PORTS)),
         "chosen": chosen,
+        "start": _start(request, typed),
+        "choices": () if stored or _start(request) or request.method == "POST" else starting_points.by_group(),
+        "address": _address_box(request, typed),
         "alternatives": [each for each in registry.TYPES.values() if each.ports.keys() & chosen.ports.keys()],
         "sections": destination_fields.sections(chosen),
         "open_sections": {field.setting.section for field in changed} | ({SIGN_IN} if typed.text("auth") else set()),
@@ -63,22 +93,35 @@ async def _values(
 
 async def _settings_page(request: RelayRequest, form_id: int, stored: ShownDestination | None) -> Html:
     shown = await request.relay.destinations.questions(request.caller, str(form_id))
-    typed = destination_fields.for_chosen_type(destination_fields.as_fields(stored, shown.form), shown.form)
+    start = None if stored else _start(request)
+    typed = (
+        starting_points.first_fields(start, shown.form) if start else destination_fields.as_fields(stored, shown.form)
+    )
+    typed = destination_fields.for_chosen_type(typed, shown.form)
     values = await _values(request, shown, stored, typed)
     return await render_in_thread(request, "destination_settings.html", **values)
+
+
+async def _add(request: RelayRequest, shown: FormVersion, typed: Fields) -> Html:
+    if start := _start(request, typed):
+        starting_points.check_replaced(start, typed.text("url"))
+    document = destination_fields.as_document(typed, shown.form, None)
+    added, secret = await request.relay.destinations.add(request.caller, str(shown.stored.id), document)
+    if added.type.signs and not (start and start.point.group == "chat"):  # no chat service checks a signature
+        return secret_page(request, shown.stored, added, secret, new=True)
+    return redirect(request, f"/destinations/{added.id}", "The destination is added. To check it, send a test below.")
 
 
 async def _save(request: RelayRequest, form_id: int, stored: ShownDestination | None) -> Html:
     destinations, caller = request.relay.destinations, request.caller
     shown = await destinations.questions(caller, str(form_id))
-    typed = destination_fields.for_chosen_type(fields_of(request), shown.form)
+    typed = _posted(request, shown)
     if typed.text("preview"):
         template = "destination_draft.html" if "x-refresh" in request.headers else "destination_settings.html"
         return await render_in_thread(request, template, **await _values(request, shown, stored, typed))
     try:
         if stored is None:
-            document = destination_fields.as_document(typed, shown.form, None)
-            return secret_page(request, shown.stored, *await destinations.add(caller, str(form_id), document), new=True)
+            return await _add(request, shown, typed)
         differences, merged = destination_fields.changed_since_opened(typed, stored, shown.form)
         if differences:
             seen = ("seen", destination_fields.as_seen(stored, shown.form))
@@ -90,7 +133,7 @@ async def _save(request: RelayRequest, form_id: int, stored: ShownDestination | 
     except EditedMeanwhile:
         return await _save(request, form_id, await destinations.get(caller, stored.id) if stored else None)
     except (BadContent, Conflict) as error:
-        worded = type(error)(destination_fields.in_page_words(str(error), typed))
+        worded = type(error)(_in_page_words(request, str(error), typed))
         return refused(request, worded, "destination_settings.html", **await _values(request, shown, stored, typed))
     return redirect(request, f"/destinations/{stored.id}", "Saved.")
 
