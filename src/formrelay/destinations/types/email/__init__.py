@@ -3,8 +3,10 @@
 `addresses` reads the URL, `words` says what an email holds, and `assembly` adds its attachments.
 """
 
+import asyncio
 from collections.abc import Sequence
 from typing import ClassVar
+from weakref import WeakValueDictionary
 
 from formrelay.base.clock import MINUTE
 from formrelay.base.errors import BadContent, Unavailable
@@ -21,6 +23,8 @@ from formrelay.payloads.templates import Template
 
 _NO_SERVER = "This server cannot send email. Its operator must name a mail server with --smtp-url."
 _VERDICTS: dict[str, Verdict] = {"taken": "delivered", "refused": "permanent", "failed": "retry"}
+_MOST_WITH_ATTACHMENTS = 4  # under way for one owner, since each takes up to about 40 MB of memory
+_with_attachments: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
 
 
 class Email(DestinationType[EmailSettings, Secrets]):
@@ -68,6 +72,9 @@ class Email(DestinationType[EmailSettings, Secrets]):
     def is_notification(self, settings: EmailSettings) -> bool:
         return True
 
+    def describe_status(self, status: int) -> str:
+        return f"{status}: the mail server took it" if status < 300 else str(status)
+
     def preview(self, message: EmailEvent, resources: Resources) -> Preview:
         words = words_of(message)
         headers = {"Subject": " ".join(words.subject.split())}
@@ -81,7 +88,13 @@ class Email(DestinationType[EmailSettings, Secrets]):
 
 class _Session(Session[EmailSettings, Secrets]):
     async def send(self, messages: Sequence[EmailEvent]) -> list[Result]:
-        return [await self._send(message) for message in messages]
+        return [await self._send_in_turn(message) for message in messages]
+
+    async def _send_in_turn(self, message: EmailEvent) -> Result:
+        if not (message.settings.attach_files or message.settings.attach_report):
+            return await self._send(message)
+        async with _with_attachments.setdefault(message.owner_id, asyncio.Semaphore(_MOST_WITH_ATTACHMENTS)):
+            return await self._send(message)
 
     async def _send(self, message: EmailEvent) -> Result:
         server, limit = self.resources.mail, self.resources.email_limit
