@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from formrelay.base.settings import StorageSettings
 from tests.support.postgres import PostgresServer
 from tests.support.receiver import Receiver
+from tests.support.s3 import S3Server
 from tests.support.samples import NO_SAMPLES
 from tests.support.server import Server
 
@@ -50,6 +51,12 @@ def database_kind():
 @pytest.fixture(scope="session")
 def postgres():
     with PostgresServer() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with S3Server(tmp_path_factory.mktemp("s3")) as running:
         yield running
 
 

@@ -16,6 +16,7 @@ from formrelay.base.clock import Clock
 from formrelay.base.settings import Settings
 from formrelay.delivery.dispatcher import Dispatcher
 from formrelay.delivery.email_limit import StoredEmailLimit
+from formrelay.delivery.memory import StoredMemory
 from formrelay.delivery.outbound import Outbound
 from formrelay.delivery.runner import Runner
 from formrelay.destinations import registry
@@ -63,7 +64,10 @@ async def run_service(
         mail = MailServer(settings, server.public_url, network.dialer.tls) if settings.smtp_url else None
         signer = LinkSigner(store.keys, server.public_url)
         reports, email_limit = Reports(store, settings), StoredEmailLimit(database, clock, settings.emails_per_hour)
-        resources = Resources(network, clock, settings.limits, store.files.read, reports.pdf_of, mail, email_limit)
+        memory = StoredMemory(database, store.keys)
+        resources = Resources(
+            network, clock, settings.limits, store.files.read, reports.pdf_of, mail, email_limit, memory
+        )
         outbound = Outbound(store.keys, signer, resources)
         relay = Relay(store, outbound, reports, rule, signer, clock, settings)
         background = Background(clock)

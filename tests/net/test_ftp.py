@@ -3,7 +3,9 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from formrelay.destinations.types.ftp.client import FtpClient, FtpFile, FtpRequest
+from formrelay.destinations.files.drop import Drop
+from formrelay.destinations.files.transfer import Content
+from formrelay.destinations.types.ftp.client import FtpClient, FtpRequest
 from tests.support.ftp import PASSWORD, UPLOAD_ONLY, USERNAME, FtpReceiver
 from tests.support.misbehaving import RawReceiver, drop, hang, repeat, say
 
@@ -15,18 +17,17 @@ def file(name, *chunks):
                 raise chunk
             yield chunk
 
-    return FtpFile(name, content)
+    return name, Content(content, 0, "")  # FTP uses no size or digest
 
 
-def upload(url, *files, **changes):
+def upload(url, *files, remove=False, **changes):
     fields = {
         "username": USERNAME,
         "password": PASSWORD,
         "timeout": 20,
         "rename": True,
-        "remove": False,
     }
-    return FtpRequest(url=url, files=files or [file("a.json", b"{}")], **fields | changes)
+    return FtpRequest(url=url, transfer=Drop(dict(files or [file("a.json", b"{}")]), test=remove), **fields | changes)
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ async def test_files_arrive_whole_and_in_order_by_way_of_a_hidden_name(client, s
     assert (outcome.status, outcome.error) == (226, None)
     assert server.files() == {"für uns/東京 1.jpg": chunk * 20, "für uns/empty": b"", "für uns/a.json": b"{\r\n}\n"}
     assert [line for line in server.commands if line.startswith(("STOR", "RNTO"))] == [
-        line for one in files for line in (f"STOR für uns/.{one.name}.part", f"RNTO für uns/{one.name}")
+        line for name, _ in files for line in (f"STOR für uns/.{name}.part", f"RNTO für uns/{name}")
     ]
 
 

@@ -3,19 +3,12 @@ import os
 import pytest
 
 from formrelay.store.opening import open_store
-from tests.support.s3 import S3Server
 
 
 @pytest.fixture
 async def store(storage):
     async with open_store(storage) as opened:
         yield opened
-
-
-@pytest.fixture(scope="session")
-def s3(tmp_path_factory):
-    with S3Server(tmp_path_factory.mktemp("s3")) as running:
-        yield running
 
 
 @pytest.fixture

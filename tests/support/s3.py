@@ -43,14 +43,21 @@ class S3Server:
         self._process.communicate()
 
     def new_bucket(self):
-        name, date = f"bucket{next(self._numbers)}", formatdate(usegmt=True)
-        signature = base64.b64encode(hmac.digest(SECRET.encode(), f"PUT\n\n\n{date}\n/{name}".encode(), "sha1"))
+        name = f"bucket{next(self._numbers)}"
+        self.request("PUT", f"/{name}")
+        return f"s3://{name}"
+
+    def request(self, method, path, body=None):
+        """The body of the reply to a request that must succeed. `path` is percent-encoded."""
+        date = formatdate(usegmt=True)
+        signature = base64.b64encode(hmac.digest(SECRET.encode(), f"{method}\n\n\n{date}\n{path}".encode(), "sha1"))
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
         try:
             headers = {"Date": date, "Authorization": f"AWS {ACCESS_KEY}:{signature.decode()}"}
-            connection.request("PUT", f"/{name}", headers=headers)
+            connection.request(method, path, body, headers)
             reply = connection.getresponse()
-            assert reply.status == 200, reply.read()
+            content = reply.read()
         finally:
             connection.close()
-        return f"s3://{name}"
+        assert reply.status == 200, content
+        return content

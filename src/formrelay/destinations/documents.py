@@ -43,6 +43,8 @@ def read_destination(document: dict[str, Any], settings: Settings | None, secret
         given["auth"] = {"username": typed.username, "password": typed.password}
 
     values = _stored_values(settings, secrets) if settings else {}
+    if settings and (before := registry.type_of(settings)).host(settings.url) != chosen.host(typed.url):
+        values = _for_another_host(before, values, given)
     if "auth" in given:
         values = {name: value for name, value in values.items() if name not in AUTH_FIELDS} | _auth(
             chosen, given["auth"], values
@@ -97,6 +99,16 @@ def _stored_values(settings: Settings, secrets: Secrets) -> dict[str, Any]:
     fields = registry.type_of(settings).fields
     values = {name: getattr(secrets if field.encrypted else settings, name) for name, field in fields.items()}
     return settings.unused | {name: value for name, value in values.items() if value != fields[name].default}
+
+
+def _for_another_host(before: AnyType, stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The stored values that may go with a destination to another host."""
+    left = {name for name in stored.keys() & before.fields.keys() if before.fields[name].setting.of_host}
+    for name in left & before.auth_fields:
+        auth = expect_object(given.get("auth", {name: None}) or {}, "auth")
+        if name in auth and auth[name] is None:
+            raise BadContent(f"auth.{name}: the stored one is never sent to another host. Give it again.")
+    return {name: value for name, value in stored.items() if name not in left}
 
 
 def _not_for(chosen: AnyType, name: str) -> BadContent:

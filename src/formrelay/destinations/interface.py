@@ -12,6 +12,7 @@ from formrelay.base.clock import Clock
 from formrelay.base.limits import Limits
 from formrelay.destinations import urls
 from formrelay.destinations.events import Event
+from formrelay.destinations.memory import Memory
 from formrelay.destinations.retries import Result, RetrySchedule
 from formrelay.destinations.settings import DEFAULT_KIND, AuthMethod, Field, Secrets, Settings, declared_fields
 from formrelay.forms.answers import Revision
@@ -93,6 +94,7 @@ class Resources(Struct, frozen=True):
     make_pdf: Callable[[int, Revision], Awaitable[bytes]]  # the report, made in that owner's turn
     mail: "MailServer | None"  # if the operator has named one
     email_limit: EmailLimit
+    memory: Memory
 
 
 class Session(ABC, Generic[_Settings, _Secrets]):
@@ -125,7 +127,7 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
     schedule: ClassVar[RetrySchedule]
     success: ClassVar[str]  # completes "A test needs …"
     batch_size: ClassVar[int] = 1  # the most messages in one attempt
-    shares_queue: ClassVar[bool] = True  # with the owner's other destinations that have the same `queue_url`
+    shares_queue: ClassVar[bool] = True  # with the owner's other destinations that have the same `queue_name`
     starts_with_backfill: ClassVar[bool] = False
     sends_history: ClassVar[bool] = (
         True  # whether imported submissions are sent unasked. If not, a backfill needs its count
@@ -160,8 +162,16 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
         return urls.read_url(text)
 
     def queue_url(self, url: str) -> str:
-        """The name of a URL's queue. An owner's destinations with the same name share one."""
+        """The same text for all spellings of a URL."""
         return urls.normal_url(url, self.ports[urls.scheme_of(url)][0])
+
+    def host(self, url: str) -> str:
+        """The same text for all URLs that may share the settings that are `of_host`."""
+        return urls.host_of(self.queue_url(url))
+
+    def queue_name(self, settings: _Settings) -> str:
+        """An owner's destinations with the same name share a queue. It starts with one of this type's schemes."""
+        return self.queue_url(settings.url)
 
     def dialled_urls(self, settings: _Settings) -> Sequence[str]:
         """The servers that the settings name. Saving holds each to the address rule."""
@@ -198,7 +208,7 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
     def copy_identity(self, settings: _Settings, secrets: _Secrets) -> tuple[Any, ...]:
         """All that decides where a copy is and what it holds. When this changes, nothing counts as confirmed."""
         names = (name for name, field in self.fields.items() if field.setting.in_copy and not field.encrypted)
-        return self.name, self.queue_url(settings.url), *(getattr(settings, name) for name in names)
+        return self.name, self.queue_name(settings), *(getattr(settings, name) for name in names)
 
     def describe(self, settings: _Settings) -> str:
         """A few words on what is sent, for lists."""

@@ -43,6 +43,7 @@ class Setting:
     flag: str = ""  # the flag's name, if it is not the field's
     in_copy: bool = True  # a change of this setting changes what the receiver holds, so nothing stays confirmed
     visible: bool = False  # for a field of `Secrets` that its owner may read back, such as a username
+    of_host: bool = False  # it is for one host, so it is not kept when the URL's host or port changes
 
 
 EVENTS_SETTING = Setting("Send when a submission is", "The events to send.", unit="event", in_copy=False)

@@ -1,13 +1,13 @@
 """An HTTP request. It is apart from the client, which is slow to import, so that the command line can load types."""
 
-from msgspec import Struct
+from collections.abc import AsyncIterable
 
-from formrelay.base.packed import Packed
+from msgspec import Struct
 
 
 class HttpRequest(Struct, frozen=True):
     method: str
     url: str  # percent-encoded, with an ASCII host and no credentials. It is sent byte for byte
     headers: dict[str, str]
-    body: bytes | Packed | None
+    body: bytes | AsyncIterable[bytes] | None  # it may be read twice. Unless it is `Packed`, give its Content-Length
     timeout: float  # seconds for the whole attempt

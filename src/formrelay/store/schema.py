@@ -291,6 +291,16 @@ copies = Table(
     sqlite_with_rowid=False,
 )
 
+# What a type of destination keeps between attempts. `destinations.memory` explains it.
+notes = Table(
+    "notes",
+    metadata,
+    _part_of("destination_id", "destinations.id", primary_key=True),
+    Column("subject", LargeBinary, primary_key=True),  # a keyed hash
+    _required("content", LargeBinary),  # encrypted
+    _required("in_doubt", Boolean, "false"),
+)
+
 deliveries = _numbered(
     "deliveries",
     _required("id", Text, unique=True),  # the webhook-id

@@ -24,7 +24,7 @@ from formrelay.destinations import signing
 from formrelay.destinations.documents import auth_method_of, read_destination, show_destination
 from formrelay.destinations.events import Event
 from formrelay.destinations.interface import AnyType
-from formrelay.destinations.registry import queue_url, type_of
+from formrelay.destinations.registry import type_of
 from formrelay.destinations.settings import AuthMethod, Secrets, Settings
 from formrelay.forms.conditions import Condition, parse_condition, show_condition
 from formrelay.forms.model import Form
@@ -34,7 +34,7 @@ from formrelay.store.engine.database import Database
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
-from formrelay.store.queries import copies, deliveries, destinations, forms, queues
+from formrelay.store.queries import copies, deliveries, destinations, forms, notes, queues
 from formrelay.store.queries.copies import CopyCounts
 from formrelay.store.queries.destinations import Destination
 from formrelay.store.queries.forms import StoredForm
@@ -81,7 +81,8 @@ class Destinations:
             versions = forms.definitions(tx, stored)
             settings, secrets, condition = self._read(document, versions, None, Secrets(secret), Condition())
             settings = _named(settings, destinations.of_form(tx, stored.id))
-            queue = queues.for_url(tx, caller.owner_id, queue_url(settings.url), shared=type_of(settings).shares_queue)
+            own = type_of(settings)
+            queue = queues.for_url(tx, caller.owner_id, own.queue_name(settings), shared=own.shares_queue)
             sealed = destinations.seal(secrets, self._keys)
             added = destinations.add(tx, stored.id, queue.id, settings, condition, sealed, self._clock.now())
             return self._shown(tx, find_destination(tx, caller, added))
@@ -114,11 +115,13 @@ class Destinations:
             is_other_filter = (own.events(settings), condition) != (old.events, old.condition)
             if is_other_copy or is_other_filter:
                 destinations.check_again(tx, old.id, old.generation + is_other_copy)
-            if is_other_filter or (is_other_copy and queue_url(settings.url) == queue_url(old.settings.url)):
+            if is_other_filter or (is_other_copy and own.queue_name(settings) == old.type.queue_name(old.settings)):
                 destinations.review_backlog(tx, old.id, deliveries.last_number(tx))
             destinations.change(tx, old.id, settings, condition)
             destinations.set_secrets(tx, old.id, destinations.seal(secrets, self._keys))
-            controls.move(tx, old, queue_url(settings.url), now, shared=own.shares_queue)
+            if own is not old.type:
+                notes.erase_of_destination(tx, old.id)
+            controls.move(tx, old, own.queue_name(settings), now, shared=own.shares_queue)
             queues.set_due(tx, old.owner_id, old.queue_id, now)  # its rate may have changed
             return self._shown(tx, find_destination(tx, caller, destination_id))
 

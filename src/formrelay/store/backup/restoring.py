@@ -23,7 +23,7 @@ from formrelay.store.engine.transaction import Statement, Transaction, inserting
 from formrelay.store.files import markers
 from formrelay.store.files.file_store import FileStore
 from formrelay.store.opening import key_path, open_backend, open_database, open_files, prepare_folder, unusable
-from formrelay.store.queries import copies, destinations, files, installation, owners, revisions
+from formrelay.store.queries import copies, destinations, files, installation, notes, owners, revisions
 
 COUNTER_GAP = 1_000_000
 """Receivers may hold numbers that were issued after the backup, and none of those may be used again."""
@@ -141,6 +141,7 @@ def _expect_later_changes(tx: Transaction) -> None:
     """
     seconds = int((datetime.now(UTC) - _FLOOR_EPOCH).total_seconds())
     revisions.raise_floor(tx, max(seconds, revisions.highest(tx) + _FLOOR_GAP))
+    notes.doubt_all(tx)
     destinations.check_all_again(tx)
     # A doubt is settled by sending, which for a notification would tell people of what they never got.
     copies.doubt_all(tx, [each.id for each in destinations.unchecked(tx) if not each.is_notification])

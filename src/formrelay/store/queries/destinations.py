@@ -16,6 +16,7 @@ from formrelay.destinations.settings import Secrets, Settings
 from formrelay.forms.conditions import Condition
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
+from formrelay.store.queries import notes
 from formrelay.store.schema import destinations, forms
 
 _read_condition = lru_cache(4096)(msgspec.json.Decoder(Condition).decode)
@@ -201,3 +202,4 @@ def finish_leaving(tx: Transaction, queue_id: int) -> None:
 
 def remove(tx: Transaction, destination_id: int) -> None:
     tx.run(_REMOVE, id=destination_id)
+    notes.erase_of_destination(tx, destination_id)

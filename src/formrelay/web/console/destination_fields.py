@@ -110,6 +110,8 @@ def as_document(typed: Fields, form: Form, stored: ShownDestination | None) -> d
     for name, field in chosen.fields.items():
         if name not in chosen.auth_fields:
             document[name] = _value(field, typed, form, old.get(name))
+            if field.setting.of_host and not field.hidden and document[name] == old.get(name):
+                del document[name]  # it was not typed again, so it does not go with the destination to another host
     auth = _auth(chosen, typed, old.get("auth") or {})
     return document | {"url": typed.text("url"), "kind": chosen.kind, "when": typed_condition(typed), "auth": auth}
 
@@ -243,7 +245,8 @@ def _auth(chosen: AnyType, typed: Fields, stored: dict[str, Any]) -> dict[str, s
         if not chosen.fields[name].hidden:
             auth[name] = typed.text(name)
         else:
-            auth[name] = typed.exact(name) or (None if name in stored else "")
+            text = typed.text(name) if chosen.fields[name].shape == "lines" else typed.exact(name)
+            auth[name] = text or (None if name in stored else "")
     if all(value == "" for value in auth.values()):
         raise BadContent(f"Type {method.label[0].lower()}{method.label[1:]}, or choose another way to sign in.")
     return auth

@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import Collection
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
+from formrelay.destinations.files.transfer import Content, Folder, Transfer, part_path
 from formrelay.destinations.types.ftp.connection import Account, FtpConnection, Refused, Reply
 from formrelay.net.dialer import Dialer
 from formrelay.net.outcomes import AttemptFailed, Outcome, failure, kept_text
@@ -17,24 +17,21 @@ PORT = 21
 _PROBE_SECONDS = 3
 # Control characters could end a command. Surrogates stand for bytes that are not UTF-8.
 _UNSENDABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
-_NAME_NOT_ALLOWED = 553
+_UNAVAILABLE, _NAME_NOT_ALLOWED = 550, 553
+_NO_RIGHT = re.compile(r"permission|privilege|denied|not allowed", re.IGNORECASE)
+_MISSING = re.compile(r"no such|not found|not exist", re.IGNORECASE)
 _RENAMING = "to rename the file. For an account that may only upload, set rename to false"
-
-
-class FtpFile(Struct, frozen=True):
-    name: str
-    content: Callable[[], AsyncIterator[bytes]]
 
 
 class FtpRequest(Struct, frozen=True):
     url: str  # its path is the folder, from where the account signs in; `//in` starts at the server's root
     username: str | None
     password: str | None
-    files: Sequence[FtpFile]  # uploaded in this order
-    timeout: float  # seconds for the whole attempt
+    transfer: Transfer
+    timeout: float
     rename: bool  # upload as `.<name>.part`, then rename
-    remove: bool  # delete the files again, as a test does
     make_folder: bool = False  # for a folder with placeholders. Elsewhere a missing folder is a mistake to report
+    while_progressing: bool = False  # the timeout counts from the last progress, and not for the whole attempt
 
 
 class FtpClient:
@@ -45,16 +42,19 @@ class FtpClient:
     async def send(self, request: FtpRequest) -> Outcome:
         connection = None
         try:
-            account, folder = _account_and_folder(request)
-            if fault := _unsendable(account, folder, request):
+            account, path = _account_and_folder(request)
+            if fault := _unsendable(account, path, request.transfer.paths):
                 # As a server would answer, so that the delivery fails at once and does not block its queue for a day.
                 return Outcome(_NAME_NOT_ALLOWED, error=f"Nothing was sent: {fault}.")
-            async with asyncio.timeout(request.timeout):
+            async with (request.transfer.deadline if request.while_progressing else asyncio.timeout)(request.timeout):
                 connection = await self._take_kept(request, account) or await FtpConnection.open(self._dialer, account)
-                reply = await _deliver(connection, folder, request)
+                folder = _FtpFolder(connection, path, request.rename)
+                if request.make_folder:
+                    await folder.make()
+                await request.transfer.run(folder)
             self.close()
             self._kept, connection = connection, None
-            return Outcome(reply.code, response=kept_text(reply.text))
+            return Outcome(folder.reply.code, response=kept_text(folder.reply.text)) if folder.reply else Outcome()
         except Refused as refusal:
             code, text = refusal.reply
             if code < 400:  # an unexpected reply, which must not pass for success
@@ -101,51 +101,74 @@ def _account_and_folder(request: FtpRequest) -> tuple[Account, str]:
     return account, folder and folder.rstrip("/") + "/"
 
 
-def _unsendable(account: Account, folder: str, request: FtpRequest) -> str | None:
+def _unsendable(account: Account, folder: str, paths: Collection[str]) -> str | None:
     if _UNSENDABLE.search(account.username + account.password):
         return "the user name or password holds a control character"
     if _UNSENDABLE.search(folder):
         return "the URL's folder holds a control character or is not UTF-8"
-    for file in request.files:
-        if _UNSENDABLE.search(file.name) or "/" in file.name or "\\" in file.name or file.name in ("", ".", ".."):
-            return "a file's name is empty, or holds a slash or a control character"
+    for path in paths:
+        if _UNSENDABLE.search(path) or "\\" in path or {"", ".", ".."} & set(path.split("/")):
+            return "a file's name is empty, leaves the folder, or holds a control character"
     return None
 
 
-async def _deliver(connection: FtpConnection, folder: str, request: FtpRequest) -> Reply:
-    if request.make_folder:
-        for slash in re.finditer(r"(?<=[^/])/", folder):
-            await connection.ask(f"MKD {folder[: slash.start()]}")  # refused where it is there already
-    reply = Reply(200, "")
-    for file in request.files:
-        path = folder + file.name
-        part = f"{folder}.{file.name}.part"
-        async with aclosing(_content(file)) as content:
-            reply = await connection.upload(part if request.rename else path, content)
-        if request.rename:
-            await _rename(connection, part, path)
-        if request.remove and (removal := await connection.ask(f"DELE {path}")).code >= 300:
+class _FtpFolder(Folder):
+    def __init__(self, connection: FtpConnection, path: str, renames: bool) -> None:
+        self.renames = renames
+        self.reply: Reply | None = None  # to the last upload or removal
+        self._connection = connection
+        self._path = path
+
+    async def make(self) -> None:
+        for slash in re.finditer(r"(?<=[^/])/", self._path):
+            await self._connection.ask(f"MKD {self._path[: slash.start()]}")  # refused where it is there already
+
+    async def upload(self, path: str, content: Content) -> None:
+        path = self._path + path
+        self.reply = await self._connection.upload(part_path(path) if self.renames else path, content.read())
+        if self.renames:
+            await self._rename(part_path(path), path)
+
+    async def remove(self, path: str) -> None:
+        reply = await self._connection.ask(f"DELE {self._path}{path}")
+        if reply.code // 100 == 2:
+            self.reply = reply
+        elif reply.code != _UNAVAILABLE or await self._is_kept_from_us(self._path + path, reply):
+            raise Refused(reply, "to delete a file")
+
+    async def remove_test_file(self, path: str) -> None:
+        if (removal := await self._connection.ask(f"DELE {self._path}{path}")).code >= 300 and self.reply:
             # Deliveries to an account that may only upload will work, so its test passes.
-            reply = Reply(reply.code, f"{reply.text}\nThe file could not be deleted again: {removal.text}")
-    return reply
+            self.reply = Reply(
+                self.reply.code, f"{self.reply.text}\nThe file could not be deleted again: {removal.text}"
+            )
 
+    async def make_folder(self, path: str) -> bool:
+        return await self._try(f"MKD {self._path}{path}", "to make a folder")
 
-async def _rename(connection: FtpConnection, part: str, path: str) -> None:
-    await connection.require(f"RNFR {part}", _RENAMING, 3)
-    reply = await connection.ask(f"RNTO {path}")
-    if reply.code // 100 == 2:
-        return
-    # Some servers do not rename onto a file that is there, as it is on a repeat.
-    if reply.code < 500 or (await connection.ask(f"DELE {path}")).code // 100 != 2:
-        raise Refused(reply, _RENAMING)
-    await connection.require(f"RNFR {part}", _RENAMING, 3)
-    await connection.require(f"RNTO {path}", _RENAMING)
+    async def remove_folder(self, path: str) -> bool:
+        return await self._try(f"RMD {self._path}{path}", "to remove a folder")
 
+    async def _try(self, command: str, step: str) -> bool:
+        reply = await self._connection.ask(command)
+        if reply.code // 100 not in (2, 5):
+            raise Refused(reply, step)
+        return reply.code // 100 == 2
 
-async def _content(file: FtpFile) -> AsyncGenerator[bytes, None]:
-    """A file's bytes, with its faults told apart from the connection's."""
-    try:
-        async for chunk in file.content():
-            yield chunk
-    except Exception as error:
-        raise AttemptFailed(f"A file could not be read from formrelay's storage ({type(error).__name__}).") from error
+    async def _is_kept_from_us(self, path: str, refusal: Reply) -> bool:
+        """FTP has one code for a file that is missing and for one that may not be deleted."""
+        if (await self._connection.ask(f"SIZE {path}")).code // 100 == 2:
+            return True
+        return bool(_NO_RIGHT.search(refusal.text) and not _MISSING.search(refusal.text))
+
+    async def _rename(self, part: str, path: str) -> None:
+        connection = self._connection
+        await connection.require(f"RNFR {part}", _RENAMING, 3)
+        reply = await connection.ask(f"RNTO {path}")
+        if reply.code // 100 == 2:
+            return
+        # Some servers do not rename onto a file that is there, as it is on a repeat.
+        if reply.code < 500 or (await connection.ask(f"DELE {path}")).code // 100 != 2:
+            raise Refused(reply, _RENAMING)
+        await connection.require(f"RNFR {part}", _RENAMING, 3)
+        await connection.require(f"RNTO {path}", _RENAMING)
