@@ -35,7 +35,7 @@ def held(queue: QueueSummary, form: StoredForm, since: int) -> str:
     return (
         f"Notifications to {queue.url} are on hold. One for the form {quoted(form.name)} ({form.key}) has been "
         f"failing since {_when(since)}.\n\n{counted(queue.pending, 'notification waits', 'notifications wait')}. "
-        "Nothing is lost, but nothing is sent until you resume the queue."
+        "Nothing is lost, but nothing is sent while the queue is held."
     )
 
 
