@@ -169,6 +169,8 @@ class Relaying(RuleBasedStateMachine):
 
     @rule(kind=some_kind, everything=st.booleans())
     def backfill(self, kind, everything):
+        if self.receiver.awake.is_set():
+            self._check_that_a_dry_run_agrees_with_the_counts(kind)
         self.do(self.api.post(f"{self.destinations[kind]}/backfill", {"all": everything}))
 
     @rule(kind=some_kind, path=st.sampled_from(["new", "sender", "trigger"]), mid_attempt=st.booleans())
@@ -250,6 +252,15 @@ class Relaying(RuleBasedStateMachine):
         self._wait()
         shown = self.do(self.api.get(self.destinations[kind]))
         return None if any(shown[name] for name in ("waiting", "out_of_step", "skipped", "unchecked")) else shown
+
+    def _check_that_a_dry_run_agrees_with_the_counts(self, kind):
+        self._wait()
+        path, names = self.destinations[kind], ("in_step", "waiting", "out_of_step", "skipped", "unchecked")
+        before = self.do(self.api.get(path))
+        counted = self.do(self.api.post(f"{path}/backfill", {"dry_run": True}))
+        after = self.do(self.api.get(path))
+        assert {name: after[name] for name in names} == {name: before[name] for name in names}
+        assert before["out_of_step"] <= counted["queued"] <= before["out_of_step"] + before["waiting"]
 
     def _check_copy(self, kind, shown):
         wanted = {

@@ -41,6 +41,17 @@ _REPLACE = Statement(updating(copies, *_FIELDS).where(*_THIS))
 _CHECKED = select(func.count()).where(*by(copies, "destination_id"), copies.c.respondent_id <= bindparam("checked"))
 _IS_WAITING = exists().where(deliveries.c.number == copies.c.last_delivery, IS_PENDING)
 _AWAITING, _DECIDED = copies.c.awaiting == true(), copies.c.awaiting == false()
+# A delivery that only repeated what the receiver had confirmed leaves the copy as it was, even if it never arrives.
+_WAS_REPEAT = and_(
+    copies.c.generation == bindparam("generation"),
+    copies.c.state != "out_of_step",
+    exists().where(
+        deliveries.c.number == copies.c.last_delivery,
+        deliveries.c.revision == copies.c.confirmed_revision,
+        (deliveries.c.event == "deleted") == copies.c.confirmed_deleted,
+    ),
+)
+_UNDELIVERED = _CHECKED.where(_AWAITING, ~_IS_WAITING)
 _COUNTS = Statement(
     select(
         *(
@@ -49,7 +60,9 @@ _COUNTS = Statement(
                 _CHECKED.where(_DECIDED, copies.c.state == "in_step"),
                 _CHECKED.where(_AWAITING, _IS_WAITING),
                 _CHECKED.where(_DECIDED, copies.c.state == "out_of_step"),
-                _CHECKED.where(_AWAITING, ~_IS_WAITING, (copies.c.state != "absent") | copies.c.ever_sent),
+                _UNDELIVERED.where(~_WAS_REPEAT, (copies.c.state != "absent") | copies.c.ever_sent),
+                _UNDELIVERED.where(_WAS_REPEAT, copies.c.state == "in_step"),
+                _UNDELIVERED.where(_WAS_REPEAT, copies.c.state == "skipped"),
                 _CHECKED.where(_DECIDED, copies.c.state == "skipped"),
                 select(func.count()).where(
                     *by(submissions, "form_id"), submissions.c.respondent_id > bindparam("checked")
@@ -121,8 +134,9 @@ def put_all(tx: Transaction, destination_id: int, new: Mapping[int, Copy], old: 
 def count(tx: Transaction, destination: Destination) -> CopyCounts:
     checked = _ABOVE_EVERY_ID if destination.checked_up_to is None else destination.checked_up_to
     place = {"destination_id": destination.id, "form_id": destination.form_id, "queue_id": destination.queue_id}
-    [(in_step, waiting, wrong, not_delivered, *others)] = tx.tuples(_COUNTS, checked=checked, **place)
-    skipped, unchecked, failed = others
+    [row] = tx.tuples(_COUNTS, checked=checked, generation=destination.generation, **place)
+    in_step, waiting, wrong, not_delivered, still_in_step, still_skipped, skipped, unchecked, failed = row
+    in_step, skipped = in_step + still_in_step, skipped + still_skipped
     if destination.is_notification:  # sending one again is not harmless, so nothing urges its owner to
         return CopyCounts(in_step, waiting, 0, skipped + wrong + not_delivered, unchecked, failed)
     return CopyCounts(in_step, waiting, wrong + not_delivered, skipped, unchecked, failed)
