@@ -1,12 +1,13 @@
 """Text as conditions see it: folded for comparing, and matched against LIKE and RLIKE patterns in linear time."""
 
 import re
+import sys
 import unicodedata
-from functools import lru_cache
 from typing import Any
 
 import re2
 
+from formrelay.base.caches import SizedCache
 from formrelay.base.errors import BadContent, quoted
 
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
@@ -15,6 +16,11 @@ _RUN_OF_MARKS = re.compile(r"([^\w\x00-\x7f]{64})")
 # RE2 joins neighbouring ranges such as .{0,1000} into one, and compiles that in quadratic time.
 _RANGE = re.compile(r"\{[0-9]+,([0-9]{1,4})\}")
 _MAX_IN_RANGES = 5000
+_CACHE_BYTES = 16 * 1024 * 1024
+_BYTES_PER_INSTRUCTION = 100  # of RE2, with what a search builds from it
+
+_compiled_likes: SizedCache[tuple[str, bool], list[re.Pattern[str]]] = SizedCache(_CACHE_BYTES)
+_compiled_regulars: SizedCache[str, Any] = SizedCache(_CACHE_BYTES)
 
 
 def fold(text: str) -> str:
@@ -47,13 +53,15 @@ def _fits_pieces(pieces: list[re.Pattern[str]], text: str) -> bool:
     return True
 
 
-@lru_cache(maxsize=1024)
 def _like_pieces(pattern: str, *, folded: bool) -> list[re.Pattern[str]]:
     """The pieces of a LIKE pattern between its percent signs, as regular expressions."""
+    if compiled := _compiled_likes.get((pattern, folded)):
+        return compiled
     pieces = re.split("%+", fold(pattern) if folded else _tidy(pattern))
     sources = [re.sub("_+", lambda run: f".{{{len(run[0])}}}", re.escape(piece)) for piece in pieces]
     sources[-1] = sources[-1] + r"\Z" if sources[-1] or len(sources) == 1 else ""
-    return [re.compile(source, re.DOTALL if folded else re.DOTALL | re.IGNORECASE) for source in sources]
+    compiled = [re.compile(source, re.DOTALL if folded else re.DOTALL | re.IGNORECASE) for source in sources]
+    return _compiled_likes.put((pattern, folded), compiled, sum(map(sys.getsizeof, [pattern, *compiled])))
 
 
 def regular_size(pattern: str) -> int:
@@ -67,9 +75,11 @@ def regular_size(pattern: str) -> int:
         raise BadContent(f"RE2 cannot use the pattern {quoted(pattern)}: {reason}.") from None
 
 
-@lru_cache(maxsize=1024)
 def _regular(pattern: str) -> Any:
+    if compiled := _compiled_regulars.get(pattern):
+        return compiled
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True
-    return re2.compile(pattern.encode(), options)
+    compiled = re2.compile(pattern.encode(), options)
+    return _compiled_regulars.put(pattern, compiled, len(pattern) + compiled.programsize * _BYTES_PER_INSTRUCTION)
