@@ -102,6 +102,18 @@ async def test_removing_a_form_asks_again_if_submissions_came_meanwhile(console,
     assert await api.items("/api/forms") == []
 
 
+async def test_removing_an_emptied_form_asks_again_if_a_receiver_may_keep_what_was_deleted(console, api, receiver):
+    await api.add_destination(receiver.url)
+    visit = await api.submit()
+    await console.server.until_idle()
+    receiver.reply = 503
+    await api.delete(f"/api/submissions/{visit['id']}")
+    asked = await console.confirm(await console.post("/forms/1/remove"))
+    assert "has not confirmed the deletion of 1 submission" in asked.text and await api.items("/api/forms")
+    await console.confirm(asked)
+    assert await api.items("/api/forms") == []
+
+
 async def test_lists_stop_counting_submissions_but_the_question_before_erasing_does_not(console, api, monkeypatch):
     for module in (scans, wording):
         monkeypatch.setattr(module, "MOST_COUNTED", 2)

@@ -194,16 +194,43 @@ async def test_a_move_to_another_store_keeps_what_is_confirmed(server, api, rece
         assert (await moved.api(api.token).edit(visit, note="x"))["revision"] == 2
 
 
-@on_sqlite
-async def test_a_form_is_not_removed_while_a_deletion_is_unsent_unless_it_is_erased(server, api, receiver):
+@pytest.mark.parametrize("discarded", [False, True])
+async def test_a_form_is_not_removed_while_a_deletion_is_unsent_unless_it_is_erased(server, api, receiver, discarded):
     await api.add_destination(receiver.url)
     visit = await api.submit()
     await server.until_idle()
     receiver.reply = 503
     await api.delete(f"/api/submissions/{visit['id']}")
+    if discarded:
+        await server.until_idle()
+        [pending] = await api.items("/api/deliveries", state="pending")
+        await api.post(f"/api/deliveries/{pending['id']}/discard")
     refused = await api.send("DELETE", "/api/forms/visits")
     assert refused.status == 409 and "`deleted`" in refused.detail
     await api.delete("/api/forms/visits?erase=true")
+
+
+@on_sqlite
+async def test_an_emptied_form_is_removed_once_its_deletions_are_confirmed(server, api, receiver):
+    await api.add_destination(receiver.url)
+    await api.delete(f"/api/submissions/{(await api.submit())['id']}")
+    await server.until_idle()
+    await api.add_destination(f"{receiver.url}/new")
+    await api.delete("/api/forms/visits")
+    assert await api.items("/api/forms") == []
+
+
+async def test_a_repeat_that_fails_leaves_in_step_what_was_confirmed(server, api, receiver):
+    await api.add_destination(receiver.url)
+    _, deleted = await api.submit("kept"), await api.submit("deleted")
+    await server.until_idle()
+    await api.delete(f"/api/submissions/{deleted['id']}")
+    await server.until_idle()
+    receiver.reply = 404
+    for delivery in await api.items("/api/deliveries"):
+        await api.post(f"/api/deliveries/{delivery['id']}/replay")
+    assert await counts(server, api) == {"in_step": 1}
+    assert await backfill(server, api, receiver) == []
 
 
 @pytest.mark.parametrize("kind", ["sender", "trigger"])

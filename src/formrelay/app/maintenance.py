@@ -10,7 +10,7 @@ from formrelay.app.actions import OUTCOME_LIFETIME
 from formrelay.app.destinations.configuration import check_copies
 from formrelay.app.forms.data_models import Models
 from formrelay.app.forms.offers import check_stored_xforms
-from formrelay.app.forms.publishing import finish_removals
+from formrelay.app.forms.removal import finish_removal
 from formrelay.base.background import Background
 from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND
 from formrelay.delivery import enqueue
@@ -19,7 +19,17 @@ from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files.changes import remove_files
 from formrelay.store.files.scratch import clear_scratch
 from formrelay.store.opening import Store
-from formrelay.store.queries import actions, deliveries, destinations, files, models, queues, sign_ins, submissions
+from formrelay.store.queries import (
+    actions,
+    deliveries,
+    destinations,
+    files,
+    forms,
+    models,
+    queues,
+    sign_ins,
+    submissions,
+)
 
 _ORPHAN_AGE_SECONDS = 3600
 _CHECK_SECONDS = 5  # for one destination at a time, so that each has its turn
@@ -99,7 +109,9 @@ class Maintenance:
         )
         for owner_id, load_id in await self._database.read(partial(models.left_over_loads, before=now - DAY)):
             await self._models.drop_load(owner_id, load_id)
-        await finish_removals(self._database)
+        for owner_id, form_id in await self._database.read(forms.removed):
+            await finish_removal(self._store, owner_id, form_id)
+        await self._database.write(NO_OWNER, partial(files.forget_given_up, before=now - DAY))
 
     async def remove_orphans(self) -> None:
         """Remove the files that no row names. A crash can leave one that was just written or erased."""
@@ -108,6 +120,7 @@ class Maintenance:
         async for file_ids in self._store.files.older_than(self._started_at or long_ago):
             orphans = await self._database.read(partial(files.orphans_among, file_ids=file_ids), slow=True)
             for first in range(0, len(orphans), _ORPHANS_AT_A_TIME):
-                give_up = partial(files.give_up_orphans, file_ids=orphans[first : first + _ORPHANS_AT_A_TIME])
+                some = orphans[first : first + _ORPHANS_AT_A_TIME]
+                give_up = partial(files.give_up_orphans, file_ids=some, now=self._clock.now())
                 await remove_files(self._store, await self._database.write(NO_OWNER, give_up))
         self._started_at = None

@@ -69,15 +69,6 @@ def move(tx: Transaction, destination: Destination, url: str, now: int, *, share
     queues.set_due(tx, destination.owner_id, old.id, now)
 
 
-def check_no_deletion_is_unsent(tx: Transaction, destination: Destination) -> None:
-    """Refuse to remove a destination whose receiver has still to be told to drop something."""
-    if deliveries.count_unsent_deletions(tx, destination.id, destination.queue_id):
-        raise Conflict(
-            f"Destination {destination.id} has `deleted` events that are pending or failed. Deliver them first. "
-            "To drop them instead, add ?erase=true, or --erase on the command line."
-        )
-
-
 def remove_destination(tx: Transaction, destination: Destination, now: int) -> None:
     """Delete a destination, and let what waited behind its deliveries continue."""
     deliveries.discard_undelivered(tx, destination.id, now)

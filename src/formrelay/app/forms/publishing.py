@@ -1,27 +1,24 @@
 """Publishing, reading and removing forms."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import partial
 
 from msgspec import Struct
 
 from formrelay.app.access import Caller, find_form
 from formrelay.app.forms.next_version import Changes, NextVersion, next_version, still_next
+from formrelay.app.forms.removal import remove_form
 from formrelay.app.forms.uploaded_form import UploadedForm, read_uploaded_form
 from formrelay.base.clock import Clock
-from formrelay.base.errors import Conflict, Unavailable, quoted
+from formrelay.base.errors import Conflict
 from formrelay.base.limits import Limits
-from formrelay.delivery import controls
 from formrelay.forms.label import with_owners_label
 from formrelay.forms.model import Form
 from formrelay.forms.uploads import Upload
-from formrelay.store.engine.database import Database
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.files.changes import erase, write_with_files
+from formrelay.store.files.changes import write_with_files
 from formrelay.store.opening import Store
-from formrelay.store.queries import destinations, files, forms, submissions
+from formrelay.store.queries import files, forms
 from formrelay.store.queries.forms import Offer, StoredForm, Version
 
 _OVERTAKEN = "Another version of the form was published just now, so this one was not. Send it again."
@@ -120,31 +117,11 @@ class Forms:
     async def page(self, caller: Caller, paging: Paging) -> Page[StoredForm]:
         return await self._database.read(lambda tx: forms.page(tx, caller.owner_id, caller.form_id, paging))
 
-    async def remove(self, caller: Caller, name: str, *, with_submissions: bool) -> None:
-        def remove(tx: Transaction) -> None:
-            form = find_form(tx, caller, name)
-            if not with_submissions and (count := submissions.count(tx, form.id)):
-                raise Conflict(
-                    f"The form {quoted(form.key)} has submissions ({count:,}). "
-                    "To erase them with it, add ?erase=true, or --erase on the command line."
-                )
-            for destination in destinations.of_form(tx, form.id):
-                if not with_submissions:
-                    controls.check_no_deletion_is_unsent(tx, destination)
-                controls.remove_destination(tx, destination, self._clock.now())
-            files.erase_of_form(tx, form.id)
-            forms.remove(tx, form.id)
-
-        await erase(self._store, caller.owner_id, remove, slow=True)
-        with suppress(Unavailable):  # the form is gone, and maintenance deletes what is left
-            await finish_removals(self._database)
-
-
-async def finish_removals(database: Database) -> None:
-    """Delete the versions of removed forms, one to a transaction, so that other owners' writes come between."""
-    for owner_id, form_id in await database.read(forms.removed):
-        while await database.write(owner_id, partial(forms.delete_a_version, form_id=form_id), slow=True):
-            pass
+    async def remove(self, caller: Caller, name: str, *, with_submissions: bool, with_deletions: bool = False) -> None:
+        with_deletions |= with_submissions
+        await remove_form(
+            self._store, self._clock, caller, name, with_submissions=with_submissions, with_deletions=with_deletions
+        )
 
 
 def _next_version(

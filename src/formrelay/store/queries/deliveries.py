@@ -129,11 +129,6 @@ _NEXT_OF = Statement(
     .order_by(deliveries.c.number.desc())
     .limit(1)
 )
-_UNSENT_DELETIONS = Statement(
-    select(func.count())
-    .select_from(deliveries)
-    .where(*_IN_QUEUE, _PAIR[1], _UNDELIVERED, deliveries.c.event == "deleted")
-)
 _DISCARD_FAILED_OF = Statement(_ending("discarded").where(*_PAIR, IS_FAILED).returning(deliveries.c.event))
 _DISCARD_FAILED = Statement(_ending("discarded").where(*_IN_QUEUE, IS_FAILED))
 _DISCARD_TO = Statement(_ending("discarded").where(*by(deliveries, "destination_id"), _UNDELIVERED))
@@ -292,10 +287,6 @@ def newer_than(tx: Transaction, delivery: Delivery) -> str | None:
     pair = {"destination_id": delivery.destination_id, "respondent_id": delivery.respondent_id}
     newer: str | None = tx.value(_NEXT_OF, after=delivery.number, **pair)
     return newer
-
-
-def count_unsent_deletions(tx: Transaction, destination_id: int, queue_id: int) -> int:
-    return int(tx.value(_UNSENT_DELETIONS, destination_id=destination_id, queue_id=queue_id))
 
 
 def discard_failed_of(tx: Transaction, destination_id: int, respondent_id: int, now: int) -> list[Event]:

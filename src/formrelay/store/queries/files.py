@@ -11,7 +11,7 @@ from formrelay.store.engine.transaction import Statement, Transaction, by, inser
 from formrelay.store.queries import installation
 from formrelay.store.schema import files
 
-_GIVEN_UP = "orphan "  # and a file's id: the name of a row in `installation`
+_GIVEN_UP = "orphan "  # and a file's id: the name of a row in `installation`, whose value is the time
 
 _ADD = Statement(inserting(files, "id", "form_id", "respondent_id"))
 _ADD_UNNAMED = Statement(inserting(files, "id", "form_id", "respondent_id", "unnamed"))
@@ -22,6 +22,11 @@ _ERASE_OF_SUBMISSION = Statement(delete(files).where(*by(files, "respondent_id")
 _ERASE_OF_FORM = Statement(delete(files).where(*by(files, "form_id")).returning(files.c.id))
 _FORGET = Statement(delete(files).where(*by(files, "id")))
 _MOVE = Statement(update(files).values(respondent_id=bindparam("to")).where(files.c.respondent_id == bindparam("of")))
+_ERASE_SOME_OF_FORM = Statement(
+    delete(files)
+    .where(files.c.id.in_(select(files.c.id).where(*by(files, "form_id")).limit(bindparam("most")).correlate(None)))
+    .returning(files.c.id)
+)
 _IN_USE = Statement(select(files.c.id).where(*by(files, "id")))
 
 
@@ -53,16 +58,25 @@ def erase_of_form(tx: Transaction, form_id: int) -> None:
     tx.effects.erased_files += tx.values(_ERASE_OF_FORM, form_id=form_id)
 
 
+def erase_some_of_form(tx: Transaction, form_id: int) -> list[str]:
+    return tx.values(_ERASE_SOME_OF_FORM, form_id=form_id, most=500)
+
+
 def orphans_among(tx: Transaction, file_ids: Collection[str]) -> list[str]:
     return [file_id for file_id in file_ids if tx.value(_IN_USE, id=file_id) is None]
 
 
-def give_up_orphans(tx: Transaction, file_ids: Collection[str]) -> list[str]:
+def give_up_orphans(tx: Transaction, file_ids: Collection[str], now: int) -> list[str]:
     """Return the orphans among some files, and forbid their use: another node's change may be about to name one."""
     orphans = orphans_among(tx, file_ids)
     for file_id in orphans:
-        installation.put(tx, _GIVEN_UP + file_id, "")
+        installation.put(tx, _GIVEN_UP + file_id, str(now))
     return orphans
+
+
+def forget_given_up(tx: Transaction, before: int) -> None:
+    """Forget the orphans that were given up so long ago that no change can still be about to name one."""
+    installation.remove_older(tx, _GIVEN_UP, before)
 
 
 def check_not_given_up(tx: Transaction, file_ids: Iterable[str]) -> None:

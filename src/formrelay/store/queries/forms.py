@@ -17,7 +17,7 @@ from formrelay.forms.outline import Outline
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
-from formrelay.store.schema import form_versions, forms, metadata
+from formrelay.store.schema import destinations, files, form_versions, forms, metadata, submission_keys, submissions
 
 _LARGE_DEFINITION_BYTES = 32 * 1024
 
@@ -99,7 +99,7 @@ _REMOVE_PARTS = [
     Statement(delete(table).where(key.parent == bindparam("id")))
     for table in metadata.sorted_tables
     for key in table.foreign_keys
-    if key.references(forms) and table is not form_versions
+    if key.references(forms) and table not in (form_versions, submissions, submission_keys, files, destinations)
 ]
 _MARK_REMOVED = Statement(updating(forms, "key_digest").values(key="", name="", version=0).where(*by(forms, "id")))
 _REMOVED = Statement(select(forms.c.owner_id, forms.c.id).where(forms.c.version == 0))
@@ -246,7 +246,7 @@ def add_version(
 
 
 def remove(tx: Transaction, form_id: int) -> None:
-    """Remove a form and free its key. Its versions can be vast, so they are left for `delete_a_version`."""
+    """Remove a form and free its key. Its versions, submissions and files can be vast, so they stay for now."""
     for statement in _REMOVE_PARTS:
         tx.run(statement, id=form_id)
     tx.run(_MARK_REMOVED, id=form_id, key_digest=secrets.token_bytes(32))

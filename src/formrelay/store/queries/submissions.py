@@ -1,7 +1,7 @@
 """Submissions, and the keys by which they are known."""
 
 from msgspec import Struct
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import bindparam, delete, func, select, update
 
 from formrelay.base.keys import digest
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
@@ -43,7 +43,9 @@ _ADD = Statement(
 )
 _GET = Statement(_STORED.where(*_THIS))
 _OWNER_ID = Statement(select(forms.c.owner_id).join_from(submissions, forms).where(*_THIS))
-_BY_ID = Statement(_STORED.join(forms).where(*by(submissions, "submission_id"), *by(forms, "owner_id")))
+_BY_ID = Statement(
+    _STORED.join(forms).where(*by(submissions, "submission_id"), *by(forms, "owner_id"), forms.c.version > 0)
+)
 _NEXT = Statement(
     _STORED.where(
         *by(submissions, "form_id"),
@@ -66,6 +68,19 @@ _OVERDUE = Statement(
 _FIND_KEY = Statement(
     select(*columns_of(KnownKey, submission_keys)).where(*by(submission_keys, "form_id", "key_digest"))
 )
+_DELETE_SOME = [
+    Statement(
+        delete(key.table)
+        .where(
+            *by(key.table, "form_id"),
+            key.in_(
+                select(key).where(*by(key.table, "form_id")).order_by(key).limit(bindparam("most")).correlate(None)
+            ),
+        )
+        .returning(key)
+    )
+    for key in (submissions.c.respondent_id, submission_keys.c.key_digest)
+]
 _ADD_KEY = Statement(inserting(submission_keys, "form_id", "key_digest", "respondent_id", "fingerprint"))
 
 
@@ -125,6 +140,11 @@ def set_enqueue_at(tx: Transaction, respondent_id: int, moment: int | None) -> N
 
 def mark_deleted(tx: Transaction, respondent_id: int) -> None:
     tx.run(_MARK_DELETED, respondent_id=respondent_id)
+
+
+def delete_some_of_form(tx: Transaction, form_id: int) -> bool:
+    """Delete a few of a removed form's submissions, with all that belongs to them. False if none was left."""
+    return any(tx.values(statement, form_id=form_id, most=10) for statement in _DELETE_SOME)
 
 
 def overdue(tx: Transaction, now: int) -> list[tuple[int, int]]:

@@ -7,6 +7,7 @@ from litestar.response import Stream
 
 from formrelay.app.forms.offers import on_phones
 from formrelay.app.forms.publishing import FormVersion
+from formrelay.app.forms.removal import DeletionsUnconfirmed
 from formrelay.base.errors import BadContent, NotFound, TooLarge
 from formrelay.base.plurals import counted
 from formrelay.base.threads import run_in_thread
@@ -115,7 +116,18 @@ async def remove(request: RelayRequest, id: Id) -> Html:
         fields.pairs = [("csrf", fields.text("csrf")), ("erase", "yes")]
     if asking := ask_first(request, question, consequence, button="Erase the form", back=back):
         return asking
-    await request.relay.forms.remove(request.caller, str(id), with_submissions=bool(fields.text("erase")))
+    erase, abandon = bool(fields.text("erase")), bool(fields.text("abandon"))
+    try:
+        await request.relay.forms.remove(request.caller, str(id), with_submissions=erase, with_deletions=abandon)
+    except DeletionsUnconfirmed as refusal:
+        fields.pairs = [("csrf", fields.text("csrf")), ("abandon", "yes")]
+        cause = refusal.cause.replace("`deleted` for", "the deletion of")
+        consequence = f"{cause} If you remove the form now, its receiver may keep that data for ever."
+        asking = ask_first(
+            request, question, consequence, button="Remove it all the same", back=f"/forms/{id}/destinations"
+        )
+        assert asking  # the answer to the first question is no longer among the fields
+        return asking
     return redirect(request, "/forms", "The form is removed.")
 
 
