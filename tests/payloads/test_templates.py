@@ -163,6 +163,11 @@ def test_no_answer_changes_the_host_or_depth_of_a_url(name):
             '{{ texts.water }}, "{{ answers.water }}", {{ texts.water | join("+") }}',
             '["Piped","Dugwell"],"tap,well","Piped+Dugwell"',
         ),
+        ('{{ answers.members | join("+", attribute="who") }}, {{ [2, answers.items, 1] | sum }}', '"Bo",3'),
+        (
+            "{{ [answers.items, 2] | max }}, {{ answers.items | join }}, {{ answers.name[:3] | join('+') }}",
+            '2,"","Ann"',
+        ),
         ("{{ answers.water | tojson }}, {{ answers.name | safe }}", '["tap","well"],"Ann\\"A\\"<!here>"'),
         ('{{ answers.members | map(attribute="who") }}, {{ answers.members[5].who }}', '["Bo",null],null'),
         ('{% macro pair(v) %}{"v": {{ v }}}{% endmacro %}{{ pair(answers.age) }}', '{"v":1.50}'),

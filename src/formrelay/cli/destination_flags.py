@@ -16,6 +16,7 @@ from formrelay.cli.client import given
 from formrelay.cli.flags import flag, listed, spliced, switch
 from formrelay.destinations import registry
 from formrelay.destinations.documents import AUTH_FIELDS, split_numbers
+from formrelay.destinations.objects import OBJECTS, nested
 from formrelay.destinations.settings import Field
 
 When = Annotated[str | None, flag("Only submissions that match, such as 'status.unsafe'.", "condition")]
@@ -61,7 +62,7 @@ def _as_typed(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
-Format = Annotated[str | None, _option("format")]
+Format = Annotated[str | None, flag("The payload's format. Default: json.", "json|xml")]
 Data = Annotated[str | None, _option("data")]
 Version = Annotated[str | None, _option("version")]
 Only = Annotated[list[str] | None, _option("only")]
@@ -91,7 +92,7 @@ def _document(typed: dict[str, Any]) -> dict[str, Any]:
         for name, text in typed.items()
     }
     auth = {name: values.pop(name) for name in AUTH_FIELDS if name in values}
-    return given(values | {"auth": auth or None})
+    return given(nested(values) | {"auth": nested(auth) or None})
 
 
 def _value(field: Field, typed: Any) -> Any:
@@ -131,12 +132,14 @@ def _header(text: str) -> tuple[str, str]:
 
 
 def on_top_of(stored: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
-    """Complete the flags from what is stored: the API replaces headers and `auth` whole, but a flag changes one."""
+    """Complete the flags from what is stored: the API replaces each object whole, but a flag changes one."""
     merged = dict(fields)
     for name, value in fields.items():
         if name == "auth":
-            if value.keys() < (old := stored.get("auth") or {}).keys():
-                merged[name] = old | value
+            if value.keys() <= (old := stored.get("auth") or {}).keys():
+                merged[name] = old | on_top_of(old, value)
+        elif name in OBJECTS:
+            merged[name] = (stored.get(name) or {}) | value
         elif isinstance(value, dict):
             named = set(map(str.lower, value))
             kept = {header: None for header in stored.get(name, ()) if header.lower() not in named}

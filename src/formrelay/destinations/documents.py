@@ -9,6 +9,7 @@ from formrelay.base.errors import BadContent, quoted
 from formrelay.base.exact_json import expect_bool, expect_list, expect_object, expect_one_of, expect_text, optional_text
 from formrelay.destinations import registry
 from formrelay.destinations.interface import AnyType
+from formrelay.destinations.objects import flattened, nested, outer_name
 from formrelay.destinations.registry import either
 from formrelay.destinations.settings import DEFAULT_KIND, AuthMethod, Field, Secrets, Settings
 from formrelay.forms.values import as_decimal
@@ -16,7 +17,13 @@ from formrelay.forms.values import as_decimal
 AUTH_FIELDS = tuple(
     name for name in registry.FIELDS if any(name in each.auth_fields for each in registry.TYPES.values())
 )
-FIELDS = ("url", "kind", "when", "auth", *(name for name in registry.FIELDS if name not in AUTH_FIELDS))
+FIELDS = (
+    "url",
+    "kind",
+    "when",
+    "auth",
+    *dict.fromkeys(outer_name(name) for name in registry.FIELDS if name not in AUTH_FIELDS),
+)
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
@@ -29,7 +36,7 @@ def read_destination(document: dict[str, Any], settings: Settings | None, secret
     `when` is left to the caller, which has the form.
     """
     expect_object(document, "The destination", FIELDS)
-    given = dict(document)
+    given = flattened(document)
     kind = given.get("kind", settings and settings.kind)
     kind = DEFAULT_KIND if kind is None else expect_one_of(kind, "kind", registry.KINDS)
     url = optional_text(given.get("url", settings and settings.url), "url")
@@ -44,7 +51,8 @@ def read_destination(document: dict[str, Any], settings: Settings | None, secret
 
     values = _stored_values(settings, secrets) if settings else {}
     if settings and (before := registry.type_of(settings)).host(settings.url) != chosen.host(typed.url):
-        values = _for_another_host(before, values, given)
+        of_host = (name for name, field in before.fields.items() if field.setting.of_host and not field.hidden)
+        values = {name: values[name] for name in values.keys() - of_host}
     if "auth" in given:
         values = {name: value for name, value in values.items() if name not in AUTH_FIELDS} | _auth(
             chosen, given["auth"], values
@@ -64,10 +72,14 @@ def read_destination(document: dict[str, Any], settings: Settings | None, secret
         if field.required and field.name not in values:
             raise BadContent(f"The destination needs {quoted(field.name)}. {field.setting.help}")
     common = {name: getattr(secrets, name) for name in Secrets.__struct_fields__}
-    settings = msgspec.convert(values | {"url": typed.url, "kind": kind, "unused": unused}, chosen.settings_struct)
-    secrets = msgspec.convert(values | common, chosen.secrets_struct)
-    chosen.check(settings, secrets)
-    return settings, secrets
+    new_settings = msgspec.convert(values | {"url": typed.url, "kind": kind, "unused": unused}, chosen.settings_struct)
+    new_secrets = msgspec.convert(values | common, chosen.secrets_struct)
+    chosen.check(new_settings, new_secrets)
+    if settings:
+        _refuse_moved_secrets(
+            (settings, secrets), (new_settings, new_secrets), given | flattened(given.get("auth") or {})
+        )
+    return new_settings, new_secrets
 
 
 def show_destination(settings: Settings, secrets: Secrets) -> dict[str, Any]:
@@ -78,13 +90,15 @@ def show_destination(settings: Settings, secrets: Secrets) -> dict[str, Any]:
         if name not in own.auth_fields:
             shown[name] = _masked(field, getattr(secrets if field.encrypted else settings, name))
     method = auth_method_of(own, secrets)
-    auth = method and {name: _masked(own.fields[name], getattr(secrets, name)) for name in method.fields}
+    auth = method and nested(
+        {name: _masked(own.fields[name], getattr(secrets, name)) for name in method.fields}, with_nulls=True
+    )
     defaults = {name: registry.any_field(name).default for name in own.also_accepts}
-    return shown | {"auth": auth} | defaults | settings.unused
+    return nested(shown) | {"auth": auth} | defaults | settings.unused
 
 
 def auth_method_of(own: AnyType, secrets: Secrets) -> AuthMethod | None:
-    in_use = (each for each in own.auth_methods if all(getattr(secrets, name) is not None for name in each.fields))
+    in_use = (each for each in own.auth_methods if all(getattr(secrets, name) is not None for name in each.required))
     return next(in_use, None)
 
 
@@ -101,24 +115,30 @@ def _stored_values(settings: Settings, secrets: Secrets) -> dict[str, Any]:
     return settings.unused | {name: value for name, value in values.items() if value != fields[name].default}
 
 
-def _for_another_host(before: AnyType, stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """The stored values that may go with a destination to another host."""
-    left = {name for name in stored.keys() & before.fields.keys() if before.fields[name].setting.of_host}
-    for name in left & before.auth_fields:
-        auth = expect_object(given.get("auth", {name: None}) or {}, "auth")
-        if name in auth and auth[name] is None:
-            raise BadContent(f"auth.{name}: the stored one is never sent to another host. Give it again.")
-    return {name: value for name, value in stored.items() if name not in left}
+def _refuse_moved_secrets(old: tuple[Settings, Secrets], new: tuple[Settings, Secrets], given: dict[str, Any]) -> None:
+    """Whoever may change a destination could otherwise read a stored secret, by having it sent to their own server."""
+    before, own = registry.type_of(old[0]), registry.type_of(new[0])
+    for name, field in own.fields.items():
+        if not (field.hidden and getattr(new[1], name)):
+            continue
+        typed = given.get(name)
+        is_kept = None in typed.values() if isinstance(typed, dict) else typed is None
+        if is_kept and before.receivers_of(name, *old) != own.receivers_of(name, *new):
+            place = f"auth.{field.place}" if name in own.auth_fields else field.place
+            raise BadContent(f"{place}: the stored one is never sent to another host. Give it again.")
 
 
 def _not_for(chosen: AnyType, name: str) -> BadContent:
     owners = either([each.title for each in registry.FIELDS[name]])
-    return BadContent(f"The type {chosen.title} has no setting {quoted(name)}, which is for {owners}. Remove it.")
+    return BadContent(
+        f"The type {chosen.title} has no setting {quoted(outer_name(name))}, which is for {owners}. Remove it."
+    )
 
 
 def _auth(chosen: AnyType, value: Any, stored: dict[str, Any]) -> dict[str, str]:
     """The fields of one way to sign in. The API shows a stored secret as null, so null here keeps it."""
-    given = expect_object(value or {}, "auth", AUTH_FIELDS)
+    members = expect_object(value or {}, "auth", dict.fromkeys(map(outer_name, AUTH_FIELDS)))
+    given = flattened(members, "auth.")
     if not given:
         return {}
     for name in given.keys() - chosen.auth_fields:
@@ -126,14 +146,23 @@ def _auth(chosen: AnyType, value: Any, stored: dict[str, Any]) -> dict[str, str]
     for method in chosen.auth_methods:
         kept = {name: stored.get(name) for name in method.fields if chosen.fields[name].hidden}
         values = kept | {name: text for name, text in given.items() if text is not None}
-        if given.keys() <= set(method.fields) and all(values.get(name) is not None for name in method.fields):
-            return {name: _text(chosen.fields[name], values[name], f"auth.{name}") for name in method.fields}
-    ways = ["{" + ", ".join(f'"{name}": …' for name in method.fields) + "}" for method in chosen.auth_methods]
+        if given.keys() <= set(method.fields) and all(values.get(name) is not None for name in method.required):
+            return {
+                each.name: _text(each, values[each.name], f"auth.{each.place}")
+                for each in map(chosen.fields.__getitem__, method.fields)
+                if values.get(each.name) is not None
+            }
+    ways = [_outline(nested(dict.fromkeys(method.required, "…"))) for method in chosen.auth_methods]
     raise BadContent(f"auth: give {'either ' * (len(ways) > 1)}{either(ways)}.")
 
 
+def _outline(members: dict[str, Any]) -> str:
+    texts = (f'"{name}": {_outline(value) if isinstance(value, dict) else value}' for name, value in members.items())
+    return "{" + ", ".join(texts) + "}"
+
+
 def _read(field: Field, value: Any, stored: Any) -> Any:
-    place = field.name
+    place = field.place
     match field.shape:
         case "switch":
             return expect_bool(value, place)

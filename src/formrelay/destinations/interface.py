@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Protocol, TypeVar
 from urllib.parse import urlsplit
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from formrelay.base.caches import SizedCache
 from formrelay.base.clock import Clock
-from formrelay.base.limits import Limits
+from formrelay.base.limits import MIB, Limits
 from formrelay.destinations import urls
 from formrelay.destinations.events import Event
 from formrelay.destinations.memory import Memory
@@ -95,6 +96,9 @@ class Resources(Struct, frozen=True):
     mail: "MailServer | None"  # if the operator has named one
     email_limit: EmailLimit
     memory: Memory
+    cache: SizedCache[Any, Any] = field(
+        default_factory=lambda: SizedCache(64 * MIB)
+    )  # outlives sessions, not the process
 
 
 class Session(ABC, Generic[_Settings, _Secrets]):
@@ -176,6 +180,14 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
     def dialled_urls(self, settings: _Settings) -> Sequence[str]:
         """The servers that the settings name. Saving holds each to the address rule."""
         return (self.queue_url(settings.url),)
+
+    def sign_in_urls(self, secrets: _Secrets) -> Sequence[str]:
+        """The other servers that signing in needs. Saving holds these to the address rule too."""
+        return ()
+
+    def receivers_of(self, secret: str, settings: _Settings, secrets: _Secrets) -> tuple[str | None, ...]:
+        """The hosts that get the secret with this name. When they change, its owner must give it again."""
+        return (self.host(settings.url) if self.fields[secret].setting.of_host else urlsplit(settings.url).hostname,)
 
     def check_available(self, resources: Resources) -> None:
         """Raise `BadContent` if the operator must do something before this server can send by this type."""

@@ -43,6 +43,9 @@ class Setting:
     flag: str = ""  # the flag's name, if it is not the field's
     in_copy: bool = True  # a change of this setting changes what the receiver holds, so nothing stays confirmed
     visible: bool = False  # for a field of `Secrets` that its owner may read back, such as a username
+    inside: str = ""  # the object that holds it in the API: `on_deleted_url` inside `on_deleted` is `on_deleted.url`
+    is_template: bool = False  # the console offers values to insert into it
+    replaces: tuple[str, ...] = ()  # settings that have no effect while this one has a value
     of_host: bool = False  # it is for one host, so it is not kept when the URL's host or port changes
 
 
@@ -171,6 +174,11 @@ class AuthMethod(Struct, frozen=True):
     name: str
     label: str
     fields: tuple[str, ...]
+    optional: tuple[str, ...] = ()  # those of `fields` that may be left out
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return tuple(name for name in self.fields if name not in self.optional)
 
 
 PASSWORD = AuthMethod("password", "A username and password", ("username", "password"))
@@ -187,6 +195,16 @@ class Field(Struct, frozen=True):
     required: bool
     choices: dict[str, Any]  # each allowed value, by its text
     encrypted: bool
+
+    @property
+    def member(self) -> str:
+        """Its name within the object that it is `inside`."""
+        return self.name.removeprefix(f"{self.setting.inside}_")
+
+    @property
+    def place(self) -> str:
+        """What the API's messages call it, after `auth.` if it is for signing in."""
+        return f"{self.setting.inside}.{self.member}" if self.setting.inside else self.name
 
     @property
     def hidden(self) -> bool:

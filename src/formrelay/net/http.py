@@ -67,7 +67,7 @@ async def _attempt(session: aiohttp.ClientSession, request: HttpRequest, exchang
     if isinstance(body, Packed):
         headers = headers | {"Content-Length": str(len(body))}  # or aiohttp would send it in HTTP's chunks
     response = None
-    start = b""
+    start, most = b"", MOST_READ if request.keeps_content else MOST_KEPT
     try:
         async with (
             asyncio.timeout(seconds),
@@ -81,13 +81,15 @@ async def _attempt(session: aiohttp.ClientSession, request: HttpRequest, exchang
         ):
             # Reading to the end lets the connection be kept.
             while chunk := await response.content.readany():
-                start += chunk[: MOST_KEPT - len(start)]
+                start += chunk[: most - len(start)]
     except Exception as error:
         if response is None:
             return _without_response(error, exchange, request.timeout)
     assert response is not None
     if not 100 <= response.status < 600:
         return _not_http(exchange)
+    if request.keeps_content:
+        return Outcome(response.status, content=start)
     retry_after = response.headers.get("Retry-After")
     return Outcome(response.status, response=_text(start, response), retry_after=retry_after and kept_text(retry_after))
 

@@ -20,6 +20,7 @@ class Outcome(Struct, frozen=True):
     retry_after: str | None = None  # HTTP's header, as it came
     forbidden: bool = False  # the address rule refused the connection
     unanswered: bool = False  # no reply came from the server itself, so it may still be working on the request
+    content: bytes = b""  # see `HttpRequest.keeps_content`
 
 
 class AttemptFailed(Exception):

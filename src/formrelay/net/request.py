@@ -11,3 +11,4 @@ class HttpRequest(Struct, frozen=True):
     headers: dict[str, str]
     body: bytes | AsyncIterable[bytes] | None  # it may be read twice. Unless it is `Packed`, give its Content-Length
     timeout: float  # seconds for the whole attempt
+    keeps_content: bool = False  # the outcome holds the reply's first 64 KiB as `content`

@@ -152,6 +152,8 @@ class Destinations:
         for url in own.dialled_urls(settings):
             if url not in checked:
                 self._rule.check_url(url)
+        for url in type_of(settings).sign_in_urls(secrets) if "auth" in given else ():
+            self._rule.check_url(url)
         if "only" in given:
             settings = with_stable_keys(settings, versions)
         settings = with_template_keys(settings, versions, before)

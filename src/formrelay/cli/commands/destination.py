@@ -16,9 +16,11 @@ from formrelay.cli.flags import argument, flag, listed, switch
 from formrelay.cli.output import AsJson, note, print_item, print_json, print_list, report
 from formrelay.destinations import registry
 from formrelay.destinations.interface import AnyType
+from formrelay.destinations.objects import OBJECTS, flattened
 
 app = typer.Typer(help="Say where a form's submissions go.")
 
+_IN_OBJECTS = {name for members in OBJECTS.values() for name in members.values()}
 _Id = Annotated[int, argument("ID", "The destination's number.")]
 
 
@@ -65,8 +67,12 @@ def show(id: _Id, as_json: AsJson = False) -> None:
     shown = call("GET", f"/destinations/{id}")
     if not as_json:
         own = registry.TYPES[shown["type"]]
-        shown = {name: value for name, value in shown.items() if name not in own.also_accepts}
-        shown["auth"] = _auth_in_words(own, shown["auth"] or {})
+        shown = {
+            name: value
+            for name, value in flattened(shown).items()
+            if name not in own.also_accepts and (value or name not in _IN_OBJECTS)
+        }
+        shown["auth"] = _auth_in_words(own, flattened(shown["auth"] or {}))
         shown |= {name: list(value) for name, value in shown.items() if isinstance(value, dict)}
         shown["retry"] = "no retries" if shown["retry"] == [] else shown["retry"] or "the standard schedule"
     print_item(shown, as_json)
@@ -76,7 +82,7 @@ def show(id: _Id, as_json: AsJson = False) -> None:
 
 def _auth_in_words(own: AnyType, auth: dict[str, str | None]) -> str:
     visible = [value for value in auth.values() if value is not None]
-    hidden = [f"a {own.fields[name].setting.label.lower()}" for name, value in auth.items() if value is None]
+    hidden = [f"a {own.fields[name].setting.label.lower()}" for name, value in auth.items() if own.fields[name].hidden]
     return ", with ".join(filter(None, (", ".join(visible), " and ".join(hidden))))
 
 

@@ -7,7 +7,7 @@ from formrelay.destinations.interface import Message, Preview, Resources, Sessio
 from formrelay.destinations.retries import Result, RetrySchedule
 from formrelay.destinations.settings import Settings
 from formrelay.destinations.urls import wire_url
-from formrelay.destinations.webhooks import WebhookSecrets, WebhookType, request_headers, result_of, shown_headers
+from formrelay.destinations.webhooks import WebhookSecrets, WebhookType, request_headers, result_of, send, shown_headers
 from formrelay.net.request import HttpRequest
 from formrelay.payloads.trigger import trigger_query
 
@@ -41,7 +41,7 @@ class Trigger(WebhookType[TriggerSettings]):
 
 class _Session(Session[TriggerSettings, WebhookSecrets]):
     async def send(self, messages: Sequence[_Message]) -> list[Result]:
-        outcomes = [await self.resources.network.http.send(_request(each, self.resources)) for each in messages]
+        outcomes = [await send(_request(each, self.resources), each, self.resources) for each in messages]
         return [result_of("delivered" if outcome.status == 200 else "retry", outcome) for outcome in outcomes]
 
 

@@ -7,8 +7,10 @@ from functools import wraps
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from jinja2 import pass_context
 from jinja2.filters import FILTERS as JINJA_FILTERS
-from jinja2.filters import do_urlencode
+from jinja2.filters import do_urlencode, make_attrgetter
+from jinja2.runtime import Context
 from markupsafe import escape
 
 from formrelay.base.exact_json import Number, number_or_text
@@ -60,6 +62,22 @@ def _keeping_unanswered(name: str) -> Callable[..., Any]:
     return changed
 
 
+def _passing_over_unanswered(name: str) -> Callable[..., Any]:
+    """One of Jinja's filters over a list, changed so that one unanswered entry does not spoil its result."""
+    original: Callable[..., Any] = JINJA_FILTERS[name]
+
+    @pass_context
+    def changed(context: Context, items: Any, *others: Any, **named: Any) -> Any:
+        environment = context.environment
+        attribute = others[0] if name == "sum" and others else named.get("attribute")
+        value_of = make_attrgetter(environment, attribute)
+        items = [items] if isinstance(items, str) else items
+        answered = [item for item in items if not is_missing(value_of(item))]
+        return original(context.eval_ctx if name == "join" else environment, answered, *others, **named)
+
+    return changed
+
+
 def _tojson(value: Any, indent: int | None = None) -> Encoded:
     return Encoded.of(as_json(value), value, "json")
 
@@ -73,6 +91,7 @@ def _urlencode(value: Any) -> Encoded:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {name: _keeping_unanswered(name) for name in (*_TO_NUMBER, *_ON_TEXT)} | {
+    **{name: _passing_over_unanswered(name) for name in ("sum", "min", "max", "join")},
     "lat": lambda value: _coordinate(value, 0),
     "lon": lambda value: _coordinate(value, 1),
     "date": _date,

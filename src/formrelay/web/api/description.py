@@ -11,6 +11,7 @@ from litestar.openapi.spec import Components, SecurityScheme
 
 from formrelay.destinations import registry
 from formrelay.destinations.documents import AUTH_FIELDS
+from formrelay.destinations.objects import OBJECTS, outer_name
 from formrelay.web.problems import Problem
 from formrelay.web.request import RelayRequest
 
@@ -78,5 +79,8 @@ def _declared_properties(*, in_request: bool) -> dict[str, Any]:
         properties[name] = (choices[0] if len(choices) == 1 else {"anyOf": choices}) | {
             "description": f"{registry.any_field(name).setting.help} For the types: {owners}.",
         }
-    auth = {name: properties.pop(name) for name in AUTH_FIELDS}
+    for name, members in OBJECTS.items():
+        inner = {member: properties.pop(field) for member, field in members.items()}
+        properties[name] = {"type": ["object", "null"], "properties": inner}
+    auth = {name: properties.pop(name) for name in dict.fromkeys(map(outer_name, AUTH_FIELDS))}
     return properties | {"auth": {"type": ["object", "null"], "properties": auth}}

@@ -9,8 +9,9 @@ import msgspec
 from formrelay.app.destinations.configuration import ShownDestination
 from formrelay.base.errors import BadContent, quoted
 from formrelay.destinations import registry
-from formrelay.destinations.documents import split_numbers
+from formrelay.destinations.documents import AUTH_FIELDS, split_numbers
 from formrelay.destinations.interface import HIDDEN, AnyType
+from formrelay.destinations.objects import all_flattened, nested, outer_name
 from formrelay.destinations.settings import DEFAULT_KIND, SECTIONS, Field
 from formrelay.forms.model import Form
 from formrelay.web.console.posted import Fields
@@ -29,7 +30,7 @@ def as_fields(destination: ShownDestination | None, form: Form) -> Fields:
         ("type", destination.type.name),
         ("auth", destination.auth_method.name if destination.auth_method else ""),
     ]
-    values = destination.fields | (destination.fields["auth"] or {})
+    values = all_flattened(destination.fields)
     for name, field in destination.type.fields.items():
         pairs += _as_pairs(field, values.get(name), form)
     return Fields(pairs)
@@ -105,15 +106,20 @@ def as_document(typed: Fields, form: Form, stored: ShownDestination | None) -> d
 
     What the page does not show is reset, so that no setting of an earlier type can block saving.
     """
-    chosen, old = chosen_type(typed), stored.fields if stored else {}
-    document: dict[str, Any] = {name: None for name in old if name in registry.FIELDS}
+    chosen, old = chosen_type(typed), all_flattened(stored.fields) if stored else {}
+    document: dict[str, Any] = {name: None for name in old if name in registry.FIELDS and name not in AUTH_FIELDS}
     for name, field in chosen.fields.items():
         if name not in chosen.auth_fields:
             document[name] = _value(field, typed, form, old.get(name))
             if field.setting.of_host and not field.hidden and document[name] == old.get(name):
                 del document[name]  # it was not typed again, so it does not go with the destination to another host
-    auth = _auth(chosen, typed, old.get("auth") or {})
-    return document | {"url": typed.text("url"), "kind": chosen.kind, "when": typed_condition(typed), "auth": auth}
+    auth = _auth(chosen, typed, old)
+    return nested(document) | {
+        "url": typed.text("url"),
+        "kind": chosen.kind,
+        "when": typed_condition(typed),
+        "auth": auth,
+    }
 
 
 def as_draft(typed: Fields, form: Form) -> dict[str, Any]:
@@ -128,10 +134,14 @@ def as_draft(typed: Fields, form: Form) -> dict[str, Any]:
 
 def facts(destination: ShownDestination) -> list[tuple[str, str]]:
     """Each setting's label with its value in words, and no secret."""
-    values = destination.fields | (destination.fields["auth"] or {})
+    values = all_flattened(destination.fields)
+    replaced = {
+        name for each in destination.type.fields.values() if values.get(each.name) for name in each.setting.replaces
+    }
     shown = []
     for name, field in destination.type.fields.items():
-        if name in values and name != "name":
+        is_unused = name in replaced or (field.setting.inside and not field.hidden and values.get(name) is None)
+        if name in values and name != "name" and not is_unused:
             shown.append((field.setting.label, _in_words(field, values[name])))
     return shown
 
@@ -199,14 +209,19 @@ def _labels(own: AnyType) -> dict[str, str]:
 def in_page_words(message: str, typed: Fields) -> str:
     """A refusal with the page's labels in place of the API's names."""
     labels = _labels(chosen_type(typed))
-    names = "|".join(labels)
+    for field in map(registry.any_field, registry.FIELDS):
+        if field.setting.inside:
+            labels |= {field.place: field.setting.label, outer_name(field.name): field.setting.section}
+    names = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
     message = re.sub(
         rf"^(?:auth\.)?({names})(\.[^ :]+)?:",
         lambda found: f"{labels[found[1]]}{(found[2] or '').replace('.', ', ', 1)}:",
         message,
     )
     message = re.sub(
-        rf'(^|setting |needs a |needs |both |in )"({names})"', lambda found: f"{found[1]}“{labels[found[2]]}”", message
+        rf'(^|setting |needs a |needs |both |in |if )"({names})"',
+        lambda found: f"{found[1]}“{labels[found[2]]}”",
+        message,
     )
     return message.replace("use null to send", "select none to send")
 
@@ -243,13 +258,13 @@ def _auth(chosen: AnyType, typed: Fields, stored: dict[str, Any]) -> dict[str, s
     auth: dict[str, str | None] = {}
     for name in method.fields:
         if not chosen.fields[name].hidden:
-            auth[name] = typed.text(name)
+            auth[name] = typed.text(name) or (None if name in method.optional else "")
         else:
             text = typed.text(name) if chosen.fields[name].shape == "lines" else typed.exact(name)
             auth[name] = text or (None if name in stored else "")
-    if all(value == "" for value in auth.values()):
+    if all(auth[name] == "" for name in method.required):
         raise BadContent(f"Type {method.label[0].lower()}{method.label[1:]}, or choose another way to sign in.")
-    return auth
+    return nested(auth, with_nulls=True)
 
 
 def _headers(rows: list[tuple[str, str]], stored: dict[str, None]) -> dict[str, str | None]:

@@ -69,6 +69,10 @@ class Sftp(FileType[SftpSettings, SftpSecrets]):
     def account(self, secrets: SftpSecrets) -> str | None:
         return secrets.username
 
+    def receivers_of(self, secret: str, settings: SftpSettings, secrets: SftpSecrets) -> tuple[str | None, ...]:
+        """A private key only signs, so no host ever gets it."""
+        return () if secret == "private_key" else super().receivers_of(secret, settings, secrets)
+
     def check(self, settings: SftpSettings, secrets: SftpSecrets) -> None:
         super().check(settings, secrets)
         if find_spec("asyncssh") is None:  # here and not in `check_available`, since the key is read with it
