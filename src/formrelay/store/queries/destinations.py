@@ -1,13 +1,13 @@
 """Queries on destinations, whose settings and condition are stored as JSON, and whose secrets are encrypted."""
 
 import secrets
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import bindparam, func, select, update
 
+from formrelay.base.caches import cached_by_text
 from formrelay.base.keys import Keys
 from formrelay.destinations.events import Event
 from formrelay.destinations.interface import AnyType
@@ -19,7 +19,10 @@ from formrelay.store.engine.transaction import Statement, Transaction, by, colum
 from formrelay.store.queries import notes
 from formrelay.store.schema import destinations, forms
 
-_read_condition = lru_cache(4096)(msgspec.json.Decoder(Condition).decode)
+
+@cached_by_text
+def _read_condition(stored: bytes) -> Condition:
+    return msgspec.json.decode(stored, type=Condition)
 
 
 class Destination(Struct, frozen=True):
