@@ -3,6 +3,7 @@ import json
 import pytest
 from standardwebhooks import Webhook
 
+from formrelay.app.destinations import previews
 from tests.support.stored import photo
 
 NEW = "/forms/1/destinations/new"
@@ -147,6 +148,15 @@ async def test_a_preview_masks_secrets_and_has_no_link_that_opens(server, consol
     assert "Authorization: ••" in shown and "X-Key: ••" in shown and "rbrLink" in shown
     for text in (shown, str(await api.get("/api/destinations/1/preview"))):
         assert "/links/" not in text and "hidden" not in text
+
+
+async def test_a_page_does_not_build_a_vast_payload_but_the_api_does(console, api, receiver, monkeypatch):
+    monkeypatch.setattr(previews, "_LARGEST_FOR_A_PAGE", 2000)
+    await api.add_destination(receiver.url)
+    await api.submit(note="x" * 3000)
+    for path in ("/destinations/1/edit", f"/deliveries/{(await api.only_delivery())['id']}"):
+        assert "too large to show here" in (await console.get(path)).text
+    assert "x" * 3000 in (await api.get("/api/destinations/1/preview"))["body"]
 
 
 async def test_the_form_reads_what_people_paste_and_the_page_shows_it(server, console, api, receiver):

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from formrelay.base.keys import Keys
+from formrelay.base.limits import Limits
 from formrelay.destinations.events import Event
 from formrelay.destinations.interface import AnyMessage, AnyType, Message, Preview, Resources, Session
 from formrelay.destinations.registry import type_of
@@ -42,8 +43,8 @@ class Outbound:
     def check_available(self, own: AnyType) -> None:
         own.check_available(self._resources)
 
-    def preview(self, message: AnyMessage) -> Preview:
-        return type_of(message.settings).preview(message, self._resources)
+    def preview(self, message: AnyMessage, limits: Limits) -> Preview:
+        return type_of(message.settings).preview(message, replace(self._resources, limits=limits))
 
     def sessions(self) -> "OpenSessions":
         return OpenSessions(self._resources)

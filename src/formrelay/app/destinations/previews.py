@@ -1,5 +1,6 @@
 """The request that a destination gets, built but not sent, and with no secret in it."""
 
+import dataclasses
 from functools import partial
 from typing import Any
 
@@ -32,6 +33,7 @@ from formrelay.store.queries import destinations, forms, revisions
 from formrelay.store.queries.destinations import Destination
 
 RECENT = 100
+_LARGEST_FOR_A_PAGE = 4 * 1024 * 1024
 
 
 class Draft(Struct):
@@ -74,7 +76,7 @@ class Previews:
             unsaved = Destination(
                 0, caller.owner_id, form_id, 0, "", 0, None, 0, 0, 0, None, settings, Condition(), sealed
             )
-            draft.request = await self._preview(self._example(unsaved, revision))
+            draft.request = await self._for_a_page(self._example(unsaved, revision))
         except (BadContent, TooLarge) as error:
             draft.problem = str(error)
         return draft
@@ -89,7 +91,7 @@ class Previews:
             lambda: next((each for each in recent if matches(destination.condition, each)), None)
         )
         revision = revision or made_up_revision(form, form_id, self._clock.now())
-        return await self._preview(self._example(destination, revision))
+        return await self._preview(self._example(destination, revision), self._limits)
 
     async def request_of(self, caller: Caller, delivery_id: str) -> Preview:
         """A delivery's request. Requests are not stored, so it is built with the destination's current settings."""
@@ -104,15 +106,24 @@ class Previews:
                 raise NotFound("The submission has been deleted, and the request with it.")
             return self._outbound.message(delivery.id, destination, revision, delivery.event)
 
-        return await self._preview(await self._database.read(build, slow=True))
+        return await self._for_a_page(await self._database.read(build, slow=True))
 
     def _example(self, destination: Destination, revision: Revision) -> AnyMessage:
         """A message whose links open nothing, since a preview is copied and passed on without care."""
         message = self._outbound.message("…", destination, revision, event_to_repeat(revision.number))
         return replace(message, links=ExampleLinks())
 
-    async def _preview(self, message: AnyMessage) -> Preview:
-        return await run_in_thread(lambda: self._outbound.preview(message))
+    async def _for_a_page(self, message: AnyMessage) -> Preview:
+        """A page asks while somebody types, and shows only a payload's beginning. So a vast one is not built."""
+        if self._limits.payload_bytes <= _LARGEST_FOR_A_PAGE:
+            return await self._preview(message, self._limits)
+        try:
+            return await self._preview(message, dataclasses.replace(self._limits, payload_bytes=_LARGEST_FOR_A_PAGE))
+        except TooLarge:
+            raise TooLarge("This request is too large to show here.") from None
+
+    async def _preview(self, message: AnyMessage, limits: Limits) -> Preview:
+        return await run_in_thread(lambda: self._outbound.preview(message, limits))
 
 
 def _recent(caller: Caller, form_name: str, tx: Transaction) -> tuple[int, list[Form], list[Revision]]:
