@@ -39,11 +39,12 @@ def show(id: _Id, as_json: AsJson = False) -> None:
 def catch_up(id: _Id, as_json: AsJson = False) -> None:
     """Put failed deliveries back ahead of those that wait, end a hold or a pause, and try now."""
     result = call("POST", f"/queues/{id}/catch-up")
-    again = counted(int(result["queued"]), "failed delivery", "failed deliveries")
+    queued = int(result["queued"])
+    again = f"Queued {counted(queued, 'failed delivery', 'failed deliveries')} again. " if queued else ""
     report(
         result,
         as_json,
-        f"Queued {again} again. Queue {id} sends now.",
+        f"{again}What waits in queue {id} is tried now.",
         f"Check its progress: formrelay queue show {id}",
     )
 
