@@ -32,6 +32,7 @@ API = {
     "GET /forms/{form}/versions": BLANK_FORM,
     "GET /forms/{form}/versions/{version}/file": ADMIN,
     "GET /forms/{form}/submissions": READ,
+    "GET /forms/{form}/export": READ,
     "POST /forms/{form}/submissions": SUBMIT,
     "POST /forms/{form}/submissions/batch": SUBMIT,
     "GET /forms/{form}/kobo-records": READ,

@@ -18,6 +18,7 @@ from formrelay.app.status.metrics import Monitoring
 from formrelay.app.status.overview import Overview
 from formrelay.app.submissions.batches import Batches
 from formrelay.app.submissions.editing import Editing
+from formrelay.app.submissions.exports import Exports
 from formrelay.app.submissions.field_intake import FieldIntake
 from formrelay.app.submissions.intake import Intake
 from formrelay.app.submissions.links import LinkedContent
@@ -73,6 +74,7 @@ class Relay:
         self.overview = Overview(store, clock)
         self.previews = Previews(store, outbound, clock, limits)
         self.search = Search(store, limits)
+        self.exports = Exports(store, self.submissions, limits)
         self.blank_forms = BlankForms(store)
         self.batches = Batches(store, self.intake, self.field_intake, limits)
         self.monitoring = Monitoring(database, clock, settings.metrics_token)

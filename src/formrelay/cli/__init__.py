@@ -29,6 +29,7 @@ _COMMANDS = {
     "model": "model:app",
     "destination": "destination:app",
     "submit": "submit:submit",
+    "export": "export:export",
     "pull": "pull:app",
     "submission": "submission:app",
     "queue": "queue:app",

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -99,8 +99,6 @@ class Client(AbstractContextManager["Client"]):
 
         The body is `json`, `content`, or multipart `fields` and `files`. A None in `query` or `fields` is left out.
         """
-        import httpx
-
         if json is not None:
             content, headers = exact_json.encode(json), {"Content-Type": "application/json", **(headers or {})}
         with ExitStack() as opened:
@@ -109,27 +107,45 @@ class Client(AbstractContextManager["Client"]):
                 filename, source, media_type = (file.name, file, None) if isinstance(file, Path) else file
                 body = opened.enter_context(source.open("rb")) if isinstance(source, Path) else source
                 parts.append((name, (filename, body, media_type)))
-            try:
+            with self._connection_errors("Check whether the command took effect."):
                 reply = self._http.request(
                     method, path, params=given(query or {}) or None, content=content, files=parts, headers=headers
                 )
-            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                    raise errors.SetupError(
-                        f"The certificate of {self.url} is not trusted ({error}). "
-                        "For an authority of your own, put the path of its certificate in SSL_CERT_FILE."
-                    ) from None
-                raise errors.Unavailable(
-                    f"Cannot reach formrelay at {self.url} ({error}). "
-                    "Start it with `formrelay serve`, or set FORMRELAY_URL to where it runs."
-                ) from None
-            except httpx.HTTPError as error:
-                raise errors.Unavailable(
-                    f"The connection to {self.url} broke ({error}). Check whether the command took effect."
-                ) from None
         if not reply.is_success:
             raise self._refusal(reply)
         return reply
+
+    def download(self, path: str, query: Mapping[str, Any]) -> Iterator[bytes]:
+        """Yields a reply's body piece by piece, and raises if it breaks off."""
+        with (
+            self._connection_errors("Nothing was saved."),
+            self._http.stream("GET", path, params=given(query)) as reply,
+        ):
+            if not reply.is_success:
+                reply.read()
+                raise self._refusal(reply)
+            if "content-disposition" not in reply.headers:
+                raise self._unexpected_reply(reply)
+            yield from reply.iter_bytes()
+
+    @contextmanager
+    def _connection_errors(self, after_a_break: str) -> Iterator[None]:
+        import httpx
+
+        try:
+            yield
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise errors.SetupError(
+                    f"The certificate of {self.url} is not trusted ({error}). "
+                    "For an authority of your own, put the path of its certificate in SSL_CERT_FILE."
+                ) from None
+            raise errors.Unavailable(
+                f"Cannot reach formrelay at {self.url} ({error}). "
+                "Start it with `formrelay serve`, or set FORMRELAY_URL to where it runs."
+            ) from None
+        except httpx.HTTPError as error:
+            raise errors.Unavailable(f"The connection to {self.url} broke ({error}). {after_a_break}") from None
 
     def call(self, method: str, path: str, **arguments: Any) -> Any:
         """Sends an API request and returns the reply's JSON."""

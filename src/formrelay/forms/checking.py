@@ -186,6 +186,8 @@ class AnswerChecker:
         return {key: typed}
 
     def _pick_one(self, question: Question, holder: Question | Column, value: Any, place: str) -> Any:
+        if isinstance(value, list) and self._is_row:
+            return self._pick_many(question, holder, value, place)
         if isinstance(value, list):
             if question.key not in self._stored_lists:
                 self._stored_lists[question.key] = set(_lists(self._stored.get(question.key, ())))

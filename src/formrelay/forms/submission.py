@@ -8,8 +8,9 @@ from formrelay.base.clock import parse_moment
 from formrelay.base.errors import BadContent
 from formrelay.base.exact_json import expect_bool, expect_object, expect_whole_number, optional_text
 
-ROW_MEMBERS = ("instance_id", "tool")
-"""What a row of an export may say besides: the id of the record that it was made from, and `kobo` if that is Kobo's."""
+ROW_MEMBERS = ("instance_id", "tool", "submission_id")
+"""What a row of an export may say besides: the id of the record that it was made from, `kobo` if that is Kobo's, and
+the id of the submission that formrelay exported."""
 
 
 class Submission(Struct, frozen=True):

@@ -1,17 +1,16 @@
 """Exports submissions as a CSV file, under the headings that an import reads."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from formrelay.base.clock import as_datetime
+from formrelay.base.exact_json import Number, number_or_text
 from formrelay.formats.spreadsheets.export import FORMULA, ISSUED_COLUMNS
 from formrelay.formats.spreadsheets.names import unspaced
 from formrelay.forms.answers import Answers, Revision
-from formrelay.forms.model import Form, Question, has_rows
-from formrelay.forms.values import as_decimal
+from formrelay.forms.model import Column, Form, Option, Question, has_rows
+from formrelay.forms.values import as_decimal, as_temporal
 
 BYTE_ORDER_MARK = "\ufeff".encode()
 """Without it Excel takes the file for the computer's own code page."""
@@ -21,7 +20,7 @@ _MAX_UNANSWERED_COLUMNS = 2000
 
 _Path = tuple[str | int, ...]  # keys, and the numbers of entries
 SparseRow = tuple[list[str], dict[int, str]]
-"""The envelope's cells, and the answers by the number that the export gave their column."""
+"""As they are written: the envelope's cells, and the answers by the number that the export gave their column."""
 
 
 class CsvExport:
@@ -36,15 +35,15 @@ class CsvExport:
     def row(self, revision: Revision) -> SparseRow:
         envelope = [
             str(revision.respondent_id),
-            revision.submission_id,
+            _as_text(revision.submission_id),
             str(revision.number),
             _as_text(revision.key or ""),
             as_datetime(revision.submitted_at).replace(tzinfo=None).isoformat(" ", "seconds"),
             _as_text(revision.by or ""),
-            "yes" if revision.completed else "no",
+            _as_text("yes" if revision.completed else "no"),
         ]
         numbers, cells = self._numbers, _cells(revision.form, revision.answers, ())
-        return envelope, {numbers.setdefault(path, len(numbers)): _as_text(text) for path, text in cells}
+        return envelope, {numbers.setdefault(path, len(numbers)): cell for path, cell in cells}
 
     def header(self) -> bytes:
         paths = sorted(self._numbers, key=lambda path: _place(self._form, path))
@@ -59,16 +58,29 @@ class CsvExport:
 
 
 def _csv(rows: Iterable[Iterable[str | None]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue().encode()
+    return "".join(",".join([cell or "" for cell in row]) + "\r\n" for row in rows).encode()
 
 
 def _as_text(cell: str) -> str:
-    """Put an apostrophe before a cell that a spreadsheet would run as a formula. A negative number is safe."""
+    """A cell in quotes, because spreadsheets also split at semicolons and tabs.
+
+    An apostrophe goes before text that a spreadsheet would run as a formula. A negative number is safe.
+    """
     if FORMULA.match(cell) and not (cell[0] == "-" and as_decimal(cell) is not None):
         cell = "'" + cell
-    return cell.replace("\0", "\ufffd")
+    return cell and '"' + cell.replace("\0", "\ufffd").replace('"', '""') + '"'
+
+
+def _as_cell(box: Question | Option | Column | None, value: Any) -> str:
+    """An answer's cell. Only a number or a date has no quotes."""
+    text = _spelt(value)
+    if box and box.input == "number" and isinstance(number_or_text(text), Number):
+        return text
+    return text if box and box.input == "date" and text == str(as_temporal(text, "date")) else _as_text(text)
+
+
+def _part(parts: Sequence[Option | Column], position: int | None) -> Option | Column | None:
+    return None if position is None else parts[position]
 
 
 def _declared(level: Form | Question, prefix: _Path) -> Iterator[_Path]:
@@ -87,28 +99,33 @@ def _declared(level: Form | Question, prefix: _Path) -> Iterator[_Path]:
 def _cells(level: Form | Question, answers: Answers, prefix: _Path) -> Iterator[tuple[_Path, str]]:
     for key, value in answers.items():
         path, position = (*prefix, key), level.question_positions.get(key)
-        if position is None or isinstance(value, str):
-            yield path, value
+        question = None if position is None else level.questions[position]
+        if question is None or isinstance(value, str):
+            yield path, _as_cell(question, value)
             continue
-        question = level.questions[position]
         match question.type:
             case "REPEAT":
                 for number, entry in enumerate(value, 1):
                     yield from _cells(question, entry, (*path, number))
             case "MATRIX":
                 for row, cells in value.items():
-                    yield from (((*path, row, column), _spelt(cell)) for column, cell in cells.items())
+                    for key, cell in cells.items():
+                        yield (
+                            (*path, row, key),
+                            _as_cell(_part(question.columns, question.column_positions.get(key)), cell),
+                        )
             case "FILE_UPLOAD":
-                yield path, "; ".join(file.get("url", file["name"]) for file in value)
+                yield path, _as_text("; ".join(file.get("url", file["name"]) for file in value))
             case "LOOKUP":
-                yield path, value["id"]
+                yield path, _as_text(value["id"])
             case "MULTIPLE_LOOKUP":
                 ids = "; ".join(each["id"] for each in value)
-                yield path, ids + ";" if len(value) == 1 and " " in ids else ids
+                yield path, _as_text(ids + ";" if len(value) == 1 and " " in ids else ids)
             case _ if has_rows(question):
-                yield from (((*path, row), text) for row, text in value.items())
+                for row, text in value.items():
+                    yield (*path, row), _as_cell(_part(question.options, question.option_positions.get(row)), text)
             case _:
-                yield path, _spelt(value)
+                yield path, _as_text(_spelt(value))
 
 
 def _spelt(value: Any) -> str:

@@ -1,5 +1,9 @@
-"""Searches submissions. Each word must be somewhere in one: in any letter case, and as any part of a longer word."""
+"""Searches submissions. Each word or quoted phrase must be somewhere in one, whole or as part of a longer word.
 
+Letter case and accents do not count.
+"""
+
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
@@ -12,13 +16,20 @@ from formrelay.forms.model import Column, Form, Option
 
 _LONGEST = 300
 _MAX_KEYS = 50  # beyond this, looking for each costs more than reading the answers
+_TERM = re.compile(r'["“„«]([^"“”«»]*)["“”»]|["“„«]?(\S+)')
+_NUMBER = re.compile(r"(?:no\.?|n°|#)\s*([0-9]{1,18})")
+# Accents, and the optional vowels of Hebrew and Arabic. The vowel signs of other scripts are letters.
+_ACCENTS = r"\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f\u0670"
+_PLAIN = dict(zip("ıøłđðħɓɗƙƴŋɛɔ’", "iolddhbdkyneo'", strict=True)) | {"æ": "ae", "œ": "oe"}
+_NOT_PLAIN = re.compile(f"[{_ACCENTS}{''.join(_PLAIN)}]")
 
 
 def _fold(text: str) -> str:
-    """Normalise a text for searching, including Turkish dotted and dotless i, and the curly apostrophes of phones."""
+    """A text without letter case and accents, and with the curly apostrophes of phones made straight."""
     if text.isascii():
         return text.lower()
-    return text.casefold().replace("i\u0307", "i").replace("ı", "i").replace("’", "'")
+    letters = unicodedata.normalize("NFKD", text).casefold()
+    return unicodedata.normalize("NFC", _NOT_PLAIN.sub(lambda found: _PLAIN.get(found[0], ""), letters))
 
 
 def _as_in_json(text: str) -> str:
@@ -29,19 +40,20 @@ class WordSearch:
     def __init__(self, text: str) -> None:
         if len(text) > _LONGEST:
             raise BadContent(f"A search may have {_LONGEST} characters. Keep the words that matter most.")
-        # Spelling each word in both ways costs nothing, while normalising all that is searched would cost the most.
-        self._words = [
-            {_fold(unicodedata.normalize(form, word)) for form in ("NFC", "NFD")}
-            for word in dict.fromkeys(text.split())
-        ]
-        self._in_json = [{_as_in_json(spelling) for spelling in word} for word in self._words]
+        numbered = _NUMBER.fullmatch(_fold(text).strip())
+        self.number = int(numbered[1]) if numbered else None
+        """The RespondentID that a search such as "No. 37" names."""
+        terms = [text] if numbered else [phrase or word for phrase, word in _TERM.findall(text)]
+        self._terms = [{" ".join(words)} for term in dict.fromkeys(terms) if (words := _fold(term).split())]
+        self._words = list(dict.fromkeys(word for term in terms for word in term.split()))
+        self._in_json = [{_as_in_json(word)} for word in self._words]
         self._markers: dict[int, list[set[str]]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._words)
 
     def are_in(self, texts: Iterable[str]) -> bool:
-        return _has_one_of_each("\n".join(texts), self._words)
+        return _has_one_of_each("\n".join(" ".join(text.split()) for text in texts), self._terms)
 
     def are_in_revision(self, revision: Revision) -> bool:
         return not self._words or self.are_in(_texts(revision))
@@ -59,8 +71,8 @@ class WordSearch:
         """For each word, the texts that show it in stored JSON: itself, or the key of a choice that has it."""
         folded = _folded_choices(form)
         markers = []
-        for word, in_json in zip(self._words, self._in_json, strict=True):
-            keys = {key for spelling in word for key, text in folded if spelling in text}
+        for word, in_json in zip(map(_fold, self._words), self._in_json, strict=True):
+            keys = {key for key, text in folded if word in text}
             if len(keys) <= _MAX_KEYS:
                 markers.append(in_json | {f'"{_as_in_json(key)}"' for key in keys})
         return markers

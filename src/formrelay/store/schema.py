@@ -182,6 +182,7 @@ submissions = _numbered(
     _required("deleted", Boolean, "false"),
     _required("revision_floor", Integer, "0"),  # after a restore, the lowest number for its next revision
     Index(None, "form_id", "respondent_id"),
+    Index("submissions_by_time_ix", "form_id", "submitted_at", "respondent_id", "deleted"),
     _partial_index("submissions_awaiting_ix", "enqueue_at", where="enqueue_at IS NOT NULL"),
     UniqueConstraint("submission_id", name="submissions_guid_uq"),  # SQLite cannot rename a constraint
     key="respondent_id",

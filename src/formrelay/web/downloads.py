@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator
 from urllib.parse import quote
 
 from litestar import Response
+from litestar.background_tasks import BackgroundTask
 from litestar.response import Stream
 
+from formrelay.app.submissions.exports import Export
 from formrelay.base.packed import Packed
 from formrelay.forms.answers import Revision
 from formrelay.reports.page import REPORT_CSP
@@ -40,6 +42,12 @@ async def download(content: AsyncIterator[bytes], name: str, content_type: str |
     if size is not None:
         headers["content-length"] = str(size)
     return Stream(whole(), media_type=content_type, headers=headers)
+
+
+async def export_reply(export: Export) -> Stream:
+    reply = await download(export.content, export.name, export.media_type, export.size)
+    reply.background = BackgroundTask(export.close)  # it also runs when the client has gone
+    return reply
 
 
 def packed_reply(content: Packed, media_type: str, headers: dict[str, str] | None = None) -> Stream:

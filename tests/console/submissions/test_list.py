@@ -2,6 +2,7 @@ import csv
 import io
 import json
 
+import openpyxl
 import pytest
 from playwright.async_api import expect
 
@@ -10,6 +11,7 @@ from formrelay.base.limits import Limits
 from formrelay.formats.spreadsheets.submissions import read_spreadsheet
 from tests.console.submissions.editor import stored
 from tests.support.api import VISITS
+from tests.support.console import browser_page
 from tests.support.example import make_revision
 
 LIST = "/forms/1/submissions"
@@ -20,7 +22,7 @@ def numbers(shown):
 
 
 async def export(console, path=LIST, **query):
-    shown = await console.get(f"{path}.csv", params=query)
+    shown = await console.get(path.replace("submissions", "export"), params=query | {"format": "csv"})
     assert shown.body.startswith("\ufeff")
     return list(csv.DictReader(io.StringIO(shown.body[1:], newline="")))
 
@@ -63,7 +65,7 @@ async def test_a_fault_in_a_condition_is_marked_at_its_position(console, api):
     assert shown.status == 422
     assert "at position 17" in shown.text
     assert shown.html.findtext(".//mark") == "<"
-    assert (await console.get(LIST + ".csv", params={"when": "nothing"})).status == 422
+    assert (await console.get("/forms/1/export", params={"when": "nothing"})).status == 422
 
 
 async def test_a_filter_that_runs_out_of_time_says_how_far_it_got_and_goes_on(console, api, server, page):
@@ -143,3 +145,55 @@ async def test_an_exact_id_is_suggested_at_once_and_a_name_by_going_on_through_t
         replies.append(await suggest("PUMP", replies[-1]["continue_at"]))
     assert [reply["looked_at"] for reply in replies] == [1, 1, 1, 0]
     assert [found for reply in replies for found in reply["found"]] == [["E3", "Water pump"]]
+
+
+async def test_a_search_ignores_accents_and_finds_phrases_and_numbers(console, api, server):
+    server.service.relay.search.seconds_per_call = 60
+    for note in ("Thiès, north\n gutter", "gutter north of Łódź", "house No. 1 in THIES", "किताब 2"):
+        await api.submit(note=note)
+    searches = {"Thies": [3, 1], "thiès": [3, 1], "lodz": [2], "north gutter": [2, 1], "कताब": []}
+    searches |= {'"north gutter"': [1], "“gutter north” lodz": [2], '"north': [2, 1], "No. 2": [2], "no.1": [1]}
+    for words, expected in (searches | {"#4": [4], "No. 1": [3, 1]}).items():
+        shown = await console.get(LIST, params={"q": words})
+        assert numbers(shown) == expected, words
+        assert shown.html.get_element_by_id("matches").text.split()[0] == str(len(expected))
+    await api.publish_example()
+    query = {"version": 1, "question": "equipment", "q": "wáter"}
+    suggested = json.loads((await console.get("/forms/site-inspection/choices", params=query)).body)
+    assert suggested["found"] == [["E3", "Water pump"]]
+
+
+@pytest.mark.only_on("sqlite", "postgres")
+async def test_the_list_is_sorted_and_filtered_by_the_time_of_submission(console, api, server):
+    for day in (2, 3, 1, 2, 2, 4):
+        await api.post("/api/forms/visits/submissions", {"answers": {}, "submitted_at": f"2026-03-0{day}"})
+    server.service.relay.search.seconds_per_call = 60
+    assert numbers(await console.get(LIST)) == [6, 2, 5, 4, 1, 3]
+    assert numbers(await console.get(LIST, params={"after": 5})) == [4, 1, 3]
+    period = {"since": "2026-03-02", "until": "2026-03-04"}
+    shown = await console.get(LIST, params=period)
+    assert (numbers(shown), "4 matches" in shown.text) == ([2, 5, 4, 1], True)
+    assert [row["respondent_id"] for row in await export(console, **period)] == ["2", "5", "4", "1"]
+
+
+async def test_matches_beyond_the_page_are_counted_and_dates_are_in_the_readers_zone(console, api, server):
+    for number in range(60):
+        sent = {"answers": {"note": "Thiès"}, "submitted_at": f"2026-03-01T{22 if number else 20}:00Z"}
+        await api.post("/api/forms/visits/submissions", sent)
+    server.service.relay.search.seconds_per_call = 60
+    assert "60 matches" in (await console.get(LIST, params={"q": "thies"})).text
+    server.service.relay.search.seconds_per_call = 0
+    async with browser_page(server, timezone_id="Africa/Nairobi") as page:
+        cookies = [{"name": each.key, "value": each.value, "url": server.url} for each in console.session.cookie_jar]
+        await page.context.add_cookies(cookies)
+        await page.goto(LIST)
+        await page.get_by_label("Search").fill("thies")
+        await page.get_by_label("Submitted from").fill("2026-03-02")
+        await page.get_by_role("button", name="Find").click()
+        await expect(page.locator("#matches")).to_have_text("59 matches", timeout=30_000)
+        await expect(page.get_by_label("Submitted from")).to_have_value("2026-03-02")
+        async with page.expect_download() as started:
+            await page.get_by_role("link", name="Export matches as xlsx").click()
+        download = await started.value
+        assert download.suggested_filename == "visits.xlsx"
+        assert openpyxl.load_workbook(io.BytesIO((await download.path()).read_bytes()))["visits"].max_row == 60

@@ -94,7 +94,7 @@ async def test_another_owner_finds_nothing_and_changes_nothing(api, server):
     submission = await api.post("/api/forms/visits/submissions?from=surveyjs", {"note": "private"})
     one = f"/submissions/{submission['id']}"
     pages = [one + rest for rest in ("", "/edit", "/report", "/report.pdf", "/payload", "/original")]
-    pages += [f"/forms/1/submissions{rest}" for rest in ("", ".csv", "/new")]
+    pages += [f"/forms/1/{rest}" for rest in ("submissions", "export", "submissions/new", "submissions/count")]
     await server.new_owner("other@example.org")
     async with Console(server) as other:
         await other.welcome("other@example.org")

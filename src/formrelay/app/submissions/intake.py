@@ -11,6 +11,7 @@ from formrelay.app.forms.former_names import version_answered
 from formrelay.app.forms.lookups import find_object
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.app.submissions import history
+from formrelay.app.submissions.exported_rows import check_unchanged, exported_from
 from formrelay.app.submissions.history import Receipt
 from formrelay.app.submissions.json_body import Body, decode_body
 from formrelay.base import exact_json
@@ -109,10 +110,11 @@ class Intake:
         stored = find_form(tx, caller, form_name)
         document = decode_body(body, self._limits)
         submission = read_submission(document, is_row=is_row)
-        instance_id, tool = (optional_text(document.pop(name, None), name) for name in ROW_MEMBERS)
+        instance_id, tool, submission_id = (optional_text(document.pop(name, None), name) for name in ROW_MEMBERS)
         fingerprint = b"" if submission.key is None else self._fingerprint(document, parts)
+        exported = exported_from(tx, stored, submission_id)
         # Before the answers are checked: a retry must succeed even if the form or a data model has changed since.
-        if earlier := _earlier(tx, stored.id, submission.key, fingerprint, instance_id):
+        if earlier := None if exported else _earlier(tx, stored.id, submission.key, fingerprint, instance_id):
             return history.known(earlier)
         number = submission.form_version
         if number is None:
@@ -122,6 +124,9 @@ class Intake:
         form = forms.definition(tx, stored.id, number)
         checker = AnswerChecker(form, partial(find_object, tx), parts, limits=self._limits, is_row=is_row)
         answers = checker.check(submission.answers, completed=submission.completed)
+        if exported:
+            check_unchanged(tx, exported, form, answers)
+            return history.known(exported)
         size = check_size(answers, self._limits)
         # With an original, the submission counts as Kobo's, so that Kobo's own records can edit it later.
         original = Original("application/json", original=exact_json.encode(document)) if tool == "kobo" else NO_ORIGINAL

@@ -8,6 +8,7 @@ from formrelay.base.limits import Limits
 from formrelay.base.packed import Packed, pack
 from formrelay.destinations.events import event_to_repeat
 from formrelay.forms.answers import File, Revision
+from formrelay.forms.period import Period
 from formrelay.payloads.links import LinkScope, LinkSigner, SignedLinks
 from formrelay.payloads.options import PayloadOptions
 from formrelay.payloads.sender import payload_pieces
@@ -31,9 +32,11 @@ class Submissions:
     async def get(self, caller: Caller, submission_id: str, number: int | None = None) -> Revision:
         return await self._database.read(lambda tx: find_revision(tx, caller, submission_id, number), slow=True)
 
-    async def page(self, caller: Caller, form_name: str, paging: Paging) -> Page[Revision]:
+    async def page(
+        self, caller: Caller, form_name: str, paging: Paging, period: Period | None = None
+    ) -> Page[Revision]:
         return await self._database.read(
-            lambda tx: revisions.newest_of_form(tx, find_form(tx, caller, form_name).id, paging), slow=True
+            lambda tx: revisions.newest_of_form(tx, find_form(tx, caller, form_name).id, paging, period), slow=True
         )
 
     async def history(self, caller: Caller, submission_id: str, paging: Paging) -> Page[Revision]:

@@ -1,44 +1,41 @@
-"""Finding submissions by words and a condition, and exporting them; finding a choice or an object among very many.
+"""Finding submissions by words, a condition and their time; finding a choice or an object among very many.
 
 No index can answer a condition, so a search reads. Each call reads for a bounded time and says where it stopped.
 """
 
 import re
-import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import IO
 
 import msgspec
 from msgspec import Struct
 
 from formrelay.app.access import Caller, find_form
 from formrelay.app.forms.lookups import find_object
-from formrelay.base.errors import NotFound, Unavailable, quoted
+from formrelay.base.errors import NotFound, quoted
 from formrelay.base.limits import Limits
-from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import LookedUp, Revision
 from formrelay.forms.conditions import Condition, matches, parse_condition
 from formrelay.forms.model import Column, Option, Question
-from formrelay.reports.csv_export import BYTE_ORDER_MARK, CsvExport, SparseRow
+from formrelay.forms.period import Period
 from formrelay.reports.search import WordSearch
 from formrelay.reports.summary import Summary, summarise, summary_questions
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
 from formrelay.store.queries import forms, scans
+from formrelay.store.queries.forms import StoredForm
 from formrelay.store.queries.scans import Undecoded
 
 _SUGGESTIONS = 20
 _PLACE = re.compile(r"([0-9a-f]{2})+")
-_ROWS_AT_ONCE = 64 * 1024  # bytes of spooled rows
-_read_row = msgspec.json.Decoder(SparseRow).decode
 
 
 class Wanted(Struct, frozen=True):
     words: str = ""
     condition: str = ""
+    period: Period = Period()
 
 
 class Found(Struct, frozen=True):
@@ -48,6 +45,11 @@ class Found(Struct, frozen=True):
     stopped_at: Summary | None  # the last that was looked at, if there are older ones
 
 
+class Counted(Struct, frozen=True):
+    matches: int
+    continue_after: int | None  # if time ran out
+
+
 class Suggestions(Struct, frozen=True):
     found: list[tuple[str, str]]  # keys or ids, each with its text
     more: bool = False  # there are more matches than these
@@ -55,15 +57,26 @@ class Suggestions(Struct, frozen=True):
     continue_at: str | None = None  # where to continue, if time ran out
 
 
-class _Filter(Struct, frozen=True):
+class Filter(Struct, frozen=True):
     form_id: int
     version: int  # the newest
     words: WordSearch
     condition: Condition
+    period: Period
     submission_id: str
 
+    @classmethod
+    def of(cls, tx: Transaction, stored: StoredForm, wanted: Wanted, limits: Limits) -> "Filter":
+        condition = Condition()
+        if wanted.condition:
+            newest, *earlier = forms.definitions(tx, stored)
+            condition = parse_condition(wanted.condition, newest, limits, earlier)
+        words = WordSearch(wanted.words)
+        return cls(stored.id, stored.version, words, condition, wanted.period, wanted.words.strip().lower())
+
     def match(self, tx: Transaction, row: Undecoded) -> Revision | None:
-        by_words = bool(self.words) and row.submission_id != self.submission_id
+        is_named = row.submission_id == self.submission_id or row.respondent_id == self.words.number
+        by_words = bool(self.words) and not is_named
         if by_words:
             stored = f"{row.respondent_id}\n{row.answers.decode()}\n{msgspec.json.encode((row.key, row.by)).decode()}"
             form = forms.definition(tx, self.form_id, row.form_version)
@@ -81,19 +94,17 @@ class Search:
         self._read = partial(store.database.read, slow=True)
         self._limits = limits
 
-    async def count(self, caller: Caller, form_name: str) -> int:
-        return await self._read(lambda tx: scans.count_some(tx, find_form(tx, caller, form_name).id))
+    async def count(self, caller: Caller, form_name: str, period: Period) -> int:
+        return await self._read(lambda tx: scans.count(tx, find_form(tx, caller, form_name).id, period))
 
-    async def submissions(
-        self, caller: Caller, form_name: str, wanted: Wanted, before: int | None, limit: int
-    ) -> Found:
-        """Find matching submissions, newest first, with a RespondentID below `before`."""
+    async def submissions(self, caller: Caller, form_name: str, wanted: Wanted, after: int | None, limit: int) -> Found:
+        """Find matching submissions, newest first by their time, that follow the one with the RespondentID `after`."""
 
         def find(tx: Transaction) -> Found:
-            criteria = self._filter(caller, form_name, wanted, tx)
+            criteria = Filter.of(tx, find_form(tx, caller, form_name), wanted, self._limits)
             questions = summary_questions(forms.definition(tx, criteria.form_id, criteria.version))
             rows: list[Summary] = []
-            walk, deadline, looked_at = scans.newest_first(tx, criteria.form_id, before), self._deadline(), 0
+            walk, deadline, looked_at = scans.by_time(tx, criteria.form_id, wanted.period, after), self._deadline(), 0
             for looked_at, row in enumerate(walk, 1):
                 if revision := criteria.match(tx, row):
                     rows.append(summarise(revision, questions))
@@ -103,24 +114,19 @@ class Search:
 
         return await self._read(find)
 
-    async def export(self, caller: Caller, form_name: str, wanted: Wanted) -> AsyncIterator[bytes]:
-        """Export matching submissions as CSV. The header depends on every row, so the rows wait in a temporary file."""
-        criteria = await self._read(partial(self._filter, caller, form_name, wanted))
-        sheet = await self._read(lambda tx: CsvExport(forms.definition(tx, criteria.form_id, criteria.version)))
-        try:
-            with tempfile.TemporaryFile(dir=self._store.scratch) as rows_file:
-                yield BYTE_ORDER_MARK
-                before = None
-                while before := await self._read(partial(self._export_some, criteria, sheet, rows_file, before)):
-                    pass
-                yield await run_in_thread(sheet.header)
-                rows_file.seek(0)
-                while lines := await run_in_thread(
-                    lambda: sheet.lines(map(_read_row, rows_file.readlines(_ROWS_AT_ONCE)))
-                ):
-                    yield lines
-        except OSError as error:
-            raise Unavailable(f"The export cannot be made now: {error.strerror}. Try again later.") from error
+    async def count_matches(self, caller: Caller, form_name: str, wanted: Wanted, after: int) -> Counted:
+        """Count the matches that follow the submission with the RespondentID `after`."""
+
+        def count(tx: Transaction) -> Counted:
+            criteria = Filter.of(tx, find_form(tx, caller, form_name), wanted, self._limits)
+            found, deadline = 0, self._deadline()
+            for row in scans.by_time(tx, criteria.form_id, wanted.period, after):
+                found += criteria.match(tx, row) is not None
+                if time.perf_counter() > deadline:
+                    return Counted(found, row.respondent_id)
+            return Counted(found, None)
+
+        return await self._read(count)
 
     async def suggest(
         self, caller: Caller, form_name: str, version: int, key: str, column: str | None, text: str, after: str
@@ -139,26 +145,6 @@ class Search:
 
     def _deadline(self) -> float:
         return time.perf_counter() + self.seconds_per_call
-
-    def _filter(self, caller: Caller, form_name: str, wanted: Wanted, tx: Transaction) -> _Filter:
-        stored = find_form(tx, caller, form_name)
-        condition = Condition()
-        if wanted.condition:
-            newest, *earlier = forms.definitions(tx, stored)
-            condition = parse_condition(wanted.condition, newest, self._limits, earlier)
-        return _Filter(stored.id, stored.version, WordSearch(wanted.words), condition, wanted.words.strip().lower())
-
-    def _export_some(
-        self, criteria: _Filter, sheet: CsvExport, rows_file: IO[bytes], before: int | None, tx: Transaction
-    ) -> int:
-        """Write some matching rows to the export's temporary file. Returns where to continue, or 0 at the end."""
-        deadline = self._deadline()
-        for row in scans.newest_first(tx, criteria.form_id, before):
-            if revision := criteria.match(tx, row):
-                rows_file.write(msgspec.json.encode(sheet.row(revision)) + b"\n")
-            if time.perf_counter() > deadline:
-                return row.respondent_id
-        return 0
 
     def _objects(self, tx: Transaction, question: Question, text: str, after: bytes) -> Suggestions:
         """Find objects of a data model. An id is found by its index; other text is looked for in every column."""

@@ -8,6 +8,7 @@ import typer
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent
 from formrelay.cli.client import Client, call, given, items, segment
+from formrelay.cli.commands.export import Since, Until
 from formrelay.cli.commands.form import FormName
 from formrelay.cli.commands.submit import submit
 from formrelay.cli.destination_flags import Data, Format, RbrLink, Version
@@ -52,11 +53,12 @@ def add(
 
 
 @app.command("list")
-def list_submissions(form: FormName, as_json: AsJson = False) -> None:
+def list_submissions(form: FormName, since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
     """List a form's submissions, oldest first."""
     columns = "id respondent_id revision completed submitted_at key label"
     empty = "No submissions yet. Send some: formrelay submit FORM FILE"
-    print_list(items(f"/forms/{segment(form)}/submissions"), as_json, columns, empty)
+    empty = "No submissions in that period." if since or until else empty
+    print_list(items(f"/forms/{segment(form)}/submissions", since=since, until=until), as_json, columns, empty)
 
 
 @app.command()

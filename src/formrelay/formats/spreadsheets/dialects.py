@@ -47,6 +47,18 @@ class Dialect(Struct, frozen=True):
 
 PLAIN = Dialect("a table", lambda headings: True)
 
+# Its columns have a database's names, so `own_export` reads it.
+FORMRELAY = Dialect(
+    "formrelay",
+    lambda headings: "_id" in headings and not {"_respondent_id", "_submitted_at"}.isdisjoint(headings),
+    key=("_key",),
+    submitted_at=("_submitted_at",),
+    by=("_submitted_by",),
+    unused="_(respondent_id|revision|form_version|modified_at|modified_by|completed|label|extra|path|parent|index)",
+    row_id=("_id",),
+    writes_xml_values=True,
+)
+
 KOBO = Dialect(
     "Kobo",
     lambda headings: (
@@ -114,7 +126,7 @@ GOOGLE_FORMS = Dialect(
     writes_texts=True,
 )
 
-DIALECTS = (KOBO, CENTRAL, MICROSOFT_FORMS, GOOGLE_FORMS)
+DIALECTS = (FORMRELAY, KOBO, CENTRAL, MICROSOFT_FORMS, GOOGLE_FORMS)
 
 
 def respelled(headings: tuple[str, ...]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
-_ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2})_")
+_ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2}|FFF[EF])_")
 _LITERAL = r'"[^"]*"|\\.|[_*].|\[[^\]]*\]'
 _MASK = re.compile(r'(?:"[^"]*"|\\.|[-+()/ 0#])+')
 _MASK_PART = re.compile(r'"([^"]*)"|\\(.)|([0#])|(.)')
@@ -36,6 +36,8 @@ def displayed(value: object, number_format: str) -> str:
             return "TRUE" if value else "FALSE"
         case int() | float():
             return _number(value, number_format.partition(";")[0])
+        case datetime() if "UTC" in number_format:
+            return value.isoformat(timespec="milliseconds" if value.microsecond else "seconds") + "Z"
         case datetime():
             shows_time = "h" in re.sub(_LITERAL, "", number_format).lower()
             return Formatted.of((value if shows_time else value.date()).isoformat(), value.isoformat())

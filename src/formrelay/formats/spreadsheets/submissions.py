@@ -10,10 +10,11 @@ from formrelay.base import exact_json
 from formrelay.base.errors import BadContent, quoted
 from formrelay.base.limits import Limits
 from formrelay.formats.spreadsheets.cells import CellReader
-from formrelay.formats.spreadsheets.dialects import DIALECTS, PLAIN, dialect_of, respelled
+from formrelay.formats.spreadsheets.dialects import DIALECTS, FORMRELAY, PLAIN, dialect_of, respelled
 from formrelay.formats.spreadsheets.export import as_before_export
 from formrelay.formats.spreadsheets.headings import Headings
 from formrelay.formats.spreadsheets.layout import Finder
+from formrelay.formats.spreadsheets.own_export import OwnExport, is_own_heading
 from formrelay.formats.spreadsheets.repeats import Entries, repeat_in
 from formrelay.formats.spreadsheets.rows import Findings, RowReader
 from formrelay.formats.spreadsheets.source import Source
@@ -52,6 +53,11 @@ def read_spreadsheet(
     """
     findings, recognise = findings or Findings(), _recogniser(form)
     tables = open_tables(source, recognise, encoding, limits)
+    if any(FORMRELAY.recognises(table.headings) for table in tables):
+        cell_reader = CellReader(date_order, decimal_mark, FORMRELAY)
+        export = OwnExport(open_tables(source, is_own_heading, encoding, limits), form, cell_reader, limits, findings)
+        yield from _own_rows(export, form, limits)
+        return
     for name, content in (further or {}).items():
         tables += [
             table._replace(name=name, kind="File") for table in open_tables(content, recognise, encoding, limits)
@@ -84,6 +90,13 @@ def read_spreadsheet(
         findings.notes[numbered] = None
     if dialect.parent_id and not entry_tables and any(question.type == "REPEAT" for question in form.questions):
         findings.notes[f"This export of {dialect.name} has no sheet or file with the entries of repeats."] = None
+
+
+def _own_rows(export: OwnExport, form: Form, limits: Limits) -> Iterator[SubmissionRow]:
+    for place, number, submission in export.submissions():
+        _check(place, submission, form, limits)
+        has_origin = "submission_id" in submission and "key" not in submission
+        yield SubmissionRow(number, submission, f"formrelay {submission['submission_id']}" if has_origin else None)
 
 
 def holds_entries(source: Source, encoding: str | None, limits: Limits) -> bool:

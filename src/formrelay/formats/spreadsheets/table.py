@@ -99,12 +99,21 @@ class Table(NamedTuple):
     name: str = ""  # needed only where there are several
     kind: str = "Sheet"
     hidden: bool = False
+    read_untrimmed: Callable[[], Iterator[Row]] | None = None
 
     @property
     def rows(self) -> Iterator[Row]:
         """The rows, read anew each time. None is empty, and each has one cell for each heading."""
+        return self._named(self.read)
+
+    @property
+    def untrimmed_rows(self) -> Iterator[Row]:
+        """The rows, with the text of a workbook's cells exactly as it is."""
+        return self._named(self.read_untrimmed or self.read)
+
+    def _named(self, read: Callable[[], Iterator[Row]]) -> Iterator[Row]:
         try:
-            yield from self.read()
+            yield from read()
         except BadContent as error:
             raise BadContent(f"{self.kind} {quoted(self.name)}: {error}" if self.name else str(error)) from None
 
@@ -140,6 +149,10 @@ def _table(header: Header, rows: Callable[[], Iterator[Row]]) -> Table:
     return Table(header.number, headings, lambda: _without_total(_body(header, _tidy(rows()))), header.score)
 
 
+def _untrimmed(header: Header, rows: Callable[[], Iterator[Row]]) -> Iterator[Row]:
+    return _body(header, ((number, cells) for number, cells in rows() if any(map(str.strip, cells))))
+
+
 def _in_text(text: Delimited, recognise: Recognise) -> Table:
     headers = {
         separator: header
@@ -158,7 +171,9 @@ def _in_workbook(workbook: Workbook, recognise: Recognise) -> list[Table]:
         hidden = sheet in workbook.hidden
         with suppress(*[BadContent] * hidden):
             if header := _header(workbook.rows(sheet), recognise):
-                tables.append(_table(header, partial(workbook.rows, sheet))._replace(name=sheet, hidden=hidden))
+                rows = partial(workbook.rows, sheet)
+                untrimmed = partial(_untrimmed, header, rows)
+                tables.append(_table(header, rows)._replace(name=sheet, hidden=hidden, read_untrimmed=untrimmed))
     return tables if len(tables) != 1 else [tables[0]._replace(name="")]
 
 

@@ -31,6 +31,8 @@ from formrelay.payloads.tables.names import as_name, plain
 Row = list[Any]
 """A value or None for each of its table's `columns`."""
 
+_Reader = Callable[[Any, Links], Any]
+
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # What PostgreSQL's types can hold.
 _MOST_DIGITS, _MOST_DECIMALS = 131_072, 16_383
@@ -41,7 +43,7 @@ _LONGEST_PATH = 1000  # bytes. `_path` is in the primary key, and an entry of an
 class _Cell(Struct, gc=False):
     """Where one value goes. A place is the position of a table in its level, and of a column in that table's row."""
 
-    read: Callable[[Any, Links], Any]  # gives None for a value that does not fit
+    read: _Reader  # gives None for a value that does not fit
     table: int
     column: int
     other: tuple[int, int] | None
@@ -59,7 +61,9 @@ class _Plan(Struct):
 
 
 class RowMaker:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, *, times_as_written: bool = False) -> None:
+        """With `times_as_written`, an answer that fits a column of dates or times stays text, and keeps its offset."""
+        self._readers = _READERS | (_AS_WRITTEN if times_as_written else {})
         self.layout = layout
         self._plans: dict[int, _Plan] = {}
 
@@ -95,11 +99,11 @@ class RowMaker:
                 name = question.key if fits else as_name(plain(question.key))
                 targets[question.key] = self._plan(question, question.stable_key, name, path_bytes + len(name.encode()))
             elif slot_count(question) <= MOST_COLUMNS:
-                _add_cells(level, question, targets)
+                _add_cells(level, question, targets, self._readers)
         return _Plan(holder, level.tables, [len(table.columns) for table in level.tables], path_name, targets)
 
 
-def _add_cells(level: Level, question: Question, targets: dict[str, Any]) -> None:
+def _add_cells(level: Level, question: Question, targets: dict[str, Any], readers: dict[Kind, _Reader]) -> None:
     for slot in slots(question):
         places = [level.places.get(Source(question.stable_key, slot.parts, slot.kind, role)) for role in slot.roles]
         by_role = {role: place for role, place in zip(slot.roles, places, strict=True) if place}
@@ -109,7 +113,7 @@ def _add_cells(level: Level, question: Question, targets: dict[str, Any]) -> Non
             for key in outer:
                 holder = holder.setdefault(key, {})
             point = (by_role["lat"], by_role["lon"]) if "lon" in by_role else None
-            holder[last] = _Cell(_READERS[slot.kind], *by_role[""], by_role.get("other"), point)
+            holder[last] = _Cell(readers[slot.kind], *by_role[""], by_role.get("other"), point)
 
 
 def _fill(
@@ -216,7 +220,7 @@ def _choices(value: Any, links: Links) -> list[str] | tuple[list[str], str] | No
     return (keys, "\n".join(typed)) if typed else keys
 
 
-_READERS: dict[Kind, Callable[[Any, Links], Any]] = {
+_READERS: dict[Kind, _Reader] = {
     "text": _text,
     "geo": _text,
     "number": _number,
@@ -229,4 +233,9 @@ _READERS: dict[Kind, Callable[[Any, Links], Any]] = {
     "file": lambda value, links: "\n".join(file_link(file, links) or file["name"] for file in value),
     "lookup": lambda value, links: value["id"],
     "lookups": lambda value, links: [looked_up["id"] for looked_up in value],
+}
+_AS_WRITTEN: dict[Kind, _Reader] = {
+    "date": lambda value, links: _date(value, links) and value,
+    "time": lambda value, links: _time(value, links) and value,
+    "datetime": lambda value, links: _datetime(value, links) and value,
 }

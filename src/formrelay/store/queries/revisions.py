@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Select, bindparam, case, delete, func, select, update
 
 from formrelay.forms.answers import Answers, Revision
+from formrelay.forms.period import Period
 from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
@@ -164,10 +165,13 @@ def history(tx: Transaction, respondent_id: int, paging: Paging) -> Page[Revisio
     return _page(tx, query, revisions.c.number, paging)
 
 
-def newest_of_form(tx: Transaction, form_id: int, paging: Paging) -> Page[Revision]:
+def newest_of_form(tx: Transaction, form_id: int, paging: Paging, period: Period | None = None) -> Page[Revision]:
     query = _REVISIONS.where(
         submissions.c.form_id == form_id, ~submissions.c.deleted, revisions.c.number == submissions.c.revision
     )
+    if period:
+        # The sum keeps the index by time out of it: with that, every page would sort the whole period.
+        query = query.where((submissions.c.submitted_at + 0).between(period.since, period.until - 1))
     return _page(tx, query, submissions.c.respondent_id, paging)
 
 

@@ -4,10 +4,12 @@ A route's docstring is its text in the OpenAPI description. A route reads the re
 rules and queries do not belong here.
 """
 
+import asyncio
 from functools import cache
 from typing import Any
 
 from litestar import Router, get
+from litestar.connection import ASGIConnection
 
 from formrelay.web.api import (
     batches,
@@ -24,6 +26,7 @@ from formrelay.web.api import (
 from formrelay.web.api.authentication import require_token
 from formrelay.web.api.description import describe_api
 from formrelay.web.api.listing import without_empty_parameters
+from formrelay.web.api.parameters import refuse_unknown_parameters
 
 _NOUNS = {
     "Forms": forms.ROUTES,
@@ -41,10 +44,15 @@ def _description() -> dict[str, Any]:
     return describe_api(api_routes())
 
 
-@get("/api/openapi.json", sync_to_thread=True)
-def openapi() -> dict[str, Any]:
+@get("/api/openapi.json")
+async def openapi() -> dict[str, Any]:
     """The OpenAPI description of this API."""
-    return _description()
+    return await asyncio.to_thread(_description)
+
+
+async def _admit(connection: ASGIConnection[Any, Any, Any, Any]) -> None:
+    await require_token(connection)
+    await refuse_unknown_parameters(connection)
 
 
 def api_routes() -> list[Router]:
@@ -52,11 +60,19 @@ def api_routes() -> list[Router]:
         Router(
             "/api",
             route_handlers=routes,
-            before_request=require_token,  # not a guard: Litestar copies the whole route for each call of one
+            before_request=_admit,  # not a guard: Litestar copies the whole route for each call of one
             middleware=[without_empty_parameters],
             tags=[noun],
             security=[{"bearer": []}, {"basic": []}],
         )
         for noun, routes in _NOUNS.items()
     ]
-    return [*guarded, Router("/", route_handlers=[*public.ROUTES, openapi], tags=["Open to all"])]
+    unguarded = Router(
+        "/",
+        route_handlers=[*public.ROUTES, openapi],
+        before_request=refuse_unknown_parameters,
+        middleware=[without_empty_parameters],
+        tags=["Open to all"],
+    )
+    # Monitors add parameters of their own, and must not report a server as down for that.
+    return [*guarded, unguarded, Router("/", route_handlers=[public.health], tags=["Open to all"])]

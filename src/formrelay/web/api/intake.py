@@ -20,6 +20,7 @@ from formrelay.web.instances import INSTANCE_PART, submit_instance_parts
 from formrelay.web.request import RelayRequest
 
 Source = Annotated[str | None, QueryParameter(name="from", description="kobo or surveyjs, for their records.")]
+Device = Annotated[str | None, QueryParameter(name="deviceID", description="The phone that sends an XML instance.")]
 
 
 class Stored(Struct):
@@ -37,7 +38,7 @@ def _reply(receipt: Receipt) -> Response[Stored]:
 
 
 @post("/forms/{form:str}/submissions", scopes=SUBMIT)
-async def submit(request: RelayRequest, source: Source = None) -> Response[Stored]:
+async def submit(request: RelayRequest, source: Source = None, device: Device = None) -> Response[Stored]:
     """Store a submission and queue its deliveries. 200 if it was known, or a field tool's edit of a known one.
 
     The header `formrelay-result` says which: `new`, `changed` or `known`.

@@ -31,4 +31,4 @@ async def get_schema(name: FromPath[str]) -> Response[bytes]:
     return Response(read_schema(name), media_type="application/xml" if name.endswith(".xsd") else "application/json")
 
 
-ROUTES: list[ControllerRouterHandler] = [health, list_schemas, get_schema]
+ROUTES: list[ControllerRouterHandler] = [list_schemas, get_schema]

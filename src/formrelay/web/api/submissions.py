@@ -10,18 +10,23 @@ from litestar.response import Stream
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 
+from formrelay.app.submissions.search import Wanted
 from formrelay.base import exact_json
 from formrelay.base.clock import iso, optional_iso
 from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import Revision
 from formrelay.forms.label import render_label
+from formrelay.forms.period import read_period
 from formrelay.payloads.options import read_payload_options
 from formrelay.payloads.simple import simple_answers
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.web.api.authentication import READ
 from formrelay.web.api.listing import After, Limit, Listing, OptionalNumber, listing
-from formrelay.web.downloads import download, packed_reply, pdf_reply
+from formrelay.web.downloads import download, export_reply, packed_reply, pdf_reply
 from formrelay.web.request import RelayRequest
+
+Since = Annotated[str | None, QueryParameter(description="Only those submitted from this ISO 8601 date or time.")]
+Until = Annotated[str | None, QueryParameter(description="Only those submitted before this ISO 8601 date or time.")]
 
 
 class Submission(Struct):
@@ -78,11 +83,28 @@ async def _listed(request: RelayRequest, page: Page[Revision]) -> Response[Listi
 
 @get("/forms/{form:str}/submissions", scopes=READ)
 async def list_submissions(
-    request: RelayRequest, limit: Limit = 100, after: After = None
+    request: RelayRequest, since: Since = None, until: Until = None, limit: Limit = 100, after: After = None
 ) -> Response[Listing[Submission]]:
     """The newest revision of each submission to a form."""
-    page = await request.relay.submissions.page(request.caller, request.path_text("form"), Paging(limit, after))
-    return await _listed(request, page)
+    form, period = request.path_text("form"), read_period(since, until)
+    return await _listed(
+        request, await request.relay.submissions.page(request.caller, form, Paging(limit, after), period)
+    )
+
+
+@get("/forms/{form:str}/export", scopes=READ, media_type="application/octet-stream")
+async def export_submissions(
+    request: RelayRequest,
+    format: Annotated[str, QueryParameter(description="xlsx, zip (the workbook and the files) or csv.")] = "xlsx",
+    when: Annotated[str, QueryParameter(description="Only those that match this condition.")] = "",
+    since: Since = None,
+    until: Until = None,
+) -> Stream:
+    """A form's submissions as one file."""
+    wanted = Wanted(condition=when.rstrip(), period=read_period(since, until))
+    return await export_reply(
+        await request.relay.exports.start(request.caller, request.path_text("form"), wanted, format)
+    )
 
 
 @get("/submissions/{id:str}", scopes=READ)
@@ -147,6 +169,7 @@ async def get_report(request: RelayRequest, id: FromPath[str], revision: Optiona
 
 ROUTES: list[ControllerRouterHandler] = [
     list_submissions,
+    export_submissions,
     get_submission,
     list_revisions,
     get_payload,
