@@ -1,20 +1,14 @@
 """Choosing what to connect, as somebody who does not program."""
 
-import pytest
 from playwright.async_api import expect
 
 from formrelay.destinations import registry
 from formrelay.web.console.starting_points import STARTS
-from tests.support.mail import MailServer
+from tests.support.mail import mail
+
+__all__ = ["mail"]
 
 NEW = "/forms/1/destinations/new"
-
-
-@pytest.fixture
-async def mail(server):
-    async with MailServer() as listening:
-        await server.restart(smtp_url=listening.url)
-        yield listening
 
 
 async def test_each_choice_opens_with_its_own_settings_and_a_preview(console, mail):
@@ -47,3 +41,13 @@ async def test_an_email_is_chosen_previewed_added_and_tested(server, api, page, 
     [added], [message] = await api.items("/api/destinations"), mail.messages
     assert (added["url"], added["events"]) == ("mailto:desk@example.org,lead@example.org", ["created"])
     assert message["Subject"] == "[Test] Note: Sample text"
+
+
+async def test_an_email_address_typed_into_the_general_form_gets_the_defaults_of_email(console, api, mail):
+    await console.submit(await console.get(NEW), "destination", url="mailto:desk@example.org")
+    assert (await api.get("/api/destinations/1"))["events"] == ["created"]
+
+
+async def test_the_server_of_a_filled_in_example_is_not_saved(console):
+    refused = await console.submit(await console.get(f"{NEW}?start=postgrest"), "destination")
+    assert refused.status == 422 and "api.example.org is only an example" in refused.text

@@ -20,18 +20,13 @@ from formrelay.destinations.types.email import TYPE
 from formrelay.destinations.types.email.assembly import assemble
 from formrelay.destinations.types.email.settings import EmailSettings
 from formrelay.payloads.links import ExampleLinks
-from tests.support.mail import MailServer
+from tests.support.mail import MailServer, mail
 from tests.support.stored import photo
+
+__all__ = ["mail"]
 
 DESK = "mailto:desk@example.org"
 BOTH = "mailto:desk@example.org,lead@example.org"
-
-
-@pytest.fixture
-async def mail(server):
-    async with MailServer() as listening:
-        await server.restart(smtp_url=listening.url, mail_from="Field relay <relay@example.org>")
-        yield listening
 
 
 def text_of(message, kind="plain"):

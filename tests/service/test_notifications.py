@@ -7,20 +7,15 @@ import pytest
 from formrelay.base.clock import HOUR, MINUTE
 from formrelay.store.backup import back_up, restore
 from tests.support.api import multipart
-from tests.support.mail import MailServer
+from tests.support.mail import mail
 from tests.support.server import Server
+
+__all__ = ["mail"]
 
 on_sqlite = pytest.mark.only_on("sqlite")
 
 DESK = "mailto:desk@example.org"
 BACKFILL = "/api/destinations/1/backfill"
-
-
-@pytest.fixture
-async def mail(server):
-    async with MailServer() as listening:
-        await server.restart(smtp_url=listening.url)
-        yield listening
 
 
 def subjects(mail):

@@ -3,6 +3,7 @@
 import asyncio
 from email import message_from_bytes, policy
 
+import pytest
 from aiosmtpd.smtp import SMTP
 
 
@@ -40,3 +41,11 @@ class MailServer:
         self.messages.append(message)
         self.envelopes.append(envelope)
         return "250 OK"
+
+
+@pytest.fixture
+async def mail(server):
+    """The mail server of `server`."""
+    async with MailServer() as listening:
+        await server.restart(smtp_url=listening.url, mail_from="Field relay <relay@example.org>")
+        yield listening

@@ -65,12 +65,20 @@ def chosen_type(typed: Fields) -> AnyType:
 
 
 def for_chosen_type(typed: Fields, form: Form) -> Fields:
-    """The posted fields, with the defaults of those settings that the page did not have when it was posted."""
+    """The posted fields, with the defaults of those settings that the page did not have when it was posted.
+
+    A setting that was left at another type's default gets this type's default too.
+    """
     chosen, shown = chosen_type(typed), registry.TYPES.get(typed.text("type"))
-    missing = (
-        field for name, field in chosen.fields.items() if not (shown and name in shown.fields) and not typed.all(name)
-    )
-    return Fields([*typed.pairs, *(pair for field in missing for pair in _as_pairs(field, field.default, form))])
+
+    def is_unset(field: Field) -> bool:
+        if before := shown and shown.fields.get(field.name):
+            return before.default != field.default and is_default(before, typed, form)
+        return not typed.all(field.name)
+
+    unset = {name: field for name, field in chosen.fields.items() if is_unset(field)}
+    kept = (pair for pair in typed.pairs if pair[0] not in unset)
+    return Fields([*kept, *(pair for field in unset.values() for pair in _as_pairs(field, field.default, form))])
 
 
 def sections(own: AnyType) -> dict[str, list[Field]]:
@@ -127,6 +135,7 @@ def as_draft(typed: Fields, form: Form) -> dict[str, Any]:
     chosen = chosen_type(typed)
     hidden = [field for field in chosen.fields.values() if field.hidden]
     names = [f"{field.setting.flag}_value" if field.shape == "headers" else field.name for field in hidden]
+    names += [] if typed.text("username") else ["username"]  # so that there is a preview before the account is typed
     pairs = [(name, value) for name, value in typed.pairs if name not in names]
     pairs += [(name, HIDDEN) for name in names for _ in typed.all(name.removesuffix("_value") + "_name") or [""]]
     return as_document(Fields(pairs), form, None) | {"url": typed.text("url") or URL_UNTIL_TYPED}

@@ -17,12 +17,16 @@ class EmailSettings(Settings, frozen=True, kw_only=True):
             "A template, such as New visit: {{ submission.label }}. "
             "By default, the form's name and the submission's label or number.",
             if_blank="The form's name and the submission's label or number",
+            is_template=True,
         ),
     ] = None
     body: Annotated[
         Lines | None,
         Setting(
-            "Text", "A template for the email's text. By default, the report with all answers.", if_blank="The report"
+            "Text",
+            "A template for the email's text. By default, the report with all answers.",
+            if_blank="The report",
+            is_template=True,
         ),
     ] = None
     attach_report: Annotated[
