@@ -13,7 +13,7 @@ from formrelay.base.exact_json import decode, encode
 from formrelay.base.limits import Limits
 from formrelay.destinations import registry
 from formrelay.destinations.documents import read_destination
-from formrelay.destinations.interface import Message
+from formrelay.destinations.interface import Message, Origin
 from formrelay.destinations.settings import Secrets
 from formrelay.destinations.signing import new_secret
 
@@ -88,12 +88,14 @@ async def test_no_secret_is_shown_logged_or_stored_in_the_clear(server, api, con
     assert remote.secrets and not [secret for secret in remote.secrets for text in texts if secret in text]
 
 
-async def test_a_preview_sends_nothing(api, console, remote):
+async def test_a_preview_sends_nothing(server, api, console, own, remote):
     await api.submit(note="hello")
     await api.add_destination(**remote.fields(remote.port))
+    await server.until_idle()
+    backfilled = remote.everything() if own.starts_with_backfill else b""
     shown = await console.get("/destinations/1/edit")
     assert "With the answers of submission 1" in shown.text and shown.html.xpath("//*[@id='request']//pre")
-    assert remote.everything() == b""
+    assert remote.everything() == backfilled
 
 
 async def test_a_test_tells_whether_the_receiver_works_and_leaves_no_copy(server, api, remote, unused_socket):
@@ -168,8 +170,9 @@ async def test_a_session_gives_a_result_for_each_message(server, api, own, remot
         replace(first, respondent_id=2, submission_id=first.submission_id[:-4] + "abcd"),
         replace(first, number=2),
     ]
+    context = {"owner_id": 1, "origin": Origin("0" * 32, [first.form], {}, 0)}
     messages = [
-        Message(f"msg_{number}", "created", each, settings, secrets, relay.submissions.links(each), owner_id=1)
+        Message(f"msg_{number}", "created", each, settings, secrets, relay.submissions.links(each), **context)
         for number, each in enumerate(revisions)
     ]
     session = own.open_session(server.service.resources)

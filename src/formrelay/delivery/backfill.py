@@ -4,6 +4,7 @@ import time
 from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from formrelay.delivery import enqueue
 from formrelay.destinations.copies import Copy
@@ -24,6 +25,7 @@ class Options(Struct, frozen=True):
     since: int | None = None  # leave out what was submitted before then
     dry_run: bool = False
     again: bool = False  # also send what the receiver has
+    inherited: frozenset[int] = frozenset()  # RespondentIDs that the receiver holds from an earlier destination
 
 
 def backfill_some(
@@ -47,6 +49,8 @@ def backfill_some(
     until, takes_created = None, "created" in destination.events
     for submission in page:
         until = submission.respondent_id
+        if until in options.inherited and not _is_wanted(tx, destination, submission):
+            known[until] = _note_held(tx, destination, until, known.get(until))
         is_new = takes_created and known.get(until, _LACKING) == _LACKING
         if (
             is_new
@@ -67,6 +71,13 @@ def backfill_some(
     if options.since is None and destination.checked_up_to is not None and after <= destination.checked_up_to:
         destinations.set_checked(tx, destination.id, until and max(until, destination.checked_up_to))
     return events, until
+
+
+def _note_held(tx: Transaction, destination: Destination, respondent_id: int, stored: Copy | None) -> Copy:
+    """Record that the receiver holds a submission, which this destination may never have sent."""
+    copy = replace(stored or _LACKING, ever_sent=True, confirmed_revision=None)
+    copies.put(tx, destination.id, respondent_id, copy, stored)
+    return copy
 
 
 def _is_wanted(tx: Transaction, destination: Destination, submission: StoredSubmission) -> bool:

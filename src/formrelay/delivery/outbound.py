@@ -1,19 +1,34 @@
 """Turns stored deliveries into messages, and hands them to their destination's type."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
 from msgspec.structs import replace
 
-from formrelay.base.keys import Keys
+from formrelay.base.errors import NotFound
+from formrelay.base.keys import Keys, digest
 from formrelay.base.limits import Limits
 from formrelay.destinations.events import Event
-from formrelay.destinations.interface import AnyMessage, AnyType, Message, Preview, Resources, Session
+from formrelay.destinations.interface import (
+    AnyMessage,
+    AnyTarget,
+    AnyType,
+    Message,
+    Origin,
+    Preview,
+    Resources,
+    Session,
+    Target,
+)
 from formrelay.destinations.registry import type_of
 from formrelay.destinations.retries import Result
+from formrelay.destinations.settings import Settings
 from formrelay.forms.answers import Revision
 from formrelay.payloads.links import LinkScope, LinkSigner
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.queries import destinations, forms
 from formrelay.store.queries.destinations import Destination
 
 
@@ -23,28 +38,60 @@ class Outbound:
         self._signer = signer
         self._resources = resources
 
-    def message_maker(self, destination: Destination) -> Callable[[str, Revision, Event, bool], AnyMessage]:
+    def origin(self, tx: Transaction, destination: Destination) -> Origin | None:
+        """None unless the destination's type inspects its receiver."""
+        if not destination.type.inspects_receiver:
+            return None
+        form = forms.get(tx, destination.owner_id, destination.form_id)
+        if form is None:
+            raise NotFound("The form has just been removed.")
+        identity = digest(f"{self._keys.identity}/{form.id}/{form.created_at}").hex()[:32]
+        all_settings = {each.id: each.settings for each in destinations.of_form(tx, form.id)}
+        return Origin(identity, forms.definitions(tx, form), all_settings, destination.generation)
+
+    def target(self, destination: Destination, origin: Origin) -> AnyTarget:
+        return Target(destination.id, destination.settings, destination.open_secrets(self._keys), origin)
+
+    def message_maker(
+        self, destination: Destination, origin: Origin | None
+    ) -> Callable[[str, Revision, Event, bool], AnyMessage]:
         """Makes a destination's messages from a delivery's id, its revision, its event, and whether it is large."""
         secrets = destination.open_secrets(self._keys)
 
         def make(delivery_id: str, revision: Revision, event: Event, large: bool) -> AnyMessage:
             scope = LinkScope(destination.id, revision.respondent_id, revision.number)
             links = self._signer.links(scope, destination.link_salt)
-            ids = destination.id, destination.owner_id
-            return Message(delivery_id, event, revision, destination.settings, secrets, links, False, large, *ids)
+            last = destination.id, destination.owner_id, origin
+            return Message(delivery_id, event, revision, destination.settings, secrets, links, False, large, *last)
 
         return make
 
     def message(
-        self, delivery_id: str, destination: Destination, revision: Revision, event: Event, *, test: bool = False
+        self,
+        tx: Transaction,
+        delivery_id: str,
+        destination: Destination,
+        revision: Revision,
+        event: Event,
+        *,
+        test: bool = False,
     ) -> AnyMessage:
-        return replace(self.message_maker(destination)(delivery_id, revision, event, True), test=test)
+        make = self.message_maker(destination, self.origin(tx, destination))
+        return replace(make(delivery_id, revision, event, True), test=test)
 
     def check_available(self, own: AnyType) -> None:
         own.check_available(self._resources)
 
     def preview(self, message: AnyMessage, limits: Limits) -> Preview:
         return type_of(message.settings).preview(message, replace(self._resources, limits=limits))
+
+    @asynccontextmanager
+    async def session(self, settings: Settings) -> AsyncIterator[Session[Any, Any]]:
+        session = type_of(settings).open_session(self._resources)
+        try:
+            yield session
+        finally:
+            await session.close()
 
     def sessions(self) -> "OpenSessions":
         return OpenSessions(self._resources)

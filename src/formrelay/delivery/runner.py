@@ -148,7 +148,8 @@ class Runner:
 
     def _messages(self, batch: Batch, tx: Transaction) -> dict[str, AnyMessage]:
         """By delivery id. A batch ends at its first large submission, so that its memory is bounded."""
-        make, messages = self._outbound.message_maker(batch.destination), {}
+        make = self._outbound.message_maker(batch.destination, self._outbound.origin(tx, batch.destination))
+        messages = {}
         loaded = revisions.to_send(tx, [each.number for each in batch.deliveries])
         for delivery in batch.deliveries:
             revision = loaded.get(delivery.number)

@@ -32,6 +32,31 @@ HIDDEN = "••••••••"
 """What a preview shows in place of a secret."""
 
 
+class Origin(Struct, frozen=True):
+    """What a type that `inspects_receiver` is told of a destination's form."""
+
+    identity: str  # 32 hexadecimal digits that no other form of any installation has. A restore keeps them
+    versions: Sequence[Form]  # newest first
+    destinations: Mapping[int, Settings]  # all that the form has now, by id
+    generation: int  # of this destination. It rises whenever all that its receiver has confirmed becomes void
+
+
+class Target(Struct, Generic[_Settings, _Secrets], frozen=True):
+    """A destination, for questions to its receiver that concern no submission."""
+
+    destination_id: int  # 0 if it is not saved yet
+    settings: _Settings
+    secrets: _Secrets
+    origin: Origin
+
+
+class Inventory(Struct, frozen=True):
+    """What a receiver says of its copy."""
+
+    is_incomplete: bool = False  # it has lost something that it confirmed
+    inherited: frozenset[int] = frozenset()  # the RespondentIDs that it holds from an earlier destination
+
+
 class Message(Struct, Generic[_Settings, _Secrets], frozen=True):
     """One event of one submission, with all that is needed to send it to one destination."""
 
@@ -45,6 +70,7 @@ class Message(Struct, Generic[_Settings, _Secrets], frozen=True):
     large: bool = False  # work on its answers takes long enough to need a thread
     destination_id: int = 0  # 0 in the preview of a destination that is not saved
     owner_id: int = 0
+    origin: Origin | None = None  # only for a type that `inspects_receiver`
 
 
 class Preview(Struct, frozen=True):
@@ -118,6 +144,19 @@ class Session(ABC, Generic[_Settings, _Secrets]):
         A failure of the receiver is a result. An exception means that the messages can never be built, and fails them.
         """
 
+    async def check_receiver(self, target: Target[_Settings, _Secrets]) -> None:
+        """Raise `Conflict` if the receiver forbids saving a destination. It changes nothing there.
+
+        A receiver that cannot be asked forbids nothing.
+        """
+
+    async def take_inventory(self, target: Target[_Settings, _Secrets], confirmed: int, *, dry_run: bool) -> Inventory:
+        """Tell a backfill how the copy stands, which should hold at least `confirmed` submissions.
+
+        Unless this is a `dry_run`, it may also make what the receiver needs to hold any.
+        """
+        return Inventory()
+
     async def close(self) -> None:
         """Release what the session has kept."""
 
@@ -133,6 +172,7 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
     batch_size: ClassVar[int] = 1  # the most messages in one attempt
     shares_queue: ClassVar[bool] = True  # with the owner's other destinations that have the same `queue_name`
     starts_with_backfill: ClassVar[bool] = False
+    inspects_receiver: ClassVar[bool] = False  # its sessions have `check_receiver` and `take_inventory`
     sends_history: ClassVar[bool] = (
         True  # whether imported submissions are sent unasked. If not, a backfill needs its count
     )
@@ -206,6 +246,10 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
         """The stable keys of the questions that the settings name. A version that drops one is reported."""
         return *(settings.only or ()), *(key for keys in settings.template_keys.values() for key in keys.values())
 
+    def with_defaults(self, settings: _Settings, form: Form) -> _Settings:
+        """The settings as they are saved, with the defaults that depend on the form."""
+        return settings
+
     def default_name(self, settings: _Settings) -> str:
         return urlsplit(settings.url).hostname or self.name
 
@@ -241,3 +285,4 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
 
 AnyType = DestinationType[Any, Any]
 AnyMessage = Message[Any, Any]
+AnyTarget = Target[Any, Any]

@@ -6,6 +6,7 @@ from pathlib import Path
 from formrelay.net.address_rule import AddressRule
 from formrelay.net.dialer import Dialer
 from formrelay.net.http import HttpClient
+from formrelay.net.kept import KeptConnections
 from formrelay.net.resolver import Resolve, SystemResolver
 
 
@@ -15,8 +16,10 @@ class Network:
     def __init__(self, rule: AddressRule, ca_file: Path | None, resolve: Resolve | None = None) -> None:
         self.dialer = Dialer(rule, ca_file, resolve or SystemResolver().resolve)
         self.http = HttpClient(self.dialer)
+        self.kept = KeptConnections()  # of other protocols
 
     async def close(self) -> None:
         """Close the kept connections. Every request must have ended."""
+        self.kept.close()
         await self.http.close()
         await asyncio.sleep(0)  # sockets are closed in the loop's next iteration

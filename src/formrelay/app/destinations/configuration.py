@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_destination, find_form
+from formrelay.app.destinations.inventory import with_inventory
 from formrelay.app.destinations.templates import try_templates, with_template_keys
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base.clock import Clock
@@ -74,7 +75,7 @@ class Destinations:
     async def add(self, caller: Caller, form_name: str, document: Any) -> tuple[ShownDestination, str]:
         """Add a destination. Its signing secret is returned only here."""
         secret = signing.new_secret()
-        await self._try_templates(document, lambda tx: (find_form(tx, caller, form_name), None))
+        await self._try_out(document, lambda tx: (find_form(tx, caller, form_name), None))
 
         def add(tx: Transaction) -> ShownDestination:
             stored = find_form(tx, caller, form_name)
@@ -89,7 +90,8 @@ class Destinations:
 
         added = await self._database.write(caller.owner_id, add, slow=True)
         if added.type.starts_with_backfill:
-            await run_backfill(self._database, self._clock, caller, added.id, backfill.Options())
+            options = await with_inventory(self._database, self._outbound, caller, added.id, backfill.Options())
+            await run_backfill(self._database, self._clock, caller, added.id, options)
         return added, secret
 
     async def change(
@@ -99,7 +101,7 @@ class Destinations:
             old = find_destination(tx, caller, destination_id)
             return find_form(tx, caller, str(old.form_id)), old
 
-        await self._try_templates(document, find)
+        await self._try_out(document, find)
 
         def change(tx: Transaction) -> ShownDestination:
             old, now = find_destination(tx, caller, destination_id), self._clock.now()
@@ -127,19 +129,31 @@ class Destinations:
 
         return await self._database.write(caller.owner_id, change, slow=True)
 
-    async def _try_templates(
+    async def _try_out(
         self, document: Any, find: Callable[[Transaction], tuple[StoredForm, Destination | None]]
     ) -> None:
-        """Run the templates that a document would save. That comes before the write, which others wait for."""
+        """Run the templates that a document would save, and ask its receiver. Others would wait for that in a write."""
 
-        def read(tx: Transaction) -> tuple[int, list[Form], Destination | None]:
+        def read(tx: Transaction) -> tuple[StoredForm, list[Form], Destination | None]:
             stored, old = find(tx)
-            return stored.id, forms.definitions(tx, stored), old
+            return stored, forms.definitions(tx, stored), old
 
-        form_id, versions, old = await self._database.read(read, slow=True)
-        before, secrets = (old.settings, old.open_secrets(self._keys)) if old else (None, Secrets(""))
-        settings, _, _ = await run_in_thread(lambda: self._read(document, versions, before, secrets, Condition()))
-        await try_templates(settings, versions[0], form_id, before)
+        stored, versions, old = await self._database.read(read, slow=True)
+        before, old_secrets = (old.settings, old.open_secrets(self._keys)) if old else (None, Secrets(""))
+        settings, secrets, _ = await run_in_thread(
+            lambda: self._read(document, versions, before, old_secrets, Condition())
+        )
+        await try_templates(settings, versions[0], stored.id, before)
+        own = type_of(settings)
+        is_same_copy = old and own.copy_identity(settings, secrets) == old.type.copy_identity(old.settings, old_secrets)
+        if own.inspects_receiver and not is_same_copy:
+            unsaved = unsaved_destination(stored.owner_id, stored.id, settings, destinations.seal(secrets, self._keys))
+            await self._check_receiver(replace(unsaved, id=old.id if old else 0))
+
+    async def _check_receiver(self, destination: Destination) -> None:
+        if origin := await self._database.read(lambda tx: self._outbound.origin(tx, destination), slow=True):
+            async with self._outbound.session(destination.settings) as session:
+                await session.check_receiver(self._outbound.target(destination, origin))
 
     def _read(
         self, document: Any, versions: Sequence[Form], before: Settings | None, secrets: Secrets, condition: Condition
@@ -156,7 +170,7 @@ class Destinations:
             self._rule.check_url(url)
         if "only" in given:
             settings = with_stable_keys(settings, versions)
-        settings = with_template_keys(settings, versions, before)
+        settings = own.with_defaults(with_template_keys(settings, versions, before), versions[0])
         own.check_form(settings, versions, given)
         if "when" in given:
             when = optional_text(given["when"], "when") or ""
@@ -241,6 +255,10 @@ class Destinations:
             controls.remove_destination(tx, find_destination(tx, caller, destination_id), self._clock.now())
 
         await self._database.write(caller.owner_id, remove, slow=True)
+
+
+def unsaved_destination(owner_id: int, form_id: int, settings: Settings, sealed: bytes) -> Destination:
+    return Destination(0, owner_id, form_id, 0, "", 0, None, 0, 0, 0, None, settings, Condition(), sealed)
 
 
 def _named(settings: Settings, others: Sequence[Destination]) -> Settings:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_delivery, find_destination, find_form
-from formrelay.app.destinations.configuration import with_stable_keys
+from formrelay.app.destinations.configuration import unsaved_destination, with_stable_keys
 from formrelay.app.destinations.templates import try_templates, with_template_keys
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, NotFound, TooLarge
@@ -22,7 +22,7 @@ from formrelay.destinations.interface import AnyMessage, Preview
 from formrelay.destinations.registry import type_of
 from formrelay.destinations.settings import Secrets
 from formrelay.forms.answers import Revision
-from formrelay.forms.conditions import Condition, matches, parse_condition
+from formrelay.forms.conditions import matches, parse_condition
 from formrelay.forms.model import Form
 from formrelay.payloads.links import ExampleLinks
 from formrelay.payloads.made_up import made_up_revision
@@ -73,10 +73,8 @@ class Previews:
             )
             await try_templates(settings, form, form_id, None)
             sealed = destinations.seal(secrets, self._keys)
-            unsaved = Destination(
-                0, caller.owner_id, form_id, 0, "", 0, None, 0, 0, 0, None, settings, Condition(), sealed
-            )
-            draft.request = await self._for_a_page(self._example(unsaved, revision))
+            unsaved = unsaved_destination(caller.owner_id, form_id, settings, sealed)
+            draft.request = await self._for_a_page(await self._example(unsaved, revision))
         except (BadContent, TooLarge) as error:
             draft.problem = str(error)
         return draft
@@ -91,7 +89,7 @@ class Previews:
             lambda: next((each for each in recent if matches(destination.condition, each)), None)
         )
         revision = revision or made_up_revision(form, form_id, self._clock.now())
-        return await self._preview(self._example(destination, revision), self._limits)
+        return await self._preview(await self._example(destination, revision), self._limits)
 
     async def request_of(self, caller: Caller, delivery_id: str) -> Preview:
         """A delivery's request. Requests are not stored, so it is built with the destination's current settings."""
@@ -104,13 +102,16 @@ class Previews:
                 raise NotFound("Its destination has been removed, so the request cannot be shown.")
             if revision is None or (revision.deleted and delivery.event != "deleted"):
                 raise NotFound("The submission has been deleted, and the request with it.")
-            return self._outbound.message(delivery.id, destination, revision, delivery.event)
+            return self._outbound.message(tx, delivery.id, destination, revision, delivery.event)
 
         return await self._for_a_page(await self._database.read(build, slow=True))
 
-    def _example(self, destination: Destination, revision: Revision) -> AnyMessage:
+    async def _example(self, destination: Destination, revision: Revision) -> AnyMessage:
         """A message whose links open nothing, since a preview is copied and passed on without care."""
-        message = self._outbound.message("…", destination, revision, event_to_repeat(revision.number))
+        event = event_to_repeat(revision.number)
+        message = await self._database.read(
+            lambda tx: self._outbound.message(tx, "…", destination, revision, event), slow=True
+        )
         return replace(message, links=ExampleLinks())
 
     async def _for_a_page(self, message: AnyMessage) -> Preview:

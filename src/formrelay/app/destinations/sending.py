@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_destination
 from formrelay.app.destinations.configuration import form_versions, run_backfill
+from formrelay.app.destinations.inventory import with_inventory
 from formrelay.app.submissions.reading import find_revision
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, Conflict
@@ -36,6 +37,7 @@ class Sending:
         self, caller: Caller, destination_id: int, options: backfill.Options, agreed: int | None = None
     ) -> Counter[Event]:
         """`agreed` is the most deliveries that the caller accepts. A type that does not send history needs it."""
+        options = await with_inventory(self._database, self._outbound, caller, destination_id, options)
         run = partial(run_backfill, self._database, self._clock, caller, destination_id)
         own = (await self._database.read(lambda tx: find_destination(tx, caller, destination_id))).type
         if options.dry_run or (agreed is None and own.sends_history):
@@ -60,7 +62,7 @@ class Sending:
             if revision.form_id != destination.form_id:
                 raise BadContent("submission: it is of another form than this destination.")
             return self._outbound.message(
-                new_delivery_id(), destination, revision, event_to_repeat(revision.number), test=True
+                tx, new_delivery_id(), destination, revision, event_to_repeat(revision.number), test=True
             )
 
         message = await self._database.read(build, slow=True)

@@ -9,7 +9,7 @@ from formrelay.forms.selection import select_form
 from formrelay.payloads.tables.columns import Source, SqlType, choices, slot_count, slots
 from formrelay.payloads.tables.names import Names, as_name, plain
 
-LONGEST_MAIN_NAME = 40  # bytes, which leaves room for the names of repeats
+LONGEST_MAIN_NAME = 52  # bytes, which leaves room for what the names of its other tables add
 MOST_COLUMNS = 20_000  # in all tables together. The answers of further questions go into `_extra`
 
 # A row must fit PostgreSQL's page of 8 kB even if every column is filled. A long value leaves at most 24 bytes in its

@@ -1,10 +1,11 @@
 """Queries on what each destination's receiver has of each submission."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from sqlalchemy import and_, bindparam, exists, false, func, insert, literal, select, true, update
 
 from formrelay.destinations.copies import Copy
@@ -37,6 +38,11 @@ _GET_ALL = Statement(
 _UNKNOWN = Copy()
 _ADD = Statement(inserting(copies, *copies.c.keys()))
 _REPLACE = Statement(updating(copies, *_FIELDS).where(*_THIS))
+_ALIKE = updating(copies, *(name for name in _FIELDS if name != "last_delivery")).where(
+    among(copies.c.respondent_id, "respondent_ids"), copies.c.destination_id + 0 == bindparam("destination")
+)
+_REPLACE_ALIKE = Statement(_ALIKE)
+_CONFIRM_ALIKE = Statement(_ALIKE.values(confirmed_delivery=copies.c.last_delivery))
 
 _CHECKED = select(func.count()).where(*by(copies, "destination_id"), copies.c.respondent_id <= bindparam("checked"))
 _IS_WAITING = exists().where(deliveries.c.number == copies.c.last_delivery, IS_PENDING)
@@ -74,6 +80,13 @@ _COUNTS = Statement(
                 ),
             )
         )
+    )
+)
+_CONFIRMED = Statement(
+    select(func.count()).where(
+        *by(copies, "destination_id", "generation"),
+        copies.c.confirmed_revision.is_not(None),
+        copies.c.confirmed_deleted == false(),
     )
 )
 _ABOVE_EVERY_ID = 2**62
@@ -119,15 +132,25 @@ def put_all(tx: Transaction, destination_id: int, new: Mapping[int, Copy], old: 
         [(respondent_id, copy)] = new.items()
         return put(tx, destination_id, respondent_id, copy, old.get(respondent_id))
     added: list[dict[str, Any]] = []
-    replaced: list[dict[str, Any]] = []
+    # The copies of a batch mostly differ only in their last delivery. Those are replaced by one statement.
+    alike: defaultdict[tuple[Copy, bool], list[int]] = defaultdict(list)
     for respondent_id, copy in new.items():
-        if copy != old.get(respondent_id, _UNKNOWN):
-            row = asdict(copy)
-            row["destination_id"], row["respondent_id"] = destination_id, respondent_id
-            (replaced if respondent_id in old else added).append(row)
-    for statement, rows in ((_ADD, added), (_REPLACE, replaced)):
-        if rows:
-            tx.run_many(statement, rows)
+        stored = old.get(respondent_id)
+        if copy == (stored or _UNKNOWN):
+            continue
+        if stored is None:
+            added.append(dict(asdict(copy), destination_id=destination_id, respondent_id=respondent_id))
+        elif copy.last_delivery != stored.last_delivery:
+            put(tx, destination_id, respondent_id, copy, stored)
+        elif copy.confirmed_delivery == copy.last_delivery:
+            alike[replace(copy, last_delivery=None, confirmed_delivery=0), True].append(respondent_id)
+        else:
+            alike[replace(copy, last_delivery=None), False].append(respondent_id)
+    if added:
+        tx.run_many(_ADD, added)
+    for (copy, confirms_last), respondent_ids in alike.items():
+        statement = _CONFIRM_ALIKE if confirms_last else _REPLACE_ALIKE
+        tx.run(statement, destination=destination_id, respondent_ids=as_list(respondent_ids), **asdict(copy))
     return None
 
 
@@ -140,6 +163,11 @@ def count(tx: Transaction, destination: Destination) -> CopyCounts:
     if destination.is_notification:  # sending one again is not harmless, so nothing urges its owner to
         return CopyCounts(in_step, waiting, 0, skipped + wrong + not_delivered, unchecked, failed)
     return CopyCounts(in_step, waiting, wrong + not_delivered, skipped, unchecked, failed)
+
+
+def count_confirmed(tx: Transaction, destination: Destination) -> int:
+    """How many submissions the receiver has confirmed that it holds."""
+    return int(tx.value(_CONFIRMED, destination_id=destination.id, generation=destination.generation))
 
 
 def doubt_all(tx: Transaction, destination_ids: list[int]) -> None:
