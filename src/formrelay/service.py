@@ -12,7 +12,7 @@ from formrelay.app.maintenance import Maintenance
 from formrelay.app.relay import Relay
 from formrelay.app.submissions.reports import Reports
 from formrelay.base.background import Background
-from formrelay.base.clock import Clock
+from formrelay.base.clock import MINUTE, Clock
 from formrelay.base.settings import Settings
 from formrelay.delivery.dispatcher import Dispatcher
 from formrelay.delivery.email_limit import StoredEmailLimit
@@ -69,13 +69,14 @@ async def run_service(
             network, clock, settings.limits, store.files.read, reports.pdf_of, mail, email_limit, memory
         )
         outbound = Outbound(store.keys, signer, resources)
-        relay = Relay(store, outbound, reports, rule, signer, clock, settings)
+        relay = Relay(store, outbound, resources, reports, rule, signer, clock, settings)
         background = Background(clock)
         await server.start(create_app(relay))
         try:
             runner = Runner(database, outbound, clock)
             Dispatcher(database, runner, background, settings.attempts_per_owner, _attempts_in_all()).start()
             Maintenance(store, relay.models, background, settings.retention_days).start()
+            background.every(MINUTE, relay.tokens.save_uses)
             if mail:
                 Mailer(database, clock, mail, server.public_url).start(background)
             else:
@@ -84,6 +85,7 @@ async def run_service(
             yield Service(server.url, relay, store, background, resources)
         finally:
             await asyncio.gather(server.stop(grace_seconds), background.stop(grace_seconds))
+            await relay.tokens.save_uses()
 
 
 def _attempts_in_all() -> int:

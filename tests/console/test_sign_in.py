@@ -3,10 +3,10 @@ from urllib.parse import urlencode
 
 import pytest
 
-from formrelay.app.accounts import sessions
+from formrelay.app.accounts import passwords
 from formrelay.base.clock import DAY, MINUTE
 from formrelay.net.addresses import network_of
-from formrelay.store.queries import owners
+from formrelay.store.queries import members
 from tests.support.console import EMAIL, PASSWORD, Console, welcome_path
 from tests.support.server import Server
 
@@ -31,9 +31,9 @@ async def test_a_link_can_be_opened_often_but_sets_a_password_once(server, api, 
 
 
 async def test_a_password_is_kept_as_a_costly_argon2_hash(server, api, visitor, monkeypatch, cheap_passwords):
-    monkeypatch.setattr(sessions, "_hasher", cheap_passwords)
+    monkeypatch.setattr(passwords, "_hasher", cheap_passwords)
     await visitor.welcome()
-    hashed = await server.service.store.database.read(lambda tx: owners.password_hash(tx, EMAIL))
+    [hashed] = (await server.service.store.database.read(lambda tx: members.password_hashes(tx, EMAIL))).values()
     assert hashed.startswith("$argon2id$v=19$m=65536,t=3,")
 
 

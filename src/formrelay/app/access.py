@@ -1,20 +1,24 @@
 """The caller of an operation, and the look-ups that find only what that caller may reach."""
 
 import re
+from typing import get_args
 
 from msgspec import Struct
 
 from formrelay.base.errors import Forbidden, NotFound, quoted, suggestion
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.queries import deliveries, destinations, forms, queues, submissions
+from formrelay.store.queries import deliveries, destinations, forms, members, queues, submissions
 from formrelay.store.queries.deliveries import ListedDelivery
 from formrelay.store.queries.destinations import Destination
 from formrelay.store.queries.forms import StoredForm
+from formrelay.store.queries.members import Role
 from formrelay.store.queries.queues import Queue
 from formrelay.store.queries.submissions import StoredSubmission
 from formrelay.store.queries.tokens import Scope
 
 _NUMBER = re.compile(r"[0-9]{1,18}")
+ROLES: tuple[Role, ...] = get_args(Role)
+"""Each role may do all that those before it may."""
 
 
 class Caller(Struct, frozen=True):
@@ -22,6 +26,18 @@ class Caller(Struct, frozen=True):
     scope: Scope = "admin"
     form_id: int | None = None  # the one form that its token is tied to
     token_id: int | None = None
+    token_name: str | None = None
+    role: Role = "admin"
+    member_id: int | None = None  # who is signed in, or made the token. None when the server acts by itself
+    email: str | None = None  # of that member
+
+    def has_role(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def check_role(self, role: Role) -> None:
+        if not self.has_role(role):
+            needed = " or ".join(ROLES[ROLES.index(role) :])
+            raise Forbidden(f"This needs the role {needed}, but yours is {self.role}. Ask an admin of this account.")
 
     def check_form(self, form_id: int | None) -> None:
         if self.form_id is not None and self.form_id != form_id:
@@ -30,6 +46,13 @@ class Caller(Struct, frozen=True):
     def check_all_forms(self) -> None:
         """Refuse a token that is tied to one form, for what all forms share: queues, alerts, data models and tokens."""
         self.check_form(None)
+
+
+def check_still_admin(tx: Transaction, caller: Caller) -> None:
+    """For a change that gives or takes access, so that a request under way cannot undo its sender's removal."""
+    member = members.get(tx, caller.owner_id, caller.member_id or 0)
+    if member is None or member.role != "admin":
+        raise Forbidden("You are no longer an admin of this account.")
 
 
 def find_form(tx: Transaction, caller: Caller, name: str) -> StoredForm:

@@ -1,9 +1,12 @@
-"""All that the web layer can ask for, by noun."""
+"""All that the web layer can ask for, by noun. `rights` checks the role before each operation."""
 
+from formrelay.app import rights
+from formrelay.app.accounts.members import Members
 from formrelay.app.accounts.owners import Owners
 from formrelay.app.accounts.sessions import Sessions
 from formrelay.app.accounts.tokens import Tokens
 from formrelay.app.actions import Actions
+from formrelay.app.activity import Activity
 from formrelay.app.deliveries import Deliveries
 from formrelay.app.destinations.configuration import Destinations
 from formrelay.app.destinations.previews import Previews
@@ -29,6 +32,7 @@ from formrelay.app.submissions.search import Search
 from formrelay.base.clock import Clock
 from formrelay.base.settings import Settings
 from formrelay.delivery.outbound import Outbound
+from formrelay.destinations.interface import Resources
 from formrelay.net.address_rule import AddressRule
 from formrelay.payloads.links import LinkSigner
 from formrelay.store.opening import Store
@@ -39,6 +43,7 @@ class Relay:
         self,
         store: Store,
         outbound: Outbound,
+        resources: Resources,
         reports: Reports,
         rule: AddressRule,
         signer: LinkSigner,
@@ -53,6 +58,8 @@ class Relay:
         self.reserve = store.reserve
         self.check_health = database.check_health
         self.owners = Owners(store, clock)
+        self.members = Members(database, resources)
+        self.activity = Activity(database)
         self.tokens = Tokens(database, clock)
         self.forms = Forms(store, clock, limits)
         self.form_downloads = FormDownloads(store)
@@ -78,3 +85,4 @@ class Relay:
         self.blank_forms = BlankForms(store)
         self.batches = Batches(store, self.intake, self.field_intake, limits)
         self.monitoring = Monitoring(database, clock, settings.metrics_token)
+        rights.enforce(self)  # last, so that it covers every noun

@@ -61,19 +61,39 @@ nodes = Table(
     _required("renewed_at", BigInteger),  # by the database's clock
 )
 
-owners = _numbered(
-    "owners",
-    _required("email", Text, unique=True),
-    Column("password_hash", Text),
+# The accounts. Each is named by the address of its first admin.
+owners = _numbered("owners", _required("email", Text, unique=True), _required("created_at", BigInteger))
+
+members = _numbered(
+    "members",
+    _part_of("owner_id", "owners.id", index=True),
     _required("created_at", BigInteger),
+    _required("email", Text),
+    _required("role", Text),
+    Column("password_hash", Text),
+    Column("alerts", Boolean),  # whether alerts are emailed to the member; null for the role's default
+    _required("removed", Boolean, "false"),  # the row stays for its revisions' sake
+    _partial_index("members_email_ix", "email", "owner_id", where="NOT removed", unique=True),
+)
+
+# Who did what. `queries.activity_log.Entry` explains the columns.
+activity = _numbered(
+    "activity",
+    _part_of("owner_id", "owners.id"),
+    _required("created_at", BigInteger),
+    Column("member", Text),
+    Column("token_id", BigInteger),
+    Column("token_name", Text),
+    *(_required(name, Text) for name in ("action", "kind", "subject_id", "subject", "detail")),
+    Index(None, "owner_id", "id"),
 )
 
 sign_ins = Table(
     "sign_ins",
     metadata,
     Column("digest", LargeBinary, primary_key=True),
-    _part_of("owner_id", "owners.id", index=True),
-    _required("kind", Text),  # "link" sets a password once; "session" is a signed-in browser
+    _part_of("member_id", "members.id", index=True),
+    _required("kind", Text),  # `queries.sign_ins.Kind` explains them
     _required("expires_at", BigInteger),
 )
 
@@ -110,6 +130,10 @@ tokens = _numbered(
     _required("scope", Text),
     _required("digest", LargeBinary, unique=True),
     _required("created_at", BigInteger),
+    Column("member_id", BigInteger),  # who made it, or made the token that did
+    Column("last_four", Text),  # null for a token from before these were kept, until its next use
+    Column("last_used_at", BigInteger),
+    _required("revoked", Boolean, "false"),  # the row stays for its submissions' sake
 )
 
 forms = _numbered(
@@ -213,6 +237,8 @@ revisions = Table(
     Column("original_type", Text),
     Column("original_file", Text),  # a large original is a file
     Column("original", LargeBinary),
+    Column("member_id", BigInteger),  # who made it in the console, or
+    Column("token_id", BigInteger),  # the token that made it. With neither, the server did
 )
 
 # What the field last said of a submission. Only Kobo records and those that the field has changed have a row.

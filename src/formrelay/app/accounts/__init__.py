@@ -1,4 +1,4 @@
-"""Who may use the service: owners, their passwords and sessions, and tokens.
+"""Who may use the service: accounts, their members, passwords and sessions, and tokens.
 
-What a caller may reach once it is known is decided in `app.access`. Cookies and headers belong in `web`.
+What a known caller may do is decided in `app.rights` and `app.access`. Cookies and headers belong in `web`.
 """

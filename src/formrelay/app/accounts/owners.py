@@ -1,34 +1,24 @@
-"""Owners, as the operator manages them."""
-
-import re
-import secrets
+"""Accounts, as the operator manages them."""
 
 from msgspec import Struct
 
+from formrelay.app.accounts.invitations import new_link, normal_email, read_email
 from formrelay.app.accounts.tokens import new_token
-from formrelay.base.clock import DAY, Clock
-from formrelay.base.errors import BadContent, Conflict, NotFound, quoted, suggestion
-from formrelay.base.settings import Settings
+from formrelay.base.clock import Clock
+from formrelay.base.errors import Conflict, NotFound, quoted, suggestion
 from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.files import markers
 from formrelay.store.files.changes import erase
 from formrelay.store.opening import KeylessStore
-from formrelay.store.queries import files, forms, installation, owners, sign_ins, tokens
+from formrelay.store.queries import files, forms, members, owners, tokens
 from formrelay.store.queries.owners import Owner
-
-LINK_LIFETIME = 7 * DAY
-_EMAIL = re.compile(r"[^\s@<>,;:\"\\\x00-\x1f]{1,64}@[^\s@<>,;:\"\\\x00-\x1f]{1,255}")
 
 
 class NewOwner(Struct, frozen=True):
     id: int
     token: str
     signin_url: str
-
-
-def normal_email(email: str) -> str:
-    return email.strip().lower()
 
 
 class Owners:
@@ -38,26 +28,36 @@ class Owners:
         self._clock = clock
 
     async def add(self, email: str) -> NewOwner:
-        email = normal_email(email)
-        if not _EMAIL.fullmatch(email):
-            raise BadContent(f"{quoted(email)} is not an email address. Write it like name@example.org.")
+        email = read_email(email)
 
         def add(tx: Transaction) -> NewOwner:
             if owners.by_email(tx, email):
                 raise Conflict(f"{email} is an owner already. For a new sign-in link: formrelay owner link {email}")
             owner, token = owners.add(tx, email, self._clock.now()), new_token()
-            tokens.add(tx, owner.id, None, "first token", "admin", token, owner.created_at)
-            return NewOwner(owner.id, token, self._new_link(tx, owner))
+            admin = members.add(tx, owner.id, email, "admin", owner.created_at)
+            tokens.add(tx, owner.id, admin.id, None, "first token", "admin", token, owner.created_at)
+            return NewOwner(owner.id, token, new_link(tx, admin, owner.created_at))
 
         return await self._database.write(NO_OWNER, add)
 
     async def everyone(self) -> list[Owner]:
         return await self._database.read(owners.everyone)
 
-    async def link(self, email: str) -> str:
-        """Make a link at which the owner sets a password, once. Any earlier link stops working."""
+    async def link(self, email: str, member_email: str | None = None) -> str:
+        """Make a link at which a member of an account sets a password. By default that is its first admin."""
         owner = await self._find(email)
-        return await self._database.write(owner.id, lambda tx: self._new_link(tx, owner))
+        wanted = normal_email(member_email or email)
+
+        def link(tx: Transaction) -> str:
+            known = {member.email: member for member in members.of_owner(tx, owner.id)}
+            if wanted not in known:
+                raise NotFound(
+                    f"The account of {owner.email} has no member {quoted(wanted)}. "
+                    f"Name one with --member.{suggestion(wanted, known)}"
+                )
+            return new_link(tx, known[wanted], self._clock.now())
+
+        return await self._database.write(owner.id, link)
 
     async def remove(self, email: str, *, with_forms: bool) -> None:
         owner = await self._find(email)
@@ -79,10 +79,3 @@ class Owners:
         if normal_email(email) not in known:
             raise NotFound(f"There is no owner {quoted(email)}.{suggestion(email, known)}")
         return known[normal_email(email)]
-
-    def _new_link(self, tx: Transaction, owner: Owner) -> str:
-        secret = secrets.token_urlsafe(32)
-        sign_ins.remove_all(tx, owner.id, "link")
-        sign_ins.add(tx, owner.id, "link", secret, self._clock.now() + LINK_LIFETIME)
-        public_url = installation.get(tx, "public_url") or f"http://{Settings.host}:{Settings.port}"
-        return f"{public_url}/welcome/{secret}"

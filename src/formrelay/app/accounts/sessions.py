@@ -1,37 +1,30 @@
-"""Passwords, and the sessions of signed-in browsers.
+"""Signing in, and the sessions of signed-in browsers.
 
-Wrong passwords are counted by email and by network. A browser that has signed in before shows a mark, and is counted
-on its own, so that a stranger's guesses cannot keep its owner out.
+Wrong passwords are counted by member and by network. A browser that has signed in before shows a mark, and is counted
+on its own, so that a stranger's guesses cannot keep its member out.
 """
 
-import asyncio
 import hmac
 import secrets
-import unicodedata
 from collections import OrderedDict
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
-from argon2 import PasswordHasher
-from argon2.exceptions import VerifyMismatchError
 from msgspec import Struct
 
-from formrelay.app.accounts.owners import normal_email
+from formrelay.app.accounts import passwords
+from formrelay.app.accounts.invitations import normal_email
 from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND, Clock, Stopwatch
 from formrelay.base.errors import BadContent, NotFound, TooOften, Unauthenticated
 from formrelay.base.keys import digest
 from formrelay.net.addresses import network_of
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
-from formrelay.store.queries import owners, sign_ins
-from formrelay.store.queries.owners import Owner
+from formrelay.store.queries import members, sign_ins
+from formrelay.store.queries.members import Member
 
 SESSION_LIFETIME = 14 * DAY
-SHORTEST_PASSWORD = 10
 
 _WRONG = "That email and password do not match."
-_hasher = PasswordHasher()
-# One hash at a time, since each takes 64 MiB, and on a thread of its own, since strangers can ask for them.
-_hashing = ThreadPoolExecutor(1, "formrelay-passwords")
 
 Source = tuple[str, ...]
 """What guesses are counted against: a kind from `_FREE_GUESSES`, and which one of that kind."""
@@ -83,6 +76,7 @@ class PasswordLimit:
 class SignedIn(Struct, frozen=True):
     session: str
     browser_mark: str
+    has_other_accounts: bool
 
 
 class Sessions:
@@ -91,100 +85,136 @@ class Sessions:
         self._clock = clock
         self._password_limit = PasswordLimit(clock)
 
-    async def owner(self, session: str) -> Owner | None:
-        return await self._database.read(lambda tx: sign_ins.owner_of(tx, "session", session, self._clock.now()))
+    async def member(self, session: str) -> Member | None:
+        return await self._database.read(lambda tx: sign_ins.member_of(tx, "session", session, self._clock.now()))
 
     async def sign_in(self, email: str, password: str, address: str, browser_mark: str) -> SignedIn:
+        """Sign in to the account that has this password for the address. Of several, that is the one joined first."""
         email = normal_email(email).replace("\0", "\ufffd")
-        hashed = await self._database.read(lambda tx: owners.password_hash(tx, email))
-        who, network, nonce = digest(email).hex(), network_of(address), browser_mark.partition(".")[0]
-        sources: list[Source] = [("email from network", who, network), ("email", who), ("network", network)]
-        if hashed and hmac.compare_digest(browser_mark.encode(), _mark(hashed, nonce).encode()):
-            sources = [("browser", nonce)]
-        owner = await self._database.read(lambda tx: owners.by_email(tx, email))
-        if not await self._is_right(hashed, password, sources) or not owner or not hashed:
+        hashes, known = await self._database.read(
+            lambda tx: (members.password_hashes(tx, email), members.with_email(tx, email))
+        )
+        shared, admitted = self._admit(email, hashes, network_of(address), browser_mark)
+        right = [each for each in await passwords.matching(hashes, password) if each in admitted]
+        opened = [member for member in known if member.id in right]
+        if not opened:
             raise Unauthenticated(_WRONG)
+        self._password_limit.was_right([*shared, *(source for each in right for source in admitted[each])])
 
         def start(tx: Transaction) -> SignedIn:
-            if owners.password_hash(tx, email) != hashed:  # it was changed while the old one was being checked
+            current = members.password_hashes(tx, email)
+            if any(current.get(each) != hashes[each] for each in right):  # changed while the old one was checked
                 raise Unauthenticated(_WRONG)
-            return self._start(tx, owner, hashed)
+            return self._start(tx, opened[0], opened[1:])
 
-        return await self._database.write(owner.id, start)
+        return await self._database.write(opened[0].owner_id, start)
 
-    async def sign_out(self, owner: Owner, session: str) -> None:
-        await self._database.write(owner.id, lambda tx: sign_ins.remove(tx, session))
+    def _admit(
+        self, email: str, hashes: dict[int, str], network: str, browser_mark: str
+    ) -> tuple[list[Source], dict[int, list[Source]]]:
+        """Count an attempt, and return against what: once for all, and for each member that it may be tried on.
 
-    async def invited(self, link: str) -> Owner:
-        """The owner whom a password link is for. Asking does not use the link up: mail scanners open links too."""
+        Any admin can invite an address and set its password. So each account counts for itself, or signing in to
+        one's own would buy guesses at another; and a wait in only some is not told, since it would reveal them.
+        """
+        who, nonce = digest(email).hex(), browser_mark.partition(".")[0]
+        marks = {each: _mark(each, hashed, nonce).encode() for each, hashed in hashes.items()}
+        marked = [each for each, mark in marks.items() if hmac.compare_digest(browser_mark.encode(), mark)]
+        shared: list[Source] = [] if marked else [("network", network)]
+        admitted: dict[int, list[Source]] = {}
+        refusals = []
+        for each in hashes or [0]:
+            sources: list[Source] = [("email from network", who, str(each), network), ("email", who, str(each))]
+            sources = [("browser", nonce)] if each in marked else sources
+            try:
+                self._password_limit.admit(sources if admitted else sources + shared)
+                admitted[each] = sources
+            except TooOften as refusal:
+                refusals.append(refusal)
+        if not admitted:
+            raise refusals[0]
+        return shared, admitted
+
+    async def other_accounts(self, member: Member, session: str) -> list[Member]:
+        """The member in each other account that this session's password opened."""
+        return await self._database.read(lambda tx: self._others(tx, member, session))
+
+    async def switch(self, member: Member, session: str, to_member_id: int | None) -> SignedIn:
+        """Replace a session with one of another account, so that a page left open cannot post into the wrong one."""
+
+        def switch(tx: Transaction) -> SignedIn:
+            others = {each.id: each for each in self._others(tx, member, session)}
+            if to_member_id not in others or not sign_ins.member_of(tx, "session", session, self._clock.now()):
+                raise NotFound("This session cannot open that account. Sign out, and sign in with its password.")
+            sign_ins.remove(tx, session)
+            return self._start(tx, others.pop(to_member_id), [member, *others.values()])
+
+        return await self._database.write(member.owner_id, switch)
+
+    async def sign_out(self, member: Member, session: str) -> None:
+        await self._database.write(member.owner_id, lambda tx: sign_ins.remove(tx, session))
+
+    async def invited(self, link: str) -> Member:
+        """The member whom a password link is for. Asking does not use the link up: mail scanners open links too."""
         return await self._database.read(lambda tx: self._invited(tx, link))
 
     async def set_password(self, link: str, password: str) -> SignedIn:
-        owner = await self.invited(link)
-        hashed = await _new_hash(password)
-        return await self._database.write(owner.id, lambda tx: self._replace(tx, self._invited(tx, link), hashed))
+        member = await self.invited(link)
+        hashed = await self._new_hash(member, password)
+        return await self._database.write(
+            member.owner_id, lambda tx: self._replace(tx, self._invited(tx, link), hashed)
+        )
 
-    async def change_password(self, owner: Owner, current: str, password: str) -> SignedIn:
-        old = await self._database.read(lambda tx: owners.password_hash(tx, owner.email))
-        if not await self._is_right(old, current, [("browser", f"of owner {owner.id}")]):
+    async def change_password(self, member: Member, current: str, password: str) -> SignedIn:
+        old = await self._database.read(lambda tx: _password_hash(tx, member))
+        sources: list[Source] = [("browser", f"of member {member.id}")]
+        self._password_limit.admit(sources)
+        if not old or not await passwords.matching({member.id: old}, current):
             raise BadContent("That is not your current password.")
-        hashed = await _new_hash(password)
+        self._password_limit.was_right(sources)
+        hashed = await self._new_hash(member, password)
 
         def change(tx: Transaction) -> SignedIn:
-            if owners.password_hash(tx, owner.email) != old:
+            if _password_hash(tx, member) != old:
                 raise Unauthenticated("Your password was changed meanwhile. Sign in again.")
-            return self._replace(tx, owner, hashed)
+            return self._replace(tx, member, hashed)
 
-        return await self._database.write(owner.id, change)
+        return await self._database.write(member.owner_id, change)
 
-    async def _is_right(self, hashed: str | None, password: str, sources: list[Source]) -> bool:
-        self._password_limit.admit(sources)
-        right = await asyncio.get_running_loop().run_in_executor(_hashing, _verify, hashed, password)
-        if right:
-            self._password_limit.was_right(sources)
-        return right
+    async def _new_hash(self, member: Member, password: str) -> str:
+        hashes = await self._database.read(lambda tx: members.password_hashes(tx, member.email))
+        return await passwords.new_hash(password, next((hashes[each] for each in hashes if each != member.id), None))
 
-    def _invited(self, tx: Transaction, link: str) -> Owner:
-        owner = sign_ins.owner_of(tx, "link", link, self._clock.now())
-        if owner is None:
+    def _invited(self, tx: Transaction, link: str) -> Member:
+        member = sign_ins.member_of(tx, "link", link, self._clock.now())
+        if member is None:
             raise NotFound(
                 "This link has been used, or has expired. Sign in with your password, "
-                "or ask whoever runs this server for a new link."
+                "or ask an admin of your account, or whoever runs this server, for a new link."
             )
-        return owner
+        return member
 
-    def _replace(self, tx: Transaction, owner: Owner, hashed: str) -> SignedIn:
-        owners.set_password_hash(tx, owner.id, hashed)
-        sign_ins.remove_all(tx, owner.id, "link")
-        sign_ins.remove_all(tx, owner.id, "session")
-        return self._start(tx, owner, hashed)
+    def _others(self, tx: Transaction, member: Member, session: str) -> list[Member]:
+        known, now = members.with_email(tx, member.email), self._clock.now()
+        return [each for each in known if sign_ins.member_of(tx, "switch", f"{session} {each.id}", now)]
 
-    def _start(self, tx: Transaction, owner: Owner, hashed: str) -> SignedIn:
-        session = secrets.token_urlsafe(32)
-        sign_ins.add(tx, owner.id, "session", session, self._clock.now() + SESSION_LIFETIME)
-        return SignedIn(session, _mark(hashed, secrets.token_hex(12)))
+    def _replace(self, tx: Transaction, member: Member, hashed: str) -> SignedIn:
+        members.set_password_hash(tx, member.id, hashed)
+        sign_ins.remove_all(tx, member.id)
+        return self._start(tx, member)
 
-
-def _mark(hashed: str, nonce: str) -> str:
-    """The mark of a known browser. It is keyed by the salted hash, so it holds for one owner and one password."""
-    return f"{nonce}.{hmac.digest(hashed.encode(), nonce.encode(), 'sha256').hex()}"
-
-
-def _as_typed_anywhere(password: str) -> str:
-    return unicodedata.normalize("NFKC", password)
+    def _start(self, tx: Transaction, member: Member, others: Sequence[Member] = ()) -> SignedIn:
+        session, expires_at = secrets.token_urlsafe(32), self._clock.now() + SESSION_LIFETIME
+        sign_ins.add(tx, member.id, "session", session, expires_at)
+        for other in others:
+            sign_ins.add(tx, other.id, "switch", f"{session} {other.id}", expires_at)
+        return SignedIn(session, _mark(member.id, _password_hash(tx, member), secrets.token_hex(12)), bool(others))
 
 
-async def _new_hash(password: str) -> str:
-    if len(password) < SHORTEST_PASSWORD:
-        raise BadContent(f"A password needs at least {SHORTEST_PASSWORD} characters. A few words in a row work well.")
-    return await asyncio.get_running_loop().run_in_executor(_hashing, _hasher.hash, _as_typed_anywhere(password))
+def _password_hash(tx: Transaction, member: Member) -> str:
+    return members.password_hashes(tx, member.email).get(member.id, "")
 
 
-def _verify(hashed: str | None, password: str) -> bool:
-    if hashed is None:
-        _hasher.hash(password)  # takes as long, so that the time does not tell which emails exist
-        return False
-    try:
-        return _hasher.verify(hashed, _as_typed_anywhere(password))
-    except VerifyMismatchError:
-        return False
+def _mark(member_id: int, hashed: str, nonce: str) -> str:
+    """The mark of a known browser. It is keyed by the salted hash, so it holds for one member and one password."""
+    return f"{nonce}.{hmac.digest(hashed.encode(), f'{member_id} {nonce}'.encode(), 'sha256').hex()}"

@@ -6,12 +6,13 @@ from functools import partial
 from msgspec import Struct
 
 from formrelay.app.access import Caller, find_submission
+from formrelay.app.activity import record
 from formrelay.app.forms.lookups import find_object
 from formrelay.app.submissions import history
 from formrelay.app.submissions.history import Receipt
 from formrelay.app.submissions.intake import check_size
 from formrelay.base.clock import Clock
-from formrelay.base.errors import Conflict
+from formrelay.base.errors import Conflict, quoted
 from formrelay.base.limits import Limits
 from formrelay.delivery import enqueue
 from formrelay.forms.answers import Answers, Revision
@@ -76,6 +77,7 @@ class Editing:
         enqueue.for_awaited_submission(tx, submission, now)
         revision = history.revise(
             tx,
+            caller,
             base,
             draft.uploads,
             now,
@@ -89,20 +91,22 @@ class Editing:
 
     async def delete(self, caller: Caller, submission_id: str, by: str | None = None) -> None:
         def delete(tx: Transaction) -> None:
-            erase_submission(tx, caller.owner_id, find_submission(tx, caller, submission_id), by, self._clock.now())
+            erase_submission(tx, caller, find_submission(tx, caller, submission_id), by, self._clock.now())
 
         await erase(self._store, caller.owner_id, delete)
 
 
-def erase_submission(tx: Transaction, owner_id: int, submission: StoredSubmission, by: str | None, now: int) -> None:
+def erase_submission(tx: Transaction, caller: Caller, submission: StoredSubmission, by: str | None, now: int) -> None:
     current = revisions.get(tx, submission.respondent_id, submission.revision)
+    where = f"of the form {quoted(current.form.name)}"
+    record(tx, caller, now, "deleted", "submission", submission.submission_id, f"No. {current.respondent_id}", where)
     for queue_id in deliveries.discard_data(tx, submission.respondent_id, now):
-        queues.set_due(tx, owner_id, queue_id, now)
+        queues.set_due(tx, caller.owner_id, queue_id, now)
     revisions.erase(tx, submission.respondent_id)
     field_states.erase(tx, submission.respondent_id)
     attempts.erase_replies(tx, submission.respondent_id)
     files.erase_of_submission(tx, submission.respondent_id)
     submissions.mark_deleted(tx, submission.respondent_id)
     enqueue.for_revision(
-        tx, history.revise(tx, current, (), now, modified_by=by, answers={}, by=None, deleted=True), now
+        tx, history.revise(tx, caller, current, (), now, modified_by=by, answers={}, by=None, deleted=True), now
     )

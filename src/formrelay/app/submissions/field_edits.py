@@ -136,6 +136,7 @@ def revise(
     enqueue.for_awaited_submission(tx, submission, incoming.now)
     return history.revise(
         tx,
+        incoming.caller,
         current,
         (),
         incoming.now,

@@ -189,7 +189,7 @@ def _link(
     survivor, other = sorted((before, after), key=lambda each: each.respondent_id)
     original = (other is after and revisions.original(tx, after.respondent_id, after.revision)) or NO_ORIGINAL
     files.move(tx, other.respondent_id, survivor.respondent_id, but=original.original_file)
-    erase_submission(tx, incoming.caller.owner_id, other, incoming.record.by, incoming.now)
+    erase_submission(tx, incoming.caller, other, incoming.record.by, incoming.now)
     field_states.mark_merged(tx, other.respondent_id, survivor.respondent_id)
     _take_id(tx, incoming, survivor)
     submissions.set_instance_id(tx, survivor.respondent_id, after.instance_id)

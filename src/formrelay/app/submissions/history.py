@@ -79,12 +79,13 @@ def begin(
         completed=completed,
         answers=answers,
     )
-    _store(tx, revision, file_ids, original, now)
+    _store(tx, caller, revision, file_ids, original, now)
     return submission, revision
 
 
 def revise(
     tx: Transaction,
+    caller: Caller,
     current: Revision,
     file_ids: Iterable[str],
     now: int,
@@ -103,10 +104,13 @@ def revise(
         comment=comment,
         **changes,
     )
-    _store(tx, revision, file_ids, original, now)
+    _store(tx, caller, revision, file_ids, original, now)
     return revision
 
 
-def _store(tx: Transaction, revision: Revision, file_ids: Iterable[str], original: Original, now: int) -> None:
-    revisions.add(tx, revision, original, now)
+def _store(
+    tx: Transaction, caller: Caller, revision: Revision, file_ids: Iterable[str], original: Original, now: int
+) -> None:
+    member_id = caller.member_id if caller.token_id is None else None  # a phone is not the admin who set it up
+    revisions.add(tx, revision, original, now, member_id, caller.token_id)
     files.add(tx, revision.form_id, revision.respondent_id, filter(None, (*file_ids, original.original_file)))

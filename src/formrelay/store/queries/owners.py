@@ -1,9 +1,9 @@
-"""Owners, with their email addresses and password hashes."""
+"""Owners: the accounts, each named by the address of its first admin."""
 
 from msgspec import Struct
 from sqlalchemy import delete, select
 
-from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
+from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting
 from formrelay.store.schema import owners
 
 
@@ -18,8 +18,6 @@ _ADD = Statement(inserting(owners, "email", "created_at").returning(owners.c.id)
 _GET = Statement(_OWNERS.where(*by(owners, "id")))
 _BY_EMAIL = Statement(_OWNERS.where(*by(owners, "email")))
 _ALL = Statement(_OWNERS.order_by(owners.c.id))
-_PASSWORD = Statement(select(owners.c.password_hash).where(*by(owners, "email")))
-_SET_PASSWORD = Statement(updating(owners, "password_hash").where(*by(owners, "id")))
 _REMOVE = Statement(delete(owners).where(*by(owners, "id")))
 
 
@@ -37,15 +35,6 @@ def by_email(tx: Transaction, email: str) -> Owner | None:
 
 def everyone(tx: Transaction) -> list[Owner]:
     return tx.rows(Owner, _ALL)
-
-
-def password_hash(tx: Transaction, email: str) -> str | None:
-    found: str | None = tx.value(_PASSWORD, email=email)
-    return found
-
-
-def set_password_hash(tx: Transaction, owner_id: int, hashed: str) -> None:
-    tx.run(_SET_PASSWORD, id=owner_id, password_hash=hashed)
 
 
 def remove(tx: Transaction, owner_id: int) -> None:

@@ -108,7 +108,14 @@ _BLANK = Statement(
 )
 
 
-def add(tx: Transaction, revision: Revision, original: Original, now: int) -> None:
+def add(
+    tx: Transaction,
+    revision: Revision,
+    original: Original,
+    now: int,
+    member_id: int | None = None,
+    token_id: int | None = None,
+) -> None:
     tx.run(
         _ADD,
         respondent_id=revision.respondent_id,
@@ -122,6 +129,8 @@ def add(tx: Transaction, revision: Revision, original: Original, now: int) -> No
         original_type=original.original_type,
         original_file=original.original_file,
         original=original.original,
+        member_id=member_id,
+        token_id=token_id,
     )
     if revision.number > 1:
         tx.run(_MAKE_NEWEST, respondent_id=revision.respondent_id, revision=revision.number)

@@ -2,32 +2,36 @@
 
 from typing import Literal
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete
 
 from formrelay.base.keys import digest
-from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting
-from formrelay.store.queries.owners import Owner
-from formrelay.store.schema import owners, sign_ins
+from formrelay.store.engine.transaction import Statement, Transaction, by, inserting
+from formrelay.store.queries.members import MEMBERS, Member
+from formrelay.store.schema import sign_ins
 
-Kind = Literal["link", "session"]
+Kind = Literal["link", "session", "switch"]
+"""A switch lets a session move to another account, whose password was the one that it was started with."""
 
-_ADD = Statement(inserting(sign_ins, "digest", "owner_id", "kind", "expires_at"))
-_OWNER = Statement(
-    select(*columns_of(Owner, owners))
-    .join_from(sign_ins, owners)
-    .where(*by(sign_ins, "digest", "kind"), sign_ins.c.expires_at > bindparam("now"))
+_ADD = Statement(inserting(sign_ins, "digest", "member_id", "kind", "expires_at"))
+_MEMBER = Statement(
+    MEMBERS.join(sign_ins).where(*by(sign_ins, "digest", "kind"), sign_ins.c.expires_at > bindparam("now"))
 )
 _REMOVE = Statement(delete(sign_ins).where(*by(sign_ins, "digest")))
-_REMOVE_ALL = Statement(delete(sign_ins).where(*by(sign_ins, "owner_id", "kind")))
+_REMOVE_LINKS = Statement(delete(sign_ins).where(*by(sign_ins, "member_id"), sign_ins.c.kind == "link"))
+_REMOVE_ALL = Statement(delete(sign_ins).where(*by(sign_ins, "member_id")))
 _REMOVE_EXPIRED = Statement(delete(sign_ins).where(sign_ins.c.expires_at <= bindparam("now")))
 
 
-def add(tx: Transaction, owner_id: int, kind: Kind, secret: str, expires_at: int) -> None:
-    tx.run(_ADD, digest=digest(secret), owner_id=owner_id, kind=kind, expires_at=expires_at)
+def add(tx: Transaction, member_id: int, kind: Kind, secret: str, expires_at: int) -> None:
+    tx.run(_ADD, digest=digest(secret), member_id=member_id, kind=kind, expires_at=expires_at)
 
 
-def remove_all(tx: Transaction, owner_id: int, kind: Kind) -> None:
-    tx.run(_REMOVE_ALL, owner_id=owner_id, kind=kind)
+def remove_links(tx: Transaction, member_id: int) -> None:
+    tx.run(_REMOVE_LINKS, member_id=member_id)
+
+
+def remove_all(tx: Transaction, member_id: int) -> None:
+    tx.run(_REMOVE_ALL, member_id=member_id)
 
 
 def remove_expired(tx: Transaction, now: int) -> None:
@@ -38,5 +42,5 @@ def remove(tx: Transaction, secret: str) -> None:
     tx.run(_REMOVE, digest=digest(secret))
 
 
-def owner_of(tx: Transaction, kind: Kind, secret: str, now: int) -> Owner | None:
-    return tx.row(Owner, _OWNER, digest=digest(secret), kind=kind, now=now)
+def member_of(tx: Transaction, kind: Kind, secret: str, now: int) -> Member | None:
+    return tx.row(Member, _MEMBER, digest=digest(secret), kind=kind, now=now)

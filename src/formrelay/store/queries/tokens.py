@@ -1,14 +1,14 @@
-"""API tokens. Only their digests are stored."""
+"""API tokens. Of a secret, only its digest and its last four characters are stored."""
 
 from typing import Literal
 
 from msgspec import Struct
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, func, select
 
 from formrelay.base.keys import digest
 from formrelay.store.engine.pages import Page, Paging, read_page
-from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting
-from formrelay.store.schema import tokens
+from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
+from formrelay.store.schema import members, tokens
 
 Scope = Literal["admin", "read", "submit"]
 
@@ -20,18 +20,38 @@ class Token(Struct, frozen=True):
     name: str
     scope: Scope
     created_at: int
+    member_id: int
+    last_four: str | None
+    last_used_at: int | None
+    member: str  # the address of who made it
 
 
-_COLUMNS = columns_of(Token, tokens)
-_ADD = Statement(inserting(tokens, "owner_id", "form_id", "name", "scope", "digest", "created_at").returning(*_COLUMNS))
-_GET = Statement(select(*_COLUMNS).where(*by(tokens, "id", "owner_id")))
-_BY_SECRET = Statement(select(*_COLUMNS).where(*by(tokens, "digest")))
-_REMOVE = Statement(delete(tokens).where(*by(tokens, "id")))
+_TOKENS = (
+    select(*(tokens.c[name] for name in Token.__struct_fields__[:-1]), members.c.email)
+    .join_from(tokens, members, members.c.id == tokens.c.member_id)
+    .where(~tokens.c.revoked)
+)
+_NEW = ("owner_id", "member_id", "form_id", "name", "scope", "digest", "last_four", "created_at")
+_ADD = Statement(inserting(tokens, *_NEW).returning(tokens.c.id))
+_GET = Statement(_TOKENS.where(*by(tokens, "id", "owner_id")))
+_BY_SECRET = Statement(_TOKENS.where(*by(tokens, "digest")))
+_OF_MEMBER = Statement(_TOKENS.where(*by(tokens, "member_id")).order_by(tokens.c.id))
+_NAMES = Statement(select(tokens.c.name).where(*by(tokens, "owner_id")))
+_RENAME = Statement(updating(tokens, "name").where(*by(tokens, "id")))
+_NOTE_USE = Statement(
+    updating(tokens, "last_used_at", "last_four").where(
+        *by(tokens, "id"), func.coalesce(tokens.c.last_used_at, 0) < bindparam("last_used_at")
+    )
+)
+_REVOKE = Statement(updating(tokens, "revoked").where(*by(tokens, "id")))
 
 
-def add(tx: Transaction, owner_id: int, form_id: int | None, name: str, scope: Scope, secret: str, now: int) -> Token:
-    values = {"owner_id": owner_id, "form_id": form_id, "name": name, "scope": scope}
-    return tx.rows(Token, _ADD, **values, digest=digest(secret), created_at=now)[0]
+def add(
+    tx: Transaction, owner_id: int, member_id: int, form_id: int | None, name: str, scope: Scope, secret: str, now: int
+) -> Token:
+    values = (owner_id, member_id, form_id, name, scope, digest(secret), secret[-4:], now)
+    token_id = tx.value(_ADD, **dict(zip(_NEW, values, strict=True)))
+    return tx.rows(Token, _GET, id=token_id, owner_id=owner_id)[0]
 
 
 def get(tx: Transaction, owner_id: int, token_id: int) -> Token | None:
@@ -42,9 +62,26 @@ def by_secret(tx: Transaction, secret: str) -> Token | None:
     return tx.row(Token, _BY_SECRET, digest=digest(secret))
 
 
+def of_member(tx: Transaction, member_id: int) -> list[Token]:
+    return tx.rows(Token, _OF_MEMBER, member_id=member_id)
+
+
 def page(tx: Transaction, owner_id: int, paging: Paging) -> Page[Token]:
-    return read_page(tx, Token, select(*_COLUMNS).where(tokens.c.owner_id == owner_id), tokens.c.id, paging)
+    return read_page(tx, Token, _TOKENS.where(tokens.c.owner_id == owner_id), tokens.c.id, paging)
 
 
-def remove(tx: Transaction, token_id: int) -> None:
-    tx.run(_REMOVE, id=token_id)
+def names(tx: Transaction, owner_id: int) -> set[str]:
+    """The names of an account's tokens, also of those that are revoked."""
+    return set(tx.values(_NAMES, owner_id=owner_id))
+
+
+def rename(tx: Transaction, token_id: int, name: str) -> None:
+    tx.run(_RENAME, id=token_id, name=name)
+
+
+def note_use(tx: Transaction, token_id: int, at: int, last_four: str) -> None:
+    tx.run(_NOTE_USE, id=token_id, last_used_at=at, last_four=last_four)
+
+
+def revoke(tx: Transaction, token_id: int) -> None:
+    tx.run(_REVOKE, id=token_id, revoked=True)

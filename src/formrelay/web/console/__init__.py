@@ -3,8 +3,11 @@
 Each module holds the routes of one resource. Rules and queries do not belong here, but in `app` and `store`.
 
 A route takes a `RelayRequest`. By the time it runs, `repeats.safe_to_repeat` has set `request.caller`, and
-`guards.owner_of(request).email` says who is acting. A `FormrelayError` that it raises becomes an error page.
+`guards.member_of(request).email` says who is acting. A `FormrelayError` that it raises becomes an error page.
 A route needs no code against a double click or a retry: it acts once, if it makes its changes in its own task.
+
+A route is for admins unless `page_rights` lists it. `ui.action` draws nothing for a role that cannot use it; put other
+controls and links inside `{% if may("/path") %}`, or `{% if may("/path", "POST") %}`.
 
 Reading what was posted (`posted`). Every form holds `{{ ui.csrf() }}`; a script posts a form's own data.
     fields_of(request)                    a plain form's fields, already read and checked

@@ -20,9 +20,9 @@ async def confirm(request: RelayRequest) -> Html:
         asked = msgspec.json.decode(zlib.decompress(actions.unseal(sealed)), type=Question)
     except (ValueError, zlib.error):
         asked = None
-    if asked is None or asked.owner_id != request.caller.owner_id:
+    if asked is None or asked.member_id != request.caller.member_id:
         raise NotFound("There is no question at this address. Check that it is complete and correct.")
-    answered = await actions.of_page(asked.owner_id, page_key(asked.page, asked.address))
+    answered = await actions.of_page(request.caller.owner_id, page_key(asked.page, asked.address))
     outcome = answered and actions.outcome(answered)
     token = csrf_token(request, asked.page)
     return render(request, "confirm.html", asked=asked, answered=answered, outcome=outcome, csrf_token=token)

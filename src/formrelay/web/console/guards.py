@@ -1,4 +1,4 @@
-"""The checks before each console route: the request's origin and its session. `posted` checks its CSRF token."""
+"""The checks before each console route: the request's origin, session and role. `posted` checks its CSRF token."""
 
 from urllib.parse import urlsplit
 
@@ -6,8 +6,9 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 
 from formrelay.app.access import Caller
 from formrelay.base.errors import Forbidden, Unauthenticated
-from formrelay.store.queries.owners import Owner
+from formrelay.store.queries.members import Member
 from formrelay.web.console.cookies import read_cookie
+from formrelay.web.console.page_rights import role_for
 from formrelay.web.request import RelayRequest
 
 READING = ("GET", "HEAD", "OPTIONS")
@@ -34,13 +35,15 @@ def require_same_origin(request: RelayRequest) -> None:
 
 
 async def require_session(request: RelayRequest) -> None:
-    owner = await request.relay.sessions.owner(read_cookie(request, "session"))
-    if owner is None:
+    """The member is read for each request, so a removal or a change of role holds at once."""
+    member = await request.relay.sessions.member(read_cookie(request, "session"))
+    if member is None:
         raise Unauthenticated("Sign in to continue.")
-    request.scope["user"] = Caller(owner.id)
-    request.state["owner"] = owner
+    request.scope["user"] = Caller(member.owner_id, role=member.role, member_id=member.id, email=member.email)
+    request.state["member"] = member
+    request.caller.check_role(role_for(request.method, request.scope["path"]))
 
 
-def owner_of(request: RelayRequest) -> Owner:
-    owner: Owner = request.state["owner"]
-    return owner
+def member_of(request: RelayRequest) -> Member:
+    member: Member = request.state["member"]
+    return member

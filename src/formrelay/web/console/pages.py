@@ -20,6 +20,7 @@ from formrelay.store.engine.pages import Paging
 from formrelay.web.console import wording
 from formrelay.web.console.assets import static
 from formrelay.web.console.cookies import clear_cookie, read_cookie, set_cookie
+from formrelay.web.console.page_rights import role_for
 from formrelay.web.console.posted import csrf_token, fields_of, new_page, session_mac
 from formrelay.web.problems import describe
 from formrelay.web.request import RelayRequest
@@ -69,7 +70,7 @@ _templates.filters.update(
 class Question(msgspec.Struct, frozen=True, array_like=True):
     """What `ask_first` asks, and what the answer posts."""
 
-    owner_id: int
+    member_id: int | None
     page: str
     address: str
     fields: list[tuple[str, str]]
@@ -89,7 +90,8 @@ def render(request: RelayRequest, template: str, /, status: int = 200, **values:
     message = "" if "x-refresh" in request.headers else _message(request)
     frame = {
         "request": request,
-        "owner": request.state.get("owner"),
+        "member": request.state.get("member"),
+        "may": lambda address, method="GET", do="": request.caller.has_role(role_for(method, address, do)),
         "csrf_token": csrf_token(request, new_page()),
         "now": request.relay.clock.now(),
         "here": here(request),
@@ -133,10 +135,11 @@ def ask_first(
 ) -> Html | None:
     """The answer posts the same fields to the same address, and those that are `agreed` by giving it."""
     fields = fields_of(request)
+    request.caller.check_role(role_for("POST", request.scope["path"], fields.text("do")))
     if fields.text("confirmed"):
         return None
     words = question, consequence, button, back, danger
-    asked = Question(request.caller.owner_id, new_page(), here(request), [*fields.without_token(), *agreed], *words)
+    asked = Question(request.caller.member_id, new_page(), here(request), [*fields.without_token(), *agreed], *words)
     sealed = base64.urlsafe_b64encode(request.relay.actions.seal(zlib.compress(msgspec.json.encode(asked)))).decode()
     if len(sealed) > _LONGEST_QUESTION:
         return render(request, "confirm.html", asked=asked, answered=None)

@@ -17,7 +17,7 @@ from formrelay.base.threads import run_in_thread
 from formrelay.forms.answers import Revision
 from formrelay.forms.submission import Edit
 from formrelay.web.bodies import Parts
-from formrelay.web.console.guards import owner_of
+from formrelay.web.console.guards import member_of
 from formrelay.web.console.pages import Html, query_number, redirect
 from formrelay.web.console.posted import posted_parts
 from formrelay.web.console.submissions.editor.drafts import Sent, changed, tidied
@@ -89,7 +89,7 @@ async def _save(request: RelayRequest, editor: Editor, base: Revision) -> str:
     sent, comment = Sent(), editor.comment.strip() or None
     answers = await run_in_thread(lambda: sent.level(base.form, changed(base.form, base.answers, tidied(editor.draft))))
     if answers or editor.completed != base.completed:
-        edit = Edit(answers, editor.completed, owner_of(request).email, comment, base.number)
+        edit = Edit(answers, editor.completed, member_of(request).email, comment, base.number)
         receipt = await request.relay.editing.edit(request.caller, base.submission_id, edit, [*sent.uploads.values()])
         if receipt.result == "changed":
             return f"Saved as revision {receipt.revision}."
@@ -124,7 +124,7 @@ async def save_new(request: RelayRequest) -> Html:
             "key": editor.key.strip(),
             "completed": editor.completed,
             "submitted_at": editor.submitted_at,
-            "by": owner_of(request).email,
+            "by": member_of(request).email,
             "form_version": version.version,
         }
         body, files = exact_json.encode(submission), [*sent.uploads.values()]

@@ -20,7 +20,7 @@ from formrelay.reports.content import attachment, build_report
 from formrelay.reports.summary import short_label
 from formrelay.store.engine.pages import Paging
 from formrelay.store.queries.deliveries import DeliveryFilter
-from formrelay.web.console.guards import owner_of
+from formrelay.web.console.guards import member_of
 from formrelay.web.console.pages import Html, ask_first, paging_of, query_number, redirect, render_in_thread
 from formrelay.web.downloads import download, packed_reply, page_reply, pdf_reply
 from formrelay.web.request import RelayRequest
@@ -119,7 +119,7 @@ async def delete_submission(request: RelayRequest, submission_id: FromPath[str])
         back=f"/submissions/{newest.submission_id}",
     ):
         return question
-    await request.relay.editing.delete(request.caller, submission_id, owner_of(request).email)
+    await request.relay.editing.delete(request.caller, submission_id, member_of(request).email)
     return redirect(request, f"/forms/{newest.form_id}/submissions", f"Submission {newest.respondent_id} is deleted.")
 
 
