@@ -75,12 +75,11 @@ class Destinations:
     async def add(self, caller: Caller, form_name: str, document: Any) -> tuple[ShownDestination, str]:
         """Add a destination. Its signing secret is returned only here."""
         secret = signing.new_secret()
-        await self._try_out(document, lambda tx: (find_form(tx, caller, form_name), None))
+        form_id, condition = await self._try_out(document, lambda tx: (find_form(tx, caller, form_name), None))
 
         def add(tx: Transaction) -> ShownDestination:
-            stored = find_form(tx, caller, form_name)
-            versions = forms.definitions(tx, stored)
-            settings, secrets, condition = self._read(document, versions, None, Secrets(secret), Condition())
+            stored = find_form(tx, caller, str(form_id))
+            settings, secrets = self._read(document, forms.definitions(tx, stored), None, Secrets(secret))
             settings = _named(settings, destinations.of_form(tx, stored.id))
             own = type_of(settings)
             queue = queues.for_url(tx, caller.owner_id, own.queue_name(settings), shared=own.shares_queue)
@@ -101,16 +100,15 @@ class Destinations:
             old = find_destination(tx, caller, destination_id)
             return find_form(tx, caller, str(old.form_id)), old
 
-        await self._try_out(document, find)
+        _, given_condition = await self._try_out(document, find)
 
         def change(tx: Transaction) -> ShownDestination:
             old, now = find_destination(tx, caller, destination_id), self._clock.now()
             if based_on and based_on != self._shown(tx, old):
                 raise EditedMeanwhile("The destination has just been changed by somebody else.")
             old_secrets = old.open_secrets(self._keys)
-            settings, secrets, condition = self._read(
-                document, form_versions(tx, old), old.settings, old_secrets, old.condition
-            )
+            settings, secrets = self._read(document, form_versions(tx, old), old.settings, old_secrets)
+            condition = given_condition if "when" in document else old.condition
             settings = _named(settings, [each for each in destinations.of_form(tx, old.form_id) if each.id != old.id])
             own, old_identity = type_of(settings), old.type.copy_identity(old.settings, old_secrets)
             is_other_copy = not own.is_notification(settings) and own.copy_identity(settings, secrets) != old_identity
@@ -131,8 +129,11 @@ class Destinations:
 
     async def _try_out(
         self, document: Any, find: Callable[[Transaction], tuple[StoredForm, Destination | None]]
-    ) -> None:
-        """Run the templates that a document would save, and ask its receiver. Others would wait for that in a write."""
+    ) -> tuple[int, Condition]:
+        """Do what other owners would wait for in a write: parse the condition, run the templates, ask the receiver.
+
+        Returns the form's id and the condition, which holds for later versions of the form too.
+        """
 
         def read(tx: Transaction) -> tuple[StoredForm, list[Form], Destination | None]:
             stored, old = find(tx)
@@ -140,15 +141,16 @@ class Destinations:
 
         stored, versions, old = await self._database.read(read, slow=True)
         before, old_secrets = (old.settings, old.open_secrets(self._keys)) if old else (None, Secrets(""))
-        settings, secrets, _ = await run_in_thread(
-            lambda: self._read(document, versions, before, old_secrets, Condition())
-        )
+        settings, secrets = await run_in_thread(lambda: self._read(document, versions, before, old_secrets))
+        when = optional_text(document.get("when"), "when") or ""
+        condition = await run_in_thread(lambda: parse_condition(when, versions[0], self._limits, versions[1:]))
         await try_templates(settings, versions[0], stored.id, before)
         own = type_of(settings)
         is_same_copy = old and own.copy_identity(settings, secrets) == old.type.copy_identity(old.settings, old_secrets)
         if own.inspects_receiver and not is_same_copy:
             unsaved = unsaved_destination(stored.owner_id, stored.id, settings, destinations.seal(secrets, self._keys))
             await self._check_receiver(replace(unsaved, id=old.id if old else 0))
+        return stored.id, condition
 
     async def _check_receiver(self, destination: Destination) -> None:
         if origin := await self._database.read(lambda tx: self._outbound.origin(tx, destination), slow=True):
@@ -156,8 +158,8 @@ class Destinations:
                 await session.check_receiver(self._outbound.target(destination, origin))
 
     def _read(
-        self, document: Any, versions: Sequence[Form], before: Settings | None, secrets: Secrets, condition: Condition
-    ) -> tuple[Settings, Secrets, Condition]:
+        self, document: Any, versions: Sequence[Form], before: Settings | None, secrets: Secrets
+    ) -> tuple[Settings, Secrets]:
         given = expect_object(document, "The destination")
         settings, secrets = read_destination(given, before, secrets)
         own = type_of(settings)
@@ -172,10 +174,7 @@ class Destinations:
             settings = with_stable_keys(settings, versions)
         settings = own.with_defaults(with_template_keys(settings, versions, before), versions[0])
         own.check_form(settings, versions, given)
-        if "when" in given:
-            when = optional_text(given["when"], "when") or ""
-            condition = parse_condition(when, versions[0], self._limits, versions[1:])
-        return settings, secrets, condition
+        return settings, secrets
 
     def _shown(self, tx: Transaction, destination: Destination) -> ShownDestination:
         secrets, settings, when = destination.open_secrets(self._keys), destination.settings, ""
@@ -196,7 +195,9 @@ class Destinations:
         )
 
     async def get(self, caller: Caller, destination_id: int) -> ShownDestination:
-        return await self._database.read(lambda tx: self._shown(tx, find_destination(tx, caller, destination_id)))
+        return await self._database.read(
+            lambda tx: self._shown(tx, find_destination(tx, caller, destination_id)), slow=True
+        )
 
     async def questions(self, caller: Caller, form_name: str) -> FormVersion:
         """A form with the questions that `only` can name, from all its versions, as one flat list."""
