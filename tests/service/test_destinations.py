@@ -8,6 +8,8 @@ from aiohttp import web
 from standardwebhooks import Webhook
 
 from formrelay.base.clock import DAY, MINUTE, SECOND, as_datetime, iso
+from formrelay.base.errors import BadContent
+from formrelay.destinations.documents import split_numbers
 
 
 async def change(api, destination, **fields):
@@ -51,6 +53,20 @@ async def test_credentials_headers_and_placeholders_reach_the_receiver_and_secre
     assert by_path["/1/1"].query == {"id": visit["id"]}
     assert by_path["/1/1"].headers["authorization"] == "Basic " + base64.b64encode("usér:p@ss".encode()).decode()
     assert (by_path["/1/1"].headers["x-key"], by_path["/bearer"].headers["authorization"]) == ("héllo", "Bearer t0ken")
+
+
+@pytest.mark.only_on("sqlite")
+async def test_an_empty_bearer_token_keeps_the_stored_one(api, receiver):
+    await change(api, await api.add_destination(receiver.url, auth={"bearer": "t0ken"}), auth={"bearer": ""})
+    await api.submit()
+    assert (await receiver.wait_for(1))[0].headers["authorization"] == "Bearer t0ken"
+
+
+def test_typed_waits_may_have_a_space_after_some_commas_only():
+    assert split_numbers("10,60, 120", "retry") == ["10", "60", "120"]
+    for text in ("0,5 10", "1,800, 10,60"):
+        with pytest.raises(BadContent, match="two ways"):
+            split_numbers(text, "retry")
 
 
 async def test_a_change_applies_to_undelivered_deliveries_and_keeps_their_schedule(server, api, receiver):

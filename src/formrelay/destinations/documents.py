@@ -145,7 +145,8 @@ def _auth(chosen: AnyType, value: Any, stored: dict[str, Any]) -> dict[str, str]
         raise _not_for(chosen, name)
     for method in chosen.auth_methods:
         kept = {name: stored.get(name) for name in method.fields if chosen.fields[name].hidden}
-        values = kept | {name: text for name, text in given.items() if text is not None}
+        unset = (None, "") if len(method.fields) == 1 else (None,)  # a password may be empty, but a token may not
+        values = kept | {name: text for name, text in given.items() if text not in unset}
         if given.keys() <= set(method.fields) and all(values.get(name) is not None for name in method.required):
             return {
                 each.name: _text(each, values[each.name], f"auth.{each.place}")
@@ -191,8 +192,9 @@ def _read(field: Field, value: Any, stored: Any) -> Any:
 def split_numbers(text: str, place: str) -> list[str]:
     """The numbers in a typed list, such as "10, 60, 1,800". A comma parts two numbers, or the thousands of one."""
     parts = [part for part in re.split(r",?\s+|;\s*", text.strip(" ,;")) if part]
-    if len(parts) == 1 and not _THOUSANDS.fullmatch(parts[0]):
-        parts = parts[0].split(",")
+    has_only_commas = not re.search(r";|[^,\s]\s", text.strip(" ,;"))
+    if has_only_commas and not any(map(_THOUSANDS.fullmatch, parts)):
+        parts = [number for part in parts for number in part.split(",")]
     elif any("," in part and (len(parts) == 1 or not _THOUSANDS.fullmatch(part)) for part in parts):
         raise BadContent(
             f"{place}: in {quoted(text)} a comma can be read in two ways. "
