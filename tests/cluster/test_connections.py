@@ -1,6 +1,5 @@
 import asyncio
 import socket
-import sys
 from dataclasses import replace
 
 import pytest
@@ -51,12 +50,6 @@ async def test_a_server_that_is_not_running_is_named(storage, postgres):
         said = await refusal(replace(storage, database=storage.database.replace(f":{postgres.port}/", f":{port}/")))
     assert f"port {port} failed: Connection refused" in said
     assert PASSWORD not in said
-
-
-async def test_a_missing_driver_is_named_with_its_extra(storage, monkeypatch):
-    monkeypatch.delitem(sys.modules, "formrelay.store.engine.postgres.backend")
-    monkeypatch.setitem(sys.modules, "psycopg", None)
-    assert "Install formrelay[postgres]" in await refusal(storage)
 
 
 async def test_a_database_that_cannot_hold_every_script_is_refused(storage, postgres):

@@ -84,10 +84,8 @@ def open_backend(settings: StorageSettings) -> Backend:
         return Sqlite(settings.data_dir / "formrelay.db")
     if not settings.database.startswith(("postgresql://", "postgres://")):
         raise SetupError("--database must begin with postgresql://. For SQLite, leave it out and give --data-dir.")
-    try:
-        from formrelay.store.engine.postgres.backend import Postgres
-    except ImportError:
-        raise SetupError("--database needs the PostgreSQL driver. Install formrelay[postgres].") from None
+    from formrelay.store.engine.postgres.backend import Postgres  # psycopg is slow to import
+
     return Postgres(settings.database)
 
 

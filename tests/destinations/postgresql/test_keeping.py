@@ -1,6 +1,7 @@
 """How the tables are kept: whose they are, what users may do to them, and what a failure costs."""
 
 import logging
+from uuid import UUID
 
 import psycopg
 import pytest
@@ -183,6 +184,19 @@ async def test_a_row_that_a_constraint_refuses_fails_alone_and_leaves_no_trace(s
         await api.delete(f"/api/submissions/{each['id']}")
     await server.until_idle()
     assert "Secret" not in str([await api.get(path) for path in paths]) + caplog.text
+
+
+async def test_refusals_in_a_full_batch_fail_alone_and_log_nothing(server, api, warehouse, caplog):
+    relay = server.service.relay
+    first = await relay.submissions.get(await relay.tokens.authenticate(api.token), (await submit(api))["id"])
+    await warehouse.send(server, [("deleted", first)])
+    warehouse("ALTER TABLE households ADD CHECK (size > 0)")
+    answers = ({"village": "x" * 2000, "size": str(number % 400)} for number in range(500))
+    events = [("created", replace(first, submission_id=str(UUID(int=n)), answers=a)) for n, a in enumerate(answers)]
+    caplog.clear()
+    results = await warehouse.send(server, events)
+    assert {n: each.verdict for n, each in enumerate(results) if each.error} == {0: "permanent", 400: "permanent"}
+    assert (len(villages(warehouse)), caplog.text) == (498, "")
 
 
 async def test_a_late_attempt_puts_back_no_older_or_deleted_data(server, api, warehouse):

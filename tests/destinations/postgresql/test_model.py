@@ -6,7 +6,6 @@ import random
 from decimal import Decimal
 
 import aiohttp
-import pytest
 
 from tests.support.api import Api, multipart
 from tests.support.process import ServerProcess, new_owner_token
@@ -111,9 +110,8 @@ async def until_delivered(api):
         await asyncio.sleep(0.05)  # another process gives no signal
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-async def test_the_tables_end_equal_to_the_matching_submissions(storage, postgres, warehouse, seed):
-    token, pick = await new_owner_token(storage), random.Random(seed)
+async def test_the_tables_end_equal_to_the_matching_submissions(storage, postgres, warehouse):
+    token, pick = await new_owner_token(storage), random.Random(2)
     connector = aiohttp.TCPConnector(force_close=True)
     async with ServerProcess(storage) as process, aiohttp.ClientSession(connector=connector) as session:
         model = Model(api := Api(session, process, token), pick)

@@ -39,10 +39,12 @@ def add(
     if own.signs:
         words += f"\nIts signing secret is shown only now: {added['secret']}"
     submit = f"Send a submission:         formrelay submit {shlex.quote(form)} FILE\n"
+    stored = f"Send those already stored: formrelay destination backfill {added['id']}"
+    if own.starts_with_backfill:
+        stored = f"Follow those already stored, which are queued: formrelay destination show {added['id']}"
     hint = (
         f"Try it:                    formrelay destination test {added['id']}\n"
-        f"{submit if own.sends_history else ''}"
-        f"Send those already stored: formrelay destination backfill {added['id']}"
+        f"{submit if own.sends_history else ''}{stored}"
     )
     report(added, as_json, words, hint)
 

@@ -11,7 +11,7 @@
 
 import math
 from collections.abc import Callable
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 from msgspec import Struct
@@ -57,6 +57,9 @@ class _Plan(Struct):
     tables: list[Table]
     widths: list[int]
     path_name: str
+    # A short cut for the commonest answers, by question key: those with one value, in the first table.
+    texts: dict[str, int]  # the column of one that stays as it is, if it is text
+    values: dict[str, _Cell]
     targets: dict[str, Any]  # by question key: a `_Cell`, a dict of them by the keys of parts, or a repeat's `_Plan`
 
 
@@ -100,7 +103,10 @@ class RowMaker:
                 targets[question.key] = self._plan(question, question.stable_key, name, path_bytes + len(name.encode()))
             elif slot_count(question) <= MOST_COLUMNS:
                 _add_cells(level, question, targets, self._readers)
-        return _Plan(holder, level.tables, [len(table.columns) for table in level.tables], path_name, targets)
+        values = {key: each for key, each in targets.items() if type(each) is _Cell and not (each.table or each.point)}
+        texts = {key: cell.column for key, cell in values.items() if cell.read in (_text, _choice)}
+        widths = [len(table.columns) for table in level.tables]
+        return _Plan(holder, level.tables, widths, path_name, texts, values, targets)
 
 
 def _add_cells(level: Level, question: Question, targets: dict[str, Any], readers: dict[Kind, _Reader]) -> None:
@@ -120,15 +126,19 @@ def _fill(
     plan: _Plan, answers: Answers, own: Row, path: str | None, links: Links, made: list[tuple[Table, Row]]
 ) -> None:
     """Add the rows of one submission or entry, and then those of its repeats. `own` ends before `_extra`."""
-    rows: list[Row] = [[None] * width for width in plan.widths]
-    rows[0][: len(own)] = own
-    for row in rows[1:]:
-        row[: 1 if path is None else 2] = own[: 1 if path is None else 2]
-    made += zip(plan.tables, rows, strict=True)
-    extra = {}
+    first = own + [None] * (plan.widths[0] - len(own))
+    rows, texts, values, extra = [first], plan.texts, plan.values, {}
+    made.append((plan.tables[0], first))
+    for part in range(1, len(plan.tables)):
+        primary_key = own[: 1 if path is None else 2]
+        rows.append(primary_key + [None] * (plan.widths[part] - len(primary_key)))
+        made.append((plan.tables[part], rows[-1]))
     for key, value in answers.items():
-        target = plan.targets.get(key)
-        if type(target) is _Plan:
+        if key in texts and type(value) is str:
+            first[texts[key]] = value
+        elif key in values and (read := values[key].read(value, links)) is not None and type(read) is not tuple:
+            first[values[key].column] = read
+        elif type(target := plan.targets.get(key)) is _Plan:
             for index, entry in enumerate(value, 1):
                 inner = f"{target.path_name}[{index}]" if path is None else f"{path}/{target.path_name}[{index}]"
                 _fill(target, entry, [own[0], inner, path, index], inner, links, made)
@@ -136,7 +146,7 @@ def _fill(
             extra[key] = simple_answers(plan.level, {key: value}, links)[key]
         elif (left := _place(target, value, rows, links)) is not None:
             extra[key] = left
-    rows[0][len(own)] = extra or None
+    first[len(own)] = extra or None
 
 
 def _place(target: Any, value: Any, rows: list[Row], links: Links) -> Any:
@@ -179,7 +189,14 @@ def _number(value: Any, links: Links) -> str | None:
 
 
 def _date(value: Any, links: Links) -> Any:
-    return as_temporal(value, "date") if isinstance(value, str) else None
+    if not isinstance(value, str):
+        return None
+    if len(value) == 10 and value[7] == "-":  # the usual spelling needs no other check
+        try:
+            return date.fromisoformat(value)
+        except ValueError:
+            return None
+    return as_temporal(value, "date")
 
 
 def _time(value: Any, links: Links) -> time | None:
@@ -215,9 +232,10 @@ def _choice(value: Any, links: Links) -> str | tuple[str, str] | None:
 def _choices(value: Any, links: Links) -> list[str] | tuple[list[str], str] | None:
     if not isinstance(value, list):
         return None
-    keys = [choice_key(choice) for choice in value]
-    typed = [text for choice in value if isinstance(choice, dict) for text in choice.values()]
-    return (keys, "\n".join(typed)) if typed else keys
+    if dict not in map(type, value):
+        return value
+    typed = (text for choice in value if isinstance(choice, dict) for text in choice.values())
+    return [choice_key(choice) for choice in value], "\n".join(typed)
 
 
 _READERS: dict[Kind, _Reader] = {

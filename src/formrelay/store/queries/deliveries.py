@@ -10,7 +10,7 @@ from formrelay.destinations.events import Event
 from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
-from formrelay.store.queries.identifiers import new_delivery_id
+from formrelay.store.queries.identifiers import new_delivery_id, new_delivery_ids
 from formrelay.store.schema import deliveries, destinations, forms, submissions
 
 DeliveryState = Literal["pending", "delivered", "failed", "discarded"]
@@ -197,9 +197,7 @@ def add_all(
             "position": position,
             **common,
         }
-        for position, each, delivery_id in zip(
-            count(end), events, sorted(new_delivery_id() for _ in events), strict=False
-        )
+        for position, each, delivery_id in zip(count(end), events, new_delivery_ids(len(events)), strict=False)
     )
     tx.run_many(_ADD_MANY, rows)
     return dict(tx.tuples(_ADDED, destination_id=destination_id, after=before))

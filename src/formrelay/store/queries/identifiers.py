@@ -12,4 +12,10 @@ def new_submission_id() -> str:
 
 
 def new_delivery_id() -> str:
-    return f"msg_{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+    return new_delivery_ids(1)[0]
+
+
+def new_delivery_ids(count: int) -> list[str]:
+    """In rising order."""
+    start = f"msg_{time.time_ns() // 1_000_000:012x}"
+    return sorted(start + random for random in os.urandom(10 * count).hex(" ", 10).split())

@@ -5,6 +5,7 @@ the address rule has permitted, and a value for every parameter.
 """
 
 import asyncio
+import os
 import socket
 import ssl
 from collections.abc import Coroutine
@@ -24,7 +25,6 @@ Connection = AsyncConnection[tuple[Any, ...]]
 
 _NO_FILE = "/dev/null/none"  # a path that cannot exist. With an empty one, libpq looks in the home folder
 _NEUTRAL = {
-    # `service` has no neutral value, but a service can only fill gaps, and there are none.
     **{
         option.keyword.decode(): (option.compiled or b"").decode()
         for option in pq.Conninfo.get_defaults()
@@ -68,10 +68,17 @@ async def connect(dialer: Dialer, settings: TableSettings, secrets: PasswordSecr
             "sslmode": ssl_mode,
             "sslrootcert": authorities.name if verifies else _NO_FILE,
         }
+        _hide_service()
         # With no prepared statements, a pooler such as PgBouncer may stand in between.
         return await AsyncConnection.connect(
             autocommit=True, prepare_threshold=None, cursor_factory=AsyncRawCursor, **parameters
         )
+
+
+def _hide_service() -> None:
+    """Hide PGSERVICE until this task next waits, by when libpq has read its parameters. No parameter turns it off."""
+    if (service := os.environ.pop("PGSERVICE", None)) is not None:
+        asyncio.get_running_loop().call_soon(os.environ.update, {"PGSERVICE": service})
 
 
 async def within(seconds: float, connection: Connection, work: Coroutine[Any, Any, _T]) -> _T:

@@ -96,7 +96,8 @@ class TableSession(Session[TableSettings, PasswordSecrets]):
         try:
             return await self._look(target, work, _PATIENCE_SECONDS, commit=not dry_run)
         except Failure as error:
-            reason = failures.outage(error, target.settings.timeout).error
+            timed_out = isinstance(error, TimeoutError)
+            reason = "Timed out." if timed_out else failures.outage(error, target.settings.timeout).error
             log.warning("The tables of destination %d could not be checked. %s", target.destination_id, reason)
             return Inventory()
 

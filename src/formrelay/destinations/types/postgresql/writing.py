@@ -9,11 +9,13 @@ import asyncio
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager
 from functools import cache
 from itertools import starmap
 from typing import Any
 
+import psycopg
 from msgspec import Struct, defstruct
 
 from formrelay.base.exact_json import encode
@@ -80,6 +82,22 @@ def _prune(table: str, key: Sequence[Column]) -> str:
     )
 
 
+@asynccontextmanager
+async def _pipeline(connection: Connection) -> AsyncIterator[None]:
+    """A pipeline that raises its first failure. psycopg would log the second, whose words may quote answers."""
+    failures: list[Exception] = []
+    try:
+        async with connection.pipeline():
+            try:
+                yield
+            except Exception as error:
+                failures.append(error)
+    except psycopg.Error as error:
+        failures.append(error)
+    if failures:
+        raise failures[0]
+
+
 class Writer:
     def __init__(
         self, connection: Connection, schema: str, layout: Layout, destination_id: int, generation: int
@@ -103,7 +121,7 @@ class Writer:
         )
         revisions, done = dict(held), 0
         # In a pipeline, the database stores one slice while the next is made.
-        async with self._connection.pipeline():
+        async with _pipeline(self._connection):
             while done < len(messages) and (not done or time.monotonic() < deadline):
                 if messages[done].large:
                     count, statements = await asyncio.to_thread(self._slice, messages[done : done + 1], revisions)
