@@ -154,6 +154,8 @@ async def test_every_starting_point_can_be_saved_and_sends(server, api, receiver
         await api.add_destination(**point.fields | {"url": f"{receiver.url}/{point.name}/{path}"})
     submission = await api.submit(note="n")
     await server.until_idle()
+    [slack] = (each for each in receiver.requests if each.path.startswith("/slack/"))
+    assert (await server.api().send("GET", slack.json["text"].partition("<")[2].partition("|")[0])).status == 200
     await api.delete(f"/api/submissions/{submission['id']}")
     await server.until_idle()
     sent = {
@@ -187,7 +189,7 @@ async def test_the_command_line_reads_a_body_as_windows_saves_it(api, cli, recei
     assert (saved["body"], saved["on_deleted"]) == (None, None)
 
 
-async def later_the_console_edits_a_template_beside_its_preview(api, page, receiver):
+async def test_the_console_edits_a_template_beside_its_preview(api, page, receiver):
     await api.submit(note='a "b"')
     await api.add_destination(receiver.url)
     await page.goto("/destinations/1/edit")

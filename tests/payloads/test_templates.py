@@ -191,6 +191,11 @@ def test_values_in_json(source, expected):
     assert filled(f"[{source}]", "json").replace(" ", "") == f"[{expected}]"
 
 
+def test_the_largest_submission_fits_the_budget():
+    members = [{"who": f"member {number:>30}"} for number in range(100_000)]
+    assert json.loads(filled("{{ answers }}", "json", {"members": members})) == {"members": members}
+
+
 def test_a_type_that_escapes_for_itself_is_told_which_pieces_are_values():
     assert pieces("a/{{ answers.name }}/b", "path", {"name": "x/y"}) == [("a/", False), ("x/y", True), ("/b", False)]
 
@@ -233,6 +238,7 @@ def test_a_template_over_its_budget_fails_and_the_next_one_works(source):
         ('{"a": 1,\n{% if answers.name %}"b": 2{% endif %}}', "json", "with no question answered, this is not"),
         ('"\\{{ answers.name }}"', "json", "cannot follow a backslash"),
         ("<a>\n<b></a>", "xml", "line 2: this is not well-formed XML: mismatched tag"),
+        ('<?xml version="1.0" encoding="ISO-8859-1"?><a/>', "xml", "sent as UTF-8"),
         ("<a {{ answers.name }}/>", "xml", "between tags"),
         ("<a><!-- {{ answers.name }} --></a>", "xml", "between tags"),
         ("/a{% if answers.name %}/b{% endif %}", "url", "but not {% %}"),

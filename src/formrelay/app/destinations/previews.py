@@ -20,7 +20,8 @@ from formrelay.destinations.documents import read_destination
 from formrelay.destinations.events import event_to_repeat
 from formrelay.destinations.interface import AnyMessage, Preview
 from formrelay.destinations.registry import type_of
-from formrelay.destinations.settings import Secrets
+from formrelay.destinations.settings import Secrets, Settings
+from formrelay.destinations.templating import in_turn
 from formrelay.forms.answers import Revision
 from formrelay.forms.conditions import matches, parse_condition
 from formrelay.forms.model import Form
@@ -44,6 +45,7 @@ class Draft(Struct):
     condition_problem: str | None = None
     respondent_id: int = 0  # of the submission in `request`; 0 for made-up answers
     request: Preview | None = None
+    deletion: Preview | None = None  # if a destination with templates sends deletions
     problem: str | None = None
 
 
@@ -55,7 +57,10 @@ class Previews:
         self._clock = clock
         self._limits = limits
 
-    async def draft(self, caller: Caller, form_name: str, when: str, document: dict[str, Any]) -> Draft:
+    async def draft(
+        self, caller: Caller, form_name: str, when: str, document: dict[str, Any], before: Settings | None
+    ) -> Draft:
+        """`before` is the stored settings, if the destination is being edited."""
         form_id, versions, recent = await self._database.read(partial(_recent, caller, form_name), slow=True)
         draft, form = Draft(len(recent)), versions[0]
         try:
@@ -69,12 +74,15 @@ class Previews:
             settings, secrets = read_destination(document, None, Secrets(signing.new_secret()))
             self._outbound.check_available(type_of(settings))
             settings = await run_in_thread(
-                lambda: with_template_keys(with_stable_keys(settings, versions), versions, None)
+                lambda: with_template_keys(with_stable_keys(settings, versions), versions, before)
             )
             await try_templates(settings, form, form_id, None)
             sealed = destinations.seal(secrets, self._keys)
             unsaved = unsaved_destination(caller.owner_id, form_id, settings, sealed)
-            draft.request = await self._for_a_page(await self._example(unsaved, revision))
+            example = await self._example(unsaved, revision)
+            draft.request = await self._for_a_page(example)
+            if settings.template_keys and "deleted" in unsaved.events:
+                draft.deletion = await self._for_a_page(replace(example, event="deleted"))
         except (BadContent, TooLarge) as error:
             draft.problem = str(error)
         return draft
@@ -124,7 +132,9 @@ class Previews:
             raise TooLarge("This request is too large to show here.") from None
 
     async def _preview(self, message: AnyMessage, limits: Limits) -> Preview:
-        return await run_in_thread(lambda: self._outbound.preview(message, limits))
+        build = partial(self._outbound.preview, message, limits)
+        has_templates = bool(message.settings.template_keys)
+        return await (in_turn(message.revision.form_id, build) if has_templates else run_in_thread(build))
 
 
 def _recent(caller: Caller, form_name: str, tx: Transaction) -> tuple[int, list[Form], list[Revision]]:

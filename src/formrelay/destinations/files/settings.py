@@ -24,6 +24,7 @@ class FileSettings(PayloadSettings, frozen=True, kw_only=True):
             "The submission's number follows it.",
             unit="template",
             if_blank="The form's number",
+            is_template=True,
         ),
     ] = None
     attach_files: Annotated[

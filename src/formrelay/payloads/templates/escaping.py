@@ -34,6 +34,7 @@ _XML: _States = {
     "attribute'": {"'": "tag"},
 }
 _JSON_HALF_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{0,3})?\Z")
+_OTHER_ENCODING = re.compile(r"""<\?xml[^>]*encoding\s*=\s*["'](?!utf-8["'])""", re.IGNORECASE)
 _XML_HALF_ENTITY = re.compile(r"&[#\w]*\Z")
 
 
@@ -149,6 +150,8 @@ def _json_fault(text: str) -> tuple[str, int] | None:
 
 def _xml_fault(text: str) -> tuple[str, int] | None:
     parser, data = expat.ParserCreate("utf-8", " "), text.encode()
+    if _OTHER_ENCODING.match(text):
+        return "it is sent as UTF-8, but declares another encoding", 0
     try:
         parser.Parse(data, True)
     except expat.ExpatError as error:

@@ -1,10 +1,10 @@
 """Values as a running template holds them, and how each is written as text and as JSON."""
 
 import json
-import math
 from collections.abc import Iterable
 from typing import Any, Self
 
+import msgspec
 from jinja2 import ChainableUndefined
 
 from formrelay.payloads.templates.template import TemplateFault
@@ -84,16 +84,19 @@ def as_text(value: Any) -> str:
 
 
 def as_json(value: Any) -> str:
-    if is_missing(value):
-        return "null"
+    return _encoder.encode(value).decode()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Unanswered):
+        return None
     if isinstance(value, Digits):
-        return repr(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return "null"
-    if isinstance(value, (str, int, float)):
-        return json.dumps(value, ensure_ascii=False)
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{as_json(as_text(key))}:{as_json(item)}" for key, item in value.items()) + "}"
+        return msgspec.Raw(repr(value))
+    if isinstance(value, str):
+        return str.__str__(value)
     if isinstance(value, Iterable):
-        return "[" + ",".join(map(as_json, value)) + "]"
+        return list(value)
     raise TemplateFault("it prints something that is not a value. A function needs () after its name.")
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_plain)

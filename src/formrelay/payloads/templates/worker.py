@@ -23,8 +23,10 @@ def _reply(job: Job) -> Reply:
             raise OverBudget(f"it makes more than the limit of {MOST_BYTES // 2**20} MiB of text.")
     except TemplateFault as fault:
         return Reply([], type(fault).__name__, fault.reason, fault.line)
-    except UnicodeEncodeError:
-        return Reply([], TemplateFault.__name__, "it makes text that is not valid Unicode.")
+    except MemoryError:
+        raise
+    except Exception as error:
+        return Reply([], TemplateFault.__name__, f"what it makes cannot be written ({type(error).__name__}).")
     runs = groupby(pieces, lambda piece: piece.is_value)
     return Reply([Piece("".join(piece.text for piece in run), is_value) for is_value, run in runs])
 
@@ -35,10 +37,11 @@ def _main(connection: Connection) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     with suppress(EOFError, ConnectionError):  # the server has stopped
         while True:
-            job = msgspec.msgpack.decode(connection.recv_bytes(), type=Job)
-            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # its signal ends the process, even inside a C function
+            job = connection.recv_bytes()
+            seconds = CPU_SECONDS + len(job) / 2**21  # one more for each MiB of answers, which a job holds twice
+            signal.setitimer(signal.ITIMER_PROF, seconds)  # its signal ends the process, even inside a C function
             try:
-                reply = msgspec.msgpack.encode(_reply(job))
+                reply = msgspec.msgpack.encode(_reply(msgspec.msgpack.decode(job, type=Job)))
             except MemoryError:
                 signal.raise_signal(signal.SIGPROF)
             connection.send_bytes(reply)

@@ -24,6 +24,7 @@ CPU_SECONDS = 1
 MEMORY_BYTES = 256 * MIB
 
 _FAULTS = {kind.__name__: kind for kind in (TemplateFault, OverBudget, NotWellFormed, BadSegment)}
+_OVER_LIMITS = (-signal.SIGPROF, -signal.SIGSEGV, -signal.SIGABRT)  # C code may crash when it gets no memory
 _VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONTZPATH", "LD_LIBRARY_PATH")  # the others may hold secrets
 
 
@@ -102,7 +103,7 @@ def _ask(job: bytes) -> Reply | None:
         worker.connection.send_bytes(job)
         reply = worker.connection.recv_bytes()
     except (EOFError, OSError):
-        if worker.stop() != -signal.SIGPROF:
+        if worker.stop() not in _OVER_LIMITS:
             _stop_idle()
             return None
         limits = f"{CPU_SECONDS} second of work, or {MEMORY_BYTES // MIB} MiB of memory"

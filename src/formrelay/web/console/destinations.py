@@ -14,6 +14,7 @@ from formrelay.destinations.settings import SIGN_IN
 from formrelay.web.api.listing import Id
 from formrelay.web.console import destination_fields, starting_points
 from formrelay.web.console.destination_actions import secret_page
+from formrelay.web.console.insertable import insertable
 from formrelay.web.console.pages import Html, paging_of, redirect, refused, render, render_in_thread
 from formrelay.web.console.posted import Fields, fields_of
 from formrelay.web.console.starting_points import AddressBox, Start
@@ -54,14 +55,16 @@ def _in_page_words(request: RelayRequest, message: str, typed: Fields) -> str:
     return re.sub("^URL:", f"{_address_box(request, typed).label}:", destination_fields.in_page_words(message, typed))
 
 
-async def _draft(request: RelayRequest, shown: FormVersion, typed: Fields) -> Draft:
+async def _draft(request: RelayRequest, shown: FormVersion, stored: ShownDestination | None, typed: Fields) -> Draft:
     url = typed.text("url") or _address_box(request, typed).example
     try:
         document = destination_fields.as_draft(_with_url(typed, url), shown.form)
     except BadContent as error:
         draft = Draft(0, problem=str(error))
     else:
-        draft = await request.relay.previews.draft(request.caller, str(shown.stored.id), document.pop("when"), document)
+        draft = await request.relay.previews.draft(
+            request.caller, str(shown.stored.id), document.pop("when"), document, stored.settings if stored else None
+        )
     draft.problem = draft.problem and _in_page_words(request, draft.problem, typed)
     return draft
 
@@ -87,7 +90,8 @@ async def _values(
         "sections": destination_fields.sections(chosen),
         "open_sections": {field.setting.section for field in changed} | ({SIGN_IN} if typed.text("auth") else set()),
         "typed_headers": destination_fields.typed_headers,
-        "draft": await _draft(request, shown, typed),
+        "insertable": insertable((await request.relay.forms.get(request.caller, str(shown.stored.id))).form),
+        "draft": await _draft(request, shown, stored, typed),
     }
 
 

@@ -98,8 +98,8 @@ class Sender(WebhookType[SenderSettings]):
         if plan.has_payload:
             body = b"".join(_pieces(message, resources))
         headers = shown_headers(_request(plan, url, body, message, resources).headers, message.secrets)
-        format = message.settings.format
-        return Preview(plan.method, url, headers, body, "text" if format == "form" else format)
+        layout = message.settings.payload.format if plan.has_payload else "text"  # a template is shown as it is sent
+        return Preview(plan.method, url, headers, body, layout)
 
     def open_session(self, resources: Resources) -> "_Session":
         return _Session(resources)
@@ -107,12 +107,15 @@ class Sender(WebhookType[SenderSettings]):
 
 class _Session(Session[SenderSettings, WebhookSecrets]):
     async def send(self, messages: Sequence[_Message]) -> list[Result]:
-        results = []
-        for message in messages:
+        return [await self._attempt(message) for message in messages]
+
+    async def _attempt(self, message: _Message) -> Result:
+        try:
             request = await self._build(message)
-            outcome = await webhooks.send(request, message, self.resources)
-            results.append(_result(outcome, request.method, self.resources.clock.now()))
-        return results
+        except OSError:
+            return Result("retry", error="The server could not start the process that fills templates.")
+        outcome = await webhooks.send(request, message, self.resources)
+        return _result(outcome, request.method, self.resources.clock.now())
 
     async def _build(self, message: _Message) -> HttpRequest:
         plan = plan_for(message.settings, message.event)
