@@ -77,7 +77,16 @@ API = {
     "GET /tokens": SHARED_BY_FORMS,
     "POST /tokens": SHARED_BY_FORMS,
     "GET /tokens/{id}": ADMIN,
+    "PATCH /tokens/{id}": ADMIN,
     "DELETE /tokens/{id}": ADMIN,
+    "GET /members": SHARED_BY_FORMS,
+    "POST /members": SHARED_BY_FORMS,
+    "GET /members/{id}": ADMIN,
+    "GET /members/{id}/ending-tokens": ADMIN,
+    "PATCH /members/{id}": ADMIN,
+    "POST /members/{id}/link": ADMIN,
+    "DELETE /members/{id}": ADMIN,
+    "GET /activity": SHARED_BY_FORMS,
 }
 OPEN_TO_ALL = re.compile(r"/health|/api/openapi\.json|/api/schemas(/\{name\})?|/static/\{name\}|/sign-in")
 SECRET_IN_ADDRESS = re.compile(r"/links/\{token\}/.*|/welcome/\{secret\}")
@@ -129,6 +138,7 @@ class World:
             "deliveries": (await api.items("/api/deliveries"))[0]["id"],
             "alerts": (await api.items("/api/alerts"))[0]["id"],
             "tokens": (await api.post("/api/tokens", {"name": MARK, "scope": "submit"}))["id"],
+            "members": (await api.post("/api/members", {"email": f"{MARK}@example.org", "role": "viewer"}))["id"],
         }
         manifest = await api.send("GET", f"/odk/{api.token}/forms/{form['id']}/{form['version']}/manifest")
         self.things["media"] = re.search(r"/media/(\w+)", manifest.body.decode())[1]
@@ -160,6 +170,7 @@ class World:
             "POST /api/forms/{form}/submissions": lambda: '{"answers": {}}',
             "POST /api/forms/{form}/submissions/batch": lambda: multipart(submission='{"answers": {}}'),
             "POST /api/forms/{form}/destinations": lambda: json.dumps({"url": self.receiver.url}),
+            "POST /api/members": lambda: '{"email": "new@example.org", "role": "viewer"}',
             "PUT /api/models/{key}": lambda: multipart(("file", "sites.csv", b"id,name\n2,b")),
             "POST /odk/{token}/submission": lambda: multipart(("xml_submission_file", "a.xml", INSTANCE)),
         }
@@ -172,7 +183,8 @@ class World:
     async def everything(self):
         await self.server.until_idle()
         nouns = ["forms/visits/submissions", *(noun for noun in self.things if noun not in ("submissions", "media"))]
-        return [await self.owner.items(f"/api/{noun}") for noun in nouns], len(self.receiver.requests)
+        lists = [await self.owner.items(f"/api/{noun}") for noun in nouns]
+        return [[item | {"last_used_at": None} for item in items] for items in lists], len(self.receiver.requests)
 
 
 @pytest.fixture
@@ -232,10 +244,10 @@ async def test_a_phones_address_needs_a_token_that_may_submit_and_reaches_only_i
 
 async def test_the_console_takes_no_token_and_shows_an_owner_nothing_of_another(world, server):
     unexpected = {}
-    before = await world.everything()
     async with Console(server) as owner, Console(server) as stranger:
         await owner.welcome()
         await stranger.welcome("stranger@example.org")
+        before = await world.everything()
 
         async def visit(console, route, **fields):
             if route.method == "GET":

@@ -36,6 +36,8 @@ _COMMANDS = {
     "delivery": "delivery:app",
     "alert": "alert:app",
     "token": "token:app",
+    "member": "member:app",
+    "activity": "activity:activity",
 }
 
 

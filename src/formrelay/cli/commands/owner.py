@@ -8,15 +8,17 @@ import typer
 from formrelay.base.clock import Clock, iso
 from formrelay.base.settings import StorageSettings
 from formrelay.cli.event_loop import on_store
-from formrelay.cli.flags import with_settings
+from formrelay.cli.flags import flag, with_settings
 from formrelay.cli.output import AsJson, print_list, report
 
 if TYPE_CHECKING:
     from formrelay.app.accounts.owners import Owners
 
-app = typer.Typer(help="Manage owners: the accounts that own forms and destinations.")
+app = typer.Typer(help="Manage owners: the accounts that have members, forms and destinations.")
 
-Email = Annotated[str, typer.Argument(metavar="EMAIL", help="The owner's email address, to which alerts go.")]
+Email = Annotated[
+    str, typer.Argument(metavar="EMAIL", help="The email address of the account's first admin, which names it.")
+]
 _T = TypeVar("_T")
 
 
@@ -29,7 +31,7 @@ def _on_owners(storage: StorageSettings, work: Callable[["Owners"], Awaitable[_T
 @app.command()
 @with_settings
 def add(storage: StorageSettings, email: Email, as_json: AsJson = False) -> None:
-    """Make an owner, with a first token and a sign-in link."""
+    """Make an account, with its first admin, a token and a sign-in link."""
     owner = _on_owners(storage, lambda owners: owners.add(email), create=True)
     words = (
         f"Added owner {owner.id}, {email}.\n\n"
@@ -50,9 +52,14 @@ def list_owners(storage: StorageSettings, as_json: AsJson = False) -> None:
 
 @app.command()
 @with_settings
-def link(storage: StorageSettings, email: Email, as_json: AsJson = False) -> None:
+def link(
+    storage: StorageSettings,
+    email: Email,
+    member: Annotated[str | None, flag("The member it is for. Default: the first admin.", "EMAIL")] = None,
+    as_json: AsJson = False,
+) -> None:
     """Make a new sign-in link, for example after a forgotten password."""
-    url = _on_owners(storage, lambda owners: owners.link(email))
+    url = _on_owners(storage, lambda owners: owners.link(email, member))
     report({"signin_url": url}, as_json, url, "This link sets a password, once. Earlier links no longer work.")
 
 
@@ -64,6 +71,6 @@ def remove(
     erase: Annotated[bool, typer.Option("--erase", help="Erase their forms and submissions too.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove an owner."""
+    """Remove an account with all its members."""
     _on_owners(storage, lambda owners: owners.remove(email, with_forms=erase))
     report({}, as_json, f"Removed {email}.")

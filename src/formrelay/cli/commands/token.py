@@ -28,13 +28,19 @@ def add(
 @app.command("list")
 def list_tokens(as_json: AsJson = False) -> None:
     """List the tokens, without their secrets."""
-    print_list(items("/tokens"), as_json, "id scope form created_at name", "No tokens.")
+    print_list(items("/tokens"), as_json, "id scope form last_four last_used_at created_at name", "No tokens.")
 
 
 @app.command()
 def show(id: _Id, as_json: AsJson = False) -> None:
     """Show a token, without its secret."""
     print_item(call("GET", f"/tokens/{id}"), as_json)
+
+
+@app.command("set")
+def change(id: _Id, name: Annotated[str, flag("Who or what uses it.")], as_json: AsJson = False) -> None:
+    """Give a token another name."""
+    print_item(call("PATCH", f"/tokens/{id}", json={"name": name}), as_json)
 
 
 @app.command()

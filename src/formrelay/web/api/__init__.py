@@ -12,11 +12,13 @@ from litestar import Router, get
 from litestar.connection import ASGIConnection
 
 from formrelay.web.api import (
+    activity,
     batches,
     deliveries,
     destinations,
     forms,
     intake,
+    members,
     models,
     public,
     queues,
@@ -36,6 +38,7 @@ _NOUNS = {
     "Queues and alerts": queues.ROUTES,
     "Deliveries": deliveries.ROUTES,
     "Tokens": tokens.ROUTES,
+    "Members and activity": members.ROUTES + activity.ROUTES,
 }
 
 

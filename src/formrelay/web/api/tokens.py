@@ -1,11 +1,11 @@
 """API routes that make, list and revoke tokens."""
 
-from litestar import delete, get, post
+from litestar import delete, get, patch, post
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from formrelay.base.clock import iso
+from formrelay.base.clock import iso, optional_iso
 from formrelay.store.engine.pages import Paging
 from formrelay.store.queries import tokens
 from formrelay.web.api.listing import After, Id, Limit, Listing, listing
@@ -19,33 +19,51 @@ class Token(Struct):
     scope: tokens.Scope
     form: int | None
     created_at: str
+    member: str
+    last_four: str | None
+    last_used_at: str | None
 
 
 class NewToken(Token):
     token: str
 
 
-def _shown(token: tokens.Token) -> Token:
-    return Token(token.id, token.name, token.scope, token.form_id, iso(token.created_at))
+def shown_token(token: tokens.Token) -> Token:
+    return Token(
+        token.id,
+        token.name,
+        token.scope,
+        token.form_id,
+        iso(token.created_at),
+        token.member,
+        token.last_four,
+        optional_iso(token.last_used_at),
+    )
 
 
 @post("/tokens")
 async def add_token(request: RelayRequest) -> NewToken:
     """Make a token. It is shown only here."""
     token, secret = await request.relay.tokens.add(request.caller, await read_json(request))
-    return NewToken(**asdict(_shown(token)), token=secret)
+    return NewToken(**asdict(shown_token(token)), token=secret)
 
 
 @get("/tokens")
 async def list_tokens(request: RelayRequest, limit: Limit = 100, after: After = None) -> Listing[Token]:
     """The tokens that have not been revoked."""
-    return listing(await request.relay.tokens.page(request.caller, Paging(limit, after)), _shown)
+    return listing(await request.relay.tokens.page(request.caller, Paging(limit, after)), shown_token)
 
 
 @get("/tokens/{id:int}")
 async def get_token(request: RelayRequest, id: Id) -> Token:
     """One token, without its secret."""
-    return _shown(await request.relay.tokens.get(request.caller, id))
+    return shown_token(await request.relay.tokens.get(request.caller, id))
+
+
+@patch("/tokens/{id:int}")
+async def change_token(request: RelayRequest, id: Id) -> Token:
+    """Give a token another `name`."""
+    return shown_token(await request.relay.tokens.change(request.caller, id, await read_json(request)))
 
 
 @delete("/tokens/{id:int}")
@@ -54,4 +72,4 @@ async def revoke_token(request: RelayRequest, id: Id) -> None:
     await request.relay.tokens.revoke(request.caller, id)
 
 
-ROUTES: list[ControllerRouterHandler] = [add_token, list_tokens, get_token, revoke_token]
+ROUTES: list[ControllerRouterHandler] = [add_token, list_tokens, get_token, change_token, revoke_token]

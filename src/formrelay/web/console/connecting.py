@@ -18,7 +18,7 @@ from formrelay.web.console.pages import Html, render
 from formrelay.web.console.posted import fields_of
 from formrelay.web.request import RelayRequest
 
-_TOKEN_NAMES = {"phone": "Phones", "kobo": "KoboToolbox", "page": "Web page", "program": "Program"}
+_TOKEN_NAMES = {"phone": "Phone", "kobo": "KoboToolbox", "page": "Web page", "program": "Program"}
 
 
 def phone_setup(request: RelayRequest, token: str, project: str) -> dict[str, Any]:
@@ -40,8 +40,8 @@ async def ways(request: RelayRequest, id: Id) -> Html:
 async def connect(request: RelayRequest, id: Id) -> Html:
     form = (await request.relay.forms.get(request.caller, str(id))).stored
     way = expect_one_of(fields_of(request).text("way"), "way", _TOKEN_NAMES)
-    wanted = {"name": _TOKEN_NAMES[way], "scope": "submit", "form": str(id)}
-    _, token = await request.relay.tokens.add(request.caller, wanted)
+    wanted = {"name": fields_of(request).text("name"), "scope": "submit", "form": str(id)}
+    _, token = await request.relay.tokens.add(request.caller, wanted, _TOKEN_NAMES[way])
     return render(
         request,
         "form_connected.html",

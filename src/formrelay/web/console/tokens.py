@@ -1,4 +1,4 @@
-"""Console pages that list, make and revoke tokens."""
+"""Console pages that list, make, rename and revoke tokens."""
 
 from typing import Any
 
@@ -36,6 +36,20 @@ async def add(request: RelayRequest) -> Html:
     return render(request, "token_made.html", token=token, secret=secret, phone=phone)
 
 
+@get("/tokens/{id:int}")
+async def show(request: RelayRequest, id: Id) -> Html:
+    token = await request.relay.tokens.get(request.caller, id)
+    return render(
+        request, "token.html", token=token, form_names=await request.relay.overview.form_names(request.caller)
+    )
+
+
+@post("/tokens/{id:int}")
+async def rename(request: RelayRequest, id: Id) -> Html:
+    await request.relay.tokens.change(request.caller, id, {"name": fields_of(request).text("name")})
+    return redirect(request, "/tokens", "The name is saved.")
+
+
 @post("/tokens/{id:int}/revoke")
 async def revoke(request: RelayRequest, id: Id) -> Html:
     token = await request.relay.tokens.get(request.caller, id)
@@ -46,4 +60,4 @@ async def revoke(request: RelayRequest, id: Id) -> Html:
     return redirect(request, "/tokens", "The token is revoked.")
 
 
-ROUTES = [tokens, add, revoke]
+ROUTES = [tokens, add, show, rename, revoke]
