@@ -152,3 +152,10 @@ async def test_a_password_signs_in_and_a_full_disk_is_retried(server, api, tmp_p
         Disk.is_full = False
         await server.advance(MINUTE)
     assert {path.name for path in folder.iterdir()} == {"1-1-r1-1-IMG_1.jpg", "1-1-r1.json"}
+
+
+async def test_the_console_takes_an_address_with_no_scheme_and_shows_the_key_that_a_test_records(api, console, remote):
+    await api.add_destination(form="homes", **remote.fields())
+    bare = remote.fields()["url"].removeprefix("sftp://")
+    assert "Saved." in (await console.submit(await console.get("/destinations/1/edit"), "destination", url=bare)).text
+    assert remote.server.fingerprints[0] in (await console.post("/destinations/1/test", {})).text

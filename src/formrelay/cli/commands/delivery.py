@@ -57,7 +57,7 @@ def discard(id: _Id, as_json: AsJson = False) -> None:
 def print_attempt(attempt: Any, title: str = "Sent") -> None:
     took = parse_moment(attempt["finished_at"], "finished_at") - parse_moment(attempt["started_at"], "started_at")
     outcome = ", ".join(filter(None, [attempt["status"] and f"status {attempt['status']}", attempt["error"]]))
-    say(f"{title} at {attempt['started_at']}, {took:,} ms: {outcome}")
+    say(f"{title} at {attempt['started_at']}, {took:,} ms: {outcome or 'accepted'}")
     if attempt["response"]:
         # Marked line by line, so that a reply cannot pass for this command's own words.
         say(textwrap.indent("\n".join(attempt["response"].splitlines()), "  | ", lambda line: True))

@@ -39,6 +39,9 @@ class FileType(DestinationType[_Settings, _Secrets]):
     def folder_url(self, message: Message[_Settings, _Secrets]) -> str:
         return wire_url(self.queue_url(message.settings.url), message.revision)
 
+    def with_scheme(self, typed: str) -> str:
+        return typed if not typed or "://" in typed else f"{next(iter(self.ports))}://{typed}"
+
     def check(self, settings: _Settings, secrets: _Secrets) -> None:
         if settings.url.partition("?")[2]:
             raise BadContent(

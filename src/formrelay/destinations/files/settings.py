@@ -12,7 +12,7 @@ class FileSettings(PayloadSettings, frozen=True, kw_only=True):
     mirror: Annotated[
         bool,
         Setting(
-            "Keep a folder for each submission",
+            "Keep a mirror",
             "Keep a folder with each submission's current answers and files, in place of one file for each event.",
         ),
     ] = False
@@ -28,7 +28,10 @@ class FileSettings(PayloadSettings, frozen=True, kw_only=True):
         ),
     ] = None
     attach_files: Annotated[
-        bool, Setting("Attach files", "Upload the submission's files too. A mirror always does.", FILES)
+        bool,
+        Setting(
+            "Attach files (a mirror always does)", "Upload the submission's files too. A mirror always does.", FILES
+        ),
     ] = False
 
 

@@ -50,14 +50,14 @@ async def destination(request: RelayRequest, id: Id) -> Html:
 
 @post("/destinations/{id:int}/test")
 async def send_test(request: RelayRequest, id: Id) -> Html:
-    values = await _values(request, id)
     try:
         attempt, passed = await request.relay.sending.test(
             request.caller, id, fields_of(request).text("submission") or None
         )
     except (BadContent, NotFound) as error:
-        return refused(request, error, "destination.html", test=None, **values)
-    return render(request, "destination.html", test=attempt, passed=passed, **values)
+        return refused(request, error, "destination.html", test=None, **await _values(request, id))
+    # Read after the test, which may have recorded a setting.
+    return render(request, "destination.html", test=attempt, passed=passed, **await _values(request, id))
 
 
 @post("/destinations/{id:int}/backfill")

@@ -154,6 +154,9 @@ async def _connect(dialer: Dialer, account: Account, check: _HostKeyCheck) -> as
                 client_keys=keys,
                 preferred_auth="publickey" if keys else "password,keyboard-interactive",
                 server_host_key_algs=algorithms,
+                # The library's first choices take several times as long, on the event loop.
+                encryption_algs="^aes256-gcm@openssh.com",
+                compression_algs="^none",
                 login_timeout=0,
                 # Each of these would otherwise be read from ~/.ssh or from the environment.
                 config=None,
