@@ -78,8 +78,8 @@ class S3(FileType[S3Settings, S3Secrets]):
         _endpoint(settings)
         if not (secrets.username and secrets.password):
             raise BadContent("auth: give the access key as the username, and its secret as the password.")
-        if not re.fullmatch(r"[!-~]+", secrets.username.strip()):
-            raise BadContent("auth.username: an access key has no spaces, and only ASCII characters.")
+        if len(secrets.username.split()) != 1:
+            raise BadContent("auth.username: an access key has no spaces.")
 
     def host(self, url: str) -> str:
         return "s3://"  # the secret only signs requests, so it can go to another bucket, but not to another type
