@@ -58,7 +58,7 @@ async def test_each_event_gets_its_own_request(server, api, receiver):
     assert await api.patch("/api/destinations/1", same) == shown
 
 
-async def test_a_templated_post_is_a_notification(server, api, receiver):
+async def test_a_templated_post_is_a_notification(server, api, console, receiver):
     await api.add_destination(receiver.url, body="note={{ answers.note }}", format="form")
     gone = await api.submit(note="a&b")
     await api.submit()
@@ -67,6 +67,8 @@ async def test_a_templated_post_is_a_notification(server, api, receiver):
     changed = await api.patch("/api/destinations/1", {"body": "{{ answers.note }}", "format": "text"})
     assert (await api.post("/api/destinations/1/backfill", {}))["queued"] == changed["out_of_step"] == 0
     await server.until_idle()
+    facts = (await console.get("/destinations/1")).html
+    assert facts.xpath("//dt[.='Send when a submission is']/../dd/text()") == ["created, modified"]
     assert [each.body for each in receiver.requests] == [b"note=a%26b", b"note="]
     assert receiver.requests[0].headers["Content-Type"] == "application/x-www-form-urlencoded"
 
@@ -201,6 +203,7 @@ async def test_the_console_edits_a_template_beside_its_preview(api, page, receiv
     await page.get_by_label("Value to insert").first.select_option("{{ answers.note }}")
     await page.get_by_role("button", name="Insert").first.click()
     await expect(preview).to_contain_text('"said": "a \\"b\\""')
+    await expect(preview).not_to_contain_text("When a submission is deleted")
     await page.get_by_text("Edits and deletions").click()
     await page.get_by_label("Method for deletions").select_option("DELETE")
     await expect(preview).to_contain_text(f"DELETE {receiver.url}")

@@ -143,7 +143,7 @@ def as_draft(typed: Fields, form: Form) -> dict[str, Any]:
 
 def facts(destination: ShownDestination) -> list[tuple[str, str]]:
     """Each setting's label with its value in words, and no secret."""
-    values = all_flattened(destination.fields)
+    values = all_flattened(destination.fields) | {"events": destination.type.events(destination.settings)}
     replaced = {
         name for each in destination.type.fields.values() if values.get(each.name) for name in each.setting.replaces
     }
