@@ -1,4 +1,4 @@
-"""Puts the running service together: the store, delivery, maintenance and the web server, in one process."""
+"""Puts the running service together: the store, delivery, sources, maintenance and the web server, in one process."""
 
 import asyncio
 import logging
@@ -69,13 +69,14 @@ async def run_service(
             network, clock, settings.limits, store.files.read, reports.pdf_of, mail, email_limit, memory
         )
         outbound = Outbound(store.keys, signer, resources)
-        relay = Relay(store, outbound, resources, reports, rule, signer, clock, settings)
         background = Background(clock)
+        relay = Relay(store, outbound, resources, reports, rule, signer, background, settings)
         await server.start(create_app(relay))
         try:
             runner = Runner(database, outbound, clock)
             Dispatcher(database, runner, background, settings.attempts_per_owner, _attempts_in_all()).start()
             Maintenance(store, relay.models, background, settings.retention_days).start()
+            relay.sources.start()
             background.every(MINUTE, relay.tokens.save_uses)
             if mail:
                 Mailer(database, clock, mail, server.public_url).start(background)

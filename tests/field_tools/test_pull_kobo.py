@@ -1,17 +1,16 @@
 """`formrelay pull kobo`, against a stand-in for Kobo's API."""
 
-import asyncio
-import json
-
 import pytest
 from aiohttp import web
 
-from tests.support.kobo import TOKEN, UID, Kobo, asset, record, throttled
-from tests.support.process import COMMAND, environment
+from formrelay.base.clock import MINUTE
+from formrelay.sources import client
+from tests.support.kobo import UID, Kobo, asset, record, throttled
 
 
 @pytest.fixture
-async def kobo():
+async def kobo(monkeypatch):
+    monkeypatch.setattr(client, "PAUSES", (0, 0))
     async with Kobo([record(number) for number in range(1, 6)], most_per_page=2) as running:
         yield running
 
@@ -26,7 +25,7 @@ async def keys(api):
 
 
 def second_page(request):
-    return request.query.get("start") == "2"
+    return request.query.get("query") == '{"_id":{"$gt":2}}'
 
 
 @pytest.mark.only_on("sqlite", "postgres")
@@ -39,7 +38,7 @@ async def test_the_form_and_history_come_in_order_and_a_second_run_sends_only_ch
     await api.add_destination(receiver.url, UID, events=["modified"])
     kobo.asset = asset("v2", group="renamed")
     kobo.records = [record(1), record(2, "B", 1), record(3, status="approved"), *map(record, (4, 5, 6))]
-    # Had this one been sent, it would be refused for its size.
+    # Only its answers count towards the limit on size.
     kobo.records[0]["_notes"] = ["x" * 6_000_000]
     assert (await pull()).counts == (1, 2, 3, 0)
     assert (await pull()).counts == (0, 0, 6, 0)
@@ -50,8 +49,8 @@ async def test_the_form_and_history_come_in_order_and_a_second_run_sends_only_ch
 
 async def test_other_answers_or_a_late_attachment_under_the_same_ids_are_pulled(api, kobo, pull):
     kobo.records = [record(1), record(2, photo="a.jpg")]
-    await pull()
-    file = {"filename": "u/a.jpg", "download_url": "https://kobo.example.org/a"}
+    await pull("--no-files")
+    file = {"filename": "u/a.jpg", "download_url": f"{kobo.url}a"}
     kobo.records = [record(1, "Corrected"), record(2, photo="a.jpg", _attachments=[file])]
     assert (await pull()).counts == (0, 2, 0, 0)
     first, second = (each["answers"] for each in await api.items(f"/api/forms/{UID}/submissions"))
@@ -84,30 +83,24 @@ async def test_records_that_have_gone_are_reported_and_only_kobos_are_deleted_wh
     reported = await pull()
     assert (reported.json["gone_ids"], reported.json["deleted"], len(await keys(api))) == (["2"], 0, 7)
     assert (await pull("--delete")).json["deleted"] == 1
+    assert (await keys(api), (await api.get("/api/sources/1"))["delete"]) == (["1", "3", "4", "5", "77", "78"], False)
     kobo.records.insert(1, gone)
-    assert (await pull("--delete")).counts == (0, 0, 5, 0)
-    assert await keys(api) == ["1", "3", "4", "5", "77", "78"]
+    assert (await pull("--delete")).counts == (1, 0, 4, 0)
 
 
 async def test_no_listing_that_misses_a_record_leads_to_a_deletion(api, kobo, pull):
     await pull()
 
-    def shift(request, *added):
-        kobo.records = [*kobo.records[1:], *added]
-
-    for fault in (
-        lambda request: web.json_response(kobo.page(request) | {"next": None}),
-        lambda request: web.json_response(kobo.page(request) | {"next": str(request.url)}),
-        lambda request: web.Response(text="<html>Maintenance</html>"),
-        lambda request: web.Response(status=500, headers={"Retry-After": "0"}),
-        shift,
-        lambda request: shift(request, record(6)),  # no count shows this one
+    for fault, status in (
+        (lambda request: web.json_response(kobo.page(request) | {"next": None}), 0),
+        (lambda request: web.json_response({"count": 0, "results": []}), 0),  # no count shows this one
+        (lambda request: web.json_response({"count": 3, "results": []}), 1),
+        (lambda request: web.json_response({"count": 5, "results": kobo.records[:2]}), 1),
+        (lambda request: web.Response(text="<html>Maintenance</html>"), 1),
+        (lambda request: web.Response(status=500, headers={"Retry-After": "0"}), 1),
     ):
-        kobo.records = [record(number) for number in range(1, 6)]
         kobo.interfere = lambda request, fault=fault: fault(request) if second_page(request) else None
-        finished = await pull("--delete")
-        assert (finished.status == 0) == (len(await keys(api)) == 6)
-        assert (await keys(api))[:5] == ["1", "2", "3", "4", "5"]
+        assert ((await pull("--delete")).status, await keys(api)) == (status, ["1", "2", "3", "4", "5"])
 
 
 async def test_an_account_that_sees_only_some_records_deletes_none(api, kobo, pull):
@@ -121,17 +114,12 @@ async def test_rate_limits_and_passing_errors_are_waited_out(kobo, pull):
     faults = [throttled(), web.Response(status=502, headers={"Retry-After": "0"}), throttled()]
     kobo.interfere = lambda request: faults.pop() if faults and second_page(request) else None
     finished = await pull()
-    assert (finished.status, finished.counts, finished.err.count("Trying again")) == (0, (5, 0, 0, 0), 3)
+    assert (finished.status, finished.counts, faults) == (0, (5, 0, 0, 0), [])
 
 
-@pytest.mark.parametrize("way", ["next", "redirect"])
-async def test_the_token_goes_to_no_other_origin(api, receiver, kobo, pull, way):
-    def elsewhere(request):
-        if way == "next" and request.path.endswith("/data/"):
-            return web.json_response(kobo.page(request) | {"next": receiver.url})
-        return web.Response(status=302, headers={"Location": receiver.url}) if second_page(request) else None
-
-    kobo.interfere = elsewhere
+async def test_the_token_goes_to_no_other_origin(api, receiver, kobo, pull):
+    moved = {"Location": receiver.url}
+    kobo.interfere = lambda request: web.Response(status=302, headers=moved) if second_page(request) else None
     finished = await pull()
     assert (finished.status, receiver.requests, await keys(api)) == (1, [], ["1", "2"])
     assert "another host" in finished.err
@@ -153,20 +141,14 @@ async def test_the_address_from_a_browser_works_and_choice_files_come_along(api,
     assert (await api.get(f"/api/forms/{UID}"))["questions"][3]["options"][0]["text"] == "Ahero"
 
 
-async def test_every_goes_on_pulling_after_a_failed_round(server, api, kobo):
-    variables = environment(FORMRELAY_URL=server.url, FORMRELAY_TOKEN=api.token, KOBO_TOKEN=TOKEN)
-    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
-    process = await asyncio.create_subprocess_exec(
-        *COMMAND, "pull", "kobo", kobo.url, "--every", "0.1s", "--json", env=variables, **pipes
-    )
-    try:
-        assert json.loads(await process.stdout.readline())["new"] == 5
-        kobo.interfere = lambda request: web.Response(status=404)
-        assert b"404" in await process.stderr.readline()
-        kobo.records, kobo.interfere = [*kobo.records, record(6)], lambda request: None
-        while not json.loads(await process.stdout.readline())["new"]:
-            pass
-    finally:
-        process.kill()
-        await process.communicate()
+async def test_with_every_the_server_continues_and_a_flag_left_out_changes_nothing(server, api, kobo, pull):
+    assert (await pull("--every", "1m", "--delete")).counts == (5, 0, 0, 0)
+    await pull()
+    source = await api.get("/api/sources/1")
+    assert (source["every"], source["delete"]) == (60, True)
+    kobo.interfere = lambda request: web.Response(status=404)
+    await server.advance(MINUTE)
+    assert "404" in (await api.get("/api/sources/1"))["last_error"]
+    kobo.records, kobo.interfere = [*kobo.records, record(6)], lambda request: None
+    await server.advance(MINUTE)
     assert (await keys(api))[-1] == "6"

@@ -10,6 +10,7 @@ from formrelay.web.application import create_routes
 from tests.safety.wire import SUBMISSIONS
 from tests.support.api import VISITS, multipart
 from tests.support.console import Console
+from tests.support.kobo import TOKEN, Kobo, asset
 
 MARK = "confidential"  # is in each thing that the owner has
 XML = {"Content-Type": "text/xml"}
@@ -60,6 +61,12 @@ API = {
     "POST /destinations/{id}/replay": ADMIN,
     "POST /destinations/{id}/rotate-secret": ADMIN,
     "POST /destinations/{id}/revoke-links": ADMIN,
+    "GET /sources": LIST_OF_FORMS_THINGS,
+    "POST /sources": (404, 403, 403, 403),
+    "GET /sources/{id}": ADMIN,
+    "PATCH /sources/{id}": ADMIN,
+    "DELETE /sources/{id}": ADMIN,
+    "POST /sources/{id}/pull": ADMIN,
     "GET /queues": SHARED_BY_FORMS,
     "GET /queues/{id}": ADMIN,
     "POST /queues/{id}/retry": ADMIN,
@@ -113,7 +120,7 @@ class Route:
 class World:
     """An owner with one of everything, and all who might want it."""
 
-    async def build(self, server, api, receiver):
+    async def build(self, server, api, receiver, kobo):
         self.server, self.owner, self.receiver = server, api, receiver
         receiver.reply = 404
         self.routes = [
@@ -128,8 +135,12 @@ class World:
         await api.put("/api/models/sites", data=multipart(("file", "sites.csv", f"id,{MARK}\n1,a".encode())))
         destination = await api.add_destination(f"{receiver.url}/{MARK}")
         submission = await api.post(SUBMISSIONS, data=INSTANCE, headers=XML)
+        self.source = {"type": "kobo", "url": kobo.url, "auth": {"token": TOKEN}}
+        kobo.asset = asset() | {"name": MARK}
+        source = await api.post("/api/sources", self.source)
         await server.until_idle()
         self.things = {
+            "sources": source["id"],
             "forms": form["id"],
             "models": "sites",
             "submissions": submission["id"],
@@ -171,6 +182,7 @@ class World:
             "POST /api/forms/{form}/submissions/batch": lambda: multipart(submission='{"answers": {}}'),
             "POST /api/forms/{form}/destinations": lambda: json.dumps({"url": self.receiver.url}),
             "POST /api/members": lambda: '{"email": "new@example.org", "role": "viewer"}',
+            "POST /api/sources": lambda: json.dumps(self.source | {"form": "visits"}),
             "PUT /api/models/{key}": lambda: multipart(("file", "sites.csv", b"id,name\n2,b")),
             "POST /odk/{token}/submission": lambda: multipart(("xml_submission_file", "a.xml", INSTANCE)),
         }
@@ -189,7 +201,8 @@ class World:
 
 @pytest.fixture
 async def world(server, api, receiver):
-    return await World().build(server, api, receiver)
+    async with Kobo() as kobo:
+        yield await World().build(server, api, receiver, kobo)
 
 
 async def test_each_route_of_the_api_gives_each_caller_what_is_theirs_and_no_more(world):

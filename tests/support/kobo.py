@@ -1,12 +1,15 @@
 """A stand-in for KoboToolbox's API v2, after the behaviour of its source (kpi), for one project.
 
-As there: a key goes in `Authorization: Token`, a stranger gets 404 for a private project, a page holds 100 records
-unless `limit` asks for up to 1,000, `start` is an offset, and `next` is an absolute URL that keeps the query.
+As there: a key goes in `Authorization: Token`, and a stranger gets 404. The asset shows the draft, and lists deleted
+media too. `limit` is capped in silence, `count` follows the query, and `next` is an offset. Deletions leave no trace.
 """
 
 import json
+from bisect import bisect_right
 
 from aiohttp import web
+
+from tests.support.tool import StandIn
 
 UID = "aVisits2026"
 TOKEN = "0123456789abcdef0123456789abcdef01234567"
@@ -50,62 +53,82 @@ def record(number, name="Amina", edit=0, status=None, **more):
     }
 
 
-class Kobo:
-    """`interfere` sees each request first, and may return a reply in place of the usual one."""
-
+class Kobo(StandIn):
     def __init__(self, records=(), most_per_page=1000):
+        super().__init__()
         self.asset = asset()
-        self.records = records  # in the order of their ids
-        self.files = {}
-        self.versions = {}  # the content of each
+        self.records = list(records)  # in the order of their ids
+        self.files = {}  # the content of media and attachments, by their ids
+        self.versions = {}  # the content of each that was deployed, oldest first
         self.most_per_page = most_per_page
-        self.interfere = lambda request: None
-        self.requests = []
+        self.token = TOKEN
 
-    async def __aenter__(self):
-        self._runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.01)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.origin = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
-        self.url = f"{self.origin}/api/v2/assets/{UID}/"
-        return self
+    @property
+    def url(self):
+        return f"{self.origin}/api/v2/assets/{UID}/"
 
-    async def __aexit__(self, *exception):
-        await self._runner.cleanup()
+    @property
+    def source(self):
+        return {"type": "kobo", "url": self.url, "auth": {"token": TOKEN}}
 
-    async def _handle(self, request):
-        self.requests.append(request.path_qs)
-        if (reply := self.interfere(request)) is not None:
-            return reply
+    def deploy(self, deployed):
+        self.versions[deployed["version_id"]] = deployed["content"]
+        self.asset = deployed | {"deployed_version_id": deployed["version_id"], "files": self.asset.get("files", [])}
+
+    def put_medium(self, name, content):
+        """One that it replaces stays in the list, with no content."""
+        listed = self.asset.setdefault("files", [])
+        for old in listed:
+            if old["metadata"]["filename"] == name:
+                self.files.pop(old["uid"], None)
+        self.files[uid := f"af{len(listed)}"] = content
+        link = f"{self.url}files/{uid}/content/"
+        listed.append({"uid": uid, "file_type": "form_media", "content": link, "metadata": {"filename": name}})
+
+    def attach(self, owner, name, content):
+        """It changes only the record's `_attachments`."""
+        self.files[uid := f"att{len(self.files)}"] = content
+        link = f"{self.url}data/{owner['_id']}/attachments/{uid}/"
+        owner["_attachments"].append({"filename": f"u/{name}", "mimetype": "image/jpeg", "download_url": link})
+        return owner
+
+    async def answer(self, request):
         key = request.headers.get("Authorization")
-        if key and key != f"Token {TOKEN}":
+        if key and key != f"Token {self.token}":
             return web.json_response({"detail": "Invalid token."}, status=401)
-        match request.path.strip("/").split("/") if key else None:
-            case ["api", "v2", "assets", uid] if uid == UID:
+        is_ours = key and request.path.startswith(f"/api/v2/assets/{UID}/")
+        match request.path.strip("/").split("/")[4:] if is_ours else None:
+            case []:
                 return web.json_response(self.asset | {"url": self.url, "data": f"{self.url}data/"})
-            case ["api", "v2", "assets", uid, "data"] if uid == UID:
+            case ["data"]:
                 return web.json_response(self.page(request))
-            case ["api", "v2", "assets", uid, "data", number] if uid == UID:
+            case ["data", number]:
                 for each in self.records:
                     if str(each["_id"]) == number:
                         return web.json_response(each)
-            case ["api", "v2", "assets", _, "versions", uid] if uid in self.versions:
-                return web.json_response(
-                    {"uid": uid, "url": f"{self.url}versions/{uid}/", "content": self.versions[uid]}
-                )
-            case ["api", "v2", "assets", _, "files", name, "content"] if name in self.files:
-                return web.Response(body=self.files[name])
+            case ["versions"]:
+                drafts = [] if request.query.get("deployed") == "true" else [self.asset["version_id"]]
+                listed = [{"uid": uid} for uid in dict.fromkeys([*drafts, *reversed(self.versions)])]
+                return web.json_response(self._paged(request, listed))
+            case ["versions", uid] if uid in self.versions:
+                return web.json_response({"uid": uid, "content": self.versions[uid]})
+            case ["files", uid, "content"] | ["data", _, "attachments", uid] if uid in self.files:
+                return web.Response(body=self.files[uid])
         return web.json_response({"detail": "Not found."}, status=404)
 
     def page(self, request):
-        assert json.loads(request.query.get("sort", "{}")) in ({}, {"_id": 1})
+        assert json.loads(request.query["sort"]) == {"_id": 1}
+        assert "_uuid" in request.query.get("fields", "_uuid")
+        after = json.loads(request.query["query"])["_id"]["$gt"]
+        return self._paged(request, self.records[bisect_right(self.records, after, key=lambda each: each["_id"]) :])
+
+    def _paged(self, request, items):
         start, limit = int(request.query.get("start", 0)), min(int(request.query.get("limit", 100)), self.most_per_page)
-        more = start + limit < len(self.records)
+        more = start + limit < len(items)
         return {
-            "count": len(self.records),
+            "count": len(items),
             "next": str(request.url.update_query(start=start + limit, limit=limit)) if more else None,
-            "previous": str(request.url.update_query(start=max(start - limit, 0))) if start else None,
-            "results": self.records[start : start + limit],
+            "results": items[start : start + limit],
         }
 
 

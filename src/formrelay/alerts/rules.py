@@ -68,6 +68,8 @@ def note_failure(tx: Transaction, queue: Queue, now: int, failures: int = 1) -> 
 
 def is_over(tx: Transaction, alert: Alert) -> bool:
     """Whether an alert no longer needs anybody to act."""
+    if alert.queue_id is None:
+        return alerts.has_newer(tx, alert)
     queue = queues.summary(tx, alert.queue_id)
     still_true = {"held": queue.held, "stalled": queue.stalled, "failed": queue.failed, "recovered": False}[alert.kind]
     return not still_true or alerts.has_newer(tx, alert)

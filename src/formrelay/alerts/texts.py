@@ -27,21 +27,21 @@ _WHAT_TO_DO = {
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def _when(moment: int) -> str:
+def when(moment: int) -> str:
     return as_datetime(moment).strftime("%a %d %b %Y, %H:%M UTC")
 
 
 def held(queue: QueueSummary, form: StoredForm, since: int) -> str:
     return (
         f"Notifications to {queue.url} are on hold. One for the form {quoted(form.name)} ({form.key}) has been "
-        f"failing since {_when(since)}.\n\n{counted(queue.pending, 'notification waits', 'notifications wait')}. "
+        f"failing since {when(since)}.\n\n{counted(queue.pending, 'notification waits', 'notifications wait')}. "
         "Nothing is lost, but nothing is sent while the queue is held."
     )
 
 
 def stalled(queue: QueueSummary, since: int) -> str:
     return (
-        f"Nothing has been delivered to {queue.url} since {_when(since)}.\n\n"
+        f"Nothing has been delivered to {queue.url} since {when(since)}.\n\n"
         f"{counted(queue.pending, 'delivery waits', 'deliveries wait')}. Nothing is lost, and formrelay keeps trying."
     )
 
@@ -52,11 +52,11 @@ def recovered(queue: QueueSummary, since: int, now: int) -> str:
         if queue.failed
         else "There is nothing that you need to do."
     )
-    return f"Deliveries to {queue.url} are arriving again. None did from {_when(since)} to {_when(now)}.\n\n{left}"
+    return f"Deliveries to {queue.url} are arriving again. None did from {when(since)} to {when(now)}.\n\n{left}"
 
 
 def failed(url: str, count: int, since: int | None) -> str:
-    period = "" if since is None else f" since {_when(since)},"
+    period = "" if since is None else f" since {when(since)},"
     return (
         f"{counted(count, 'delivery', 'deliveries')} to {url} failed{period} and will not be tried again.\n\n"
         f"Nothing is lost: {'it is' if count == 1 else 'they are'} in the error queue."
@@ -64,14 +64,16 @@ def failed(url: str, count: int, since: int | None) -> str:
 
 
 def subject(alert: Alert) -> str:
-    return _SUBJECTS[alert.kind].format(host=alert.names or host_of(alert.url))
+    return alert.subject or _SUBJECTS[alert.kind].format(host=alert.names or host_of(alert.url))
 
 
 def full_text(alert: Alert, public_url: str) -> str:
+    if alert.path:
+        return f"{alert.summary}\n\n{public_url}{alert.path}"
     paragraphs = [alert.summary]
     if alert.attempts:
         last = alert.attempts[-1]
-        paragraphs.append(f"Why: {_outcome(alert, last)} ({_when(last.started_at)})")
+        paragraphs.append(f"Why: {_outcome(alert, last)} ({when(last.started_at)})")
     if alert.names:
         paragraphs.append(f"Destination: {alert.names}")
     paragraphs.append(f"{_WHAT_TO_DO[alert.kind]}\n{public_url}/queues/{alert.queue_id}")
@@ -87,7 +89,7 @@ def _outcome(alert: Alert, attempt: Attempt) -> str:
 
 
 def _attempt(alert: Alert, number: int, attempt: Attempt) -> str:
-    line = f"Attempt {number}, {_when(attempt.started_at)}: {_outcome(alert, attempt)}"
+    line = f"Attempt {number}, {when(attempt.started_at)}: {_outcome(alert, attempt)}"
     if attempt.status != 500 or not attempt.response:
         return line
     # Set off as a quotation, so that a receiver's words cannot pass for formrelay's.

@@ -7,10 +7,11 @@ from functools import partial
 from formrelay.alerts import rules
 from formrelay.app.accounts.sessions import SESSION_LIFETIME
 from formrelay.app.actions import OUTCOME_LIFETIME
-from formrelay.app.destinations.configuration import check_copies
+from formrelay.app.destinations.configuration import check_copies, finish_releases
 from formrelay.app.forms.data_models import Models
 from formrelay.app.forms.offers import check_stored_xforms
 from formrelay.app.forms.removal import finish_removal
+from formrelay.app.forms.silence import Silence
 from formrelay.base.background import Background
 from formrelay.base.clock import DAY, HOUR, MINUTE, SECOND
 from formrelay.delivery import enqueue
@@ -51,6 +52,7 @@ class Maintenance:
         self._background.every(10 * SECOND, self.enqueue_overdue_submissions)
         self._background.every(10 * SECOND, self.check_changed_destinations)
         self._background.every(MINUTE, self.alert_of_failures)
+        self._background.every(10 * SECOND, Silence(self._database, self._clock).alert_of_silence)
         self._background.every(_SCRUB_INTERVAL, self.scrub)
         self._erasing = self._background.every(10 * SECOND, self.finish_erasing)
         self._background.every(MINUTE, self.erase_old_outcomes)
@@ -70,6 +72,7 @@ class Maintenance:
             await self._database.write(owner_id, partial(enqueue_if_due, respondent_id))
 
     async def check_changed_destinations(self) -> None:
+        await finish_releases(self._database, self._clock)
         for destination in await self._database.read(destinations.unchecked):
             await check_copies(self._database, self._clock, destination, time.monotonic() + _CHECK_SECONDS)
 

@@ -16,7 +16,10 @@ from formrelay.app.forms.data_models import Models
 from formrelay.app.forms.downloads import FormDownloads
 from formrelay.app.forms.held_uploads import HeldUploads
 from formrelay.app.forms.publishing import Forms
+from formrelay.app.forms.silence import Silence
 from formrelay.app.queues import Queues
+from formrelay.app.sources.configuration import Sources
+from formrelay.app.sources.round import Services
 from formrelay.app.status.metrics import Monitoring
 from formrelay.app.status.overview import Overview
 from formrelay.app.submissions.batches import Batches
@@ -29,7 +32,7 @@ from formrelay.app.submissions.rate_limit import RateLimit
 from formrelay.app.submissions.reading import Submissions
 from formrelay.app.submissions.reports import Reports
 from formrelay.app.submissions.search import Search
-from formrelay.base.clock import Clock
+from formrelay.base.background import Background
 from formrelay.base.settings import Settings
 from formrelay.delivery.outbound import Outbound
 from formrelay.destinations.interface import Resources
@@ -47,10 +50,10 @@ class Relay:
         reports: Reports,
         rule: AddressRule,
         signer: LinkSigner,
-        clock: Clock,
+        background: Background,
         settings: Settings,
     ) -> None:
-        database, limits = store.database, settings.limits
+        database, limits, clock = store.database, settings.limits, background.clock
         self.clock = clock
         self.settings = settings
         self.public_url = signer.public_url
@@ -85,4 +88,7 @@ class Relay:
         self.blank_forms = BlankForms(store)
         self.batches = Batches(store, self.intake, self.field_intake, limits)
         self.monitoring = Monitoring(database, clock, settings.metrics_token)
+        self.silence = Silence(database, clock)
+        services = Services(store, self.forms, self.field_intake, background)
+        self.sources = Sources(services, resources.network.reader, rule, limits)
         rights.enforce(self)  # last, so that it covers every noun

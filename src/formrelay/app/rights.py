@@ -25,14 +25,16 @@ _FOR_VIEWERS = {
     "overview": "forms form form_names",
     "search": "count submissions count_matches",
     "exports": "start",
+    "silence": "of_form",
     "submissions": "get page history",
 }
 # Viewers may call these too, but only admins get their results whole.
 _HOLDING_URLS = {
     "deliveries": "get",
     "destinations": "get page",
-    "overview": "status deliveries delivery",
+    "overview": "status intake deliveries delivery",
     "queues": "get page alert alerts",
+    "sources": "get page",
 }
 _FOR_EDITORS = {
     "batches": "submit check",

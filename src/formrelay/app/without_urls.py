@@ -6,7 +6,8 @@ from msgspec.structs import fields, replace
 
 from formrelay.alerts.recipients import alert_without_urls, attempt_without_urls
 from formrelay.app.destinations.configuration import ShownDestination
-from formrelay.app.status.overview import QueueStatus
+from formrelay.app.sources.configuration import ShownSource
+from formrelay.app.status.overview import IntakeStatus, QueueStatus
 from formrelay.destinations.hosts import only_host
 from formrelay.store.engine.pages import Page
 from formrelay.store.queries.activity import DescribedDelivery
@@ -14,6 +15,7 @@ from formrelay.store.queries.alerts import Alert
 from formrelay.store.queries.attempts import Attempt
 from formrelay.store.queries.deliveries import ListedDelivery
 from formrelay.store.queries.queues import QueueSummary
+from formrelay.store.queries.sources import Source
 
 # Free text can be a template, a path, another URL or a key, so only settings of these shapes are shown.
 _HARMLESS_SHAPES = ("switch", "number", "numbers", "choice", "choices", "questions")
@@ -43,6 +45,12 @@ def without_urls(value: Any) -> Any:
                 causes={queue_id: without_urls(cause) for queue_id, cause in value.causes.items()},
                 longest_waiting=without_urls(value.longest_waiting),
             )
+        case Source():
+            return replace(value, settings=replace(value.settings, url=only_host(value.settings.url)))
+        case ShownSource():
+            return replace(value, source=without_urls(value.source))
+        case IntakeStatus():
+            return replace(value, sources=without_urls(value.sources))
         case ShownDestination():
             return _destination(value)
     raise TypeError(f"It is not known where {type(value).__name__} holds URLs.")

@@ -31,6 +31,7 @@ _COMMANDS = {
     "submit": "submit:submit",
     "export": "export:export",
     "pull": "pull:app",
+    "source": "source:app",
     "submission": "submission:app",
     "queue": "queue:app",
     "delivery": "delivery:app",

@@ -132,10 +132,13 @@ def print_item(item: Mapping[str, Any], as_json: bool, *, without: str = "") -> 
 
 
 @contextmanager
-def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Shows a progress indicator on a terminal. Yields a function that takes how many more items are done."""
+def progress(doing: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Shows a progress indicator on a terminal. Yields a function that takes how many more items are done.
+
+    It also takes the total, where that is learned late.
+    """
     if not sys.stderr.isatty():
-        yield lambda done: None
+        yield lambda *counts: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -145,10 +148,15 @@ def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], N
         label = printable(one_line(doing))
         task, count = bar.add_task(label, total=total), 0
 
-        def advance(done: int) -> None:
-            nonlocal count
-            count += done
-            bar.update(task, completed=count, description=f"{label} {count:,}" + (f" of {total:,}" if total else ""))
+        def advance(done: int, of: int | None = None) -> None:
+            nonlocal count, total
+            count, total = count + done, of or total
+            bar.update(
+                task,
+                completed=count,
+                total=total,
+                description=f"{label} {count:,}" + (f" of {total:,}" if total else ""),
+            )
 
         yield advance
 

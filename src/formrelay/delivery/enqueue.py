@@ -32,7 +32,7 @@ def for_new_submission(tx: Transaction, revision: Revision, now: int) -> None:
 def for_revision(tx: Transaction, revision: Revision, now: int) -> None:
     """Queue what a submission's newest revision means for each destination of its form."""
     for destination in destinations.of_form(tx, revision.form_id):
-        _follow(tx, destination, revision, now)
+        for_destination(tx, destination, revision, now)
 
 
 def for_awaited_submission(tx: Transaction, submission: StoredSubmission, now: int) -> None:
@@ -70,7 +70,8 @@ def is_wanted(tx: Transaction, destination: Destination, revision: Revision) -> 
     )
 
 
-def _follow(tx: Transaction, destination: Destination, newest: Revision, now: int) -> None:
+def for_destination(tx: Transaction, destination: Destination, newest: Revision, now: int) -> None:
+    """Queue what a submission's newest revision means for one destination."""
     copy, wanted = copies.get(tx, destination.id, newest.respondent_id), is_wanted(tx, destination, newest)
     if event := change(copy.queued_revision if copy else None, newest.number, wanted):
         queue_event(tx, destination, newest, copy, event, now)
@@ -79,6 +80,11 @@ def _follow(tx: Transaction, destination: Destination, newest: Revision, now: in
         undelivered = deliveries.undelivered_of(tx, destination.id, newest.respondent_id)
         if not (undelivered and undelivered[-1].state == "failed" and undelivered[-1].event == "deleted"):
             queue_again(tx, destination, newest, "deleted", now)
+
+
+def _is_held_back(destination: Destination, newest: Revision) -> bool:
+    """A deletion never waits. But that a condition no longer matches may be only because of what was dropped."""
+    return not newest.deleted and destination.is_held_back(newest.respondent_id, newest.form_version)
 
 
 def assess(
@@ -123,7 +129,7 @@ def queue_again(tx: Transaction, destination: Destination, newest: Revision, eve
     else may still arrive, or if the receiver may have a higher number, the submission gets a new revision first.
     """
     copy = copies.get(tx, destination.id, newest.respondent_id)
-    if event_to_send(event, newest.number, destination.events):
+    if event_to_send(event, newest.number, destination.events) and not _is_held_back(destination, newest):
         deliveries.discard_failed_of(tx, destination.id, newest.respondent_id, now)
         contradicts = copy and (
             copy.generation != destination.generation or (copy.queued_revision is None) != (event == "deleted")
@@ -147,7 +153,7 @@ def _renumber(tx: Transaction, destination: Destination, newest: Revision, now: 
                 same = replace(copy, queued_revision=number, confirmed_revision=copy.confirmed_revision and number)
                 copies.put(tx, other.id, newest.respondent_id, same, copy)
             else:
-                _follow(tx, other, renumbered, now)
+                for_destination(tx, other, renumbered, now)
     return renumbered
 
 
@@ -156,6 +162,9 @@ def queue_event(
 ) -> str | None:
     """Queue an event if the destination takes it, and return the delivery's id. `copy` is what is stored."""
     known, wanted = copy or Copy(), event != "deleted"
+    if _is_held_back(destination, newest):
+        assess(tx, destination, newest, copy, wanted)
+        return None
     known = replace(
         known,
         queued_revision=newest.number if wanted else None,
@@ -185,6 +194,10 @@ def queue_first_events(
     tx: Transaction, destination: Destination, events: list[tuple[int, int, Event]], known: dict[int, Copy], now: int
 ) -> None:
     """`queue_event` for many submissions that the destination was never given, as RespondentID, revision and event."""
+    if destination.held_from_version is not None:
+        for respondent_id, number, event in events:
+            queue_event(tx, destination, revisions.get(tx, respondent_id, number), known.get(respondent_id), event, now)
+        return
     numbers = deliveries.add_all(tx, destination.queue_id, destination.id, events, now)
     queued = {
         respondent_id: Copy(revision, revision, numbers[respondent_id], state="in_step", awaiting=True)

@@ -21,6 +21,7 @@ class Record(Struct, frozen=True):
     deprecated_id: str | None = None
     by: str | None = None
     submitted_at: int | None = None
+    reviewer: str | None = None  # who set its review state
     completed: bool = True
     # Files that came but that no file question names, such as an audit log. They belong with the original.
     unnamed_files: tuple[Upload, ...] = ()

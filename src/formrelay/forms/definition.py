@@ -42,7 +42,17 @@ _OPTION_PARTS = {
     **dict.fromkeys(("SINGLE_LINE", "MULTI_LINE", "NUMERIC_ALLOCATION"), "input"),
 }
 
-_ADDED_BY_THE_API = ("id", "version", "source", "instance_name", "phone_version", "phone_problems", "missing_media")
+_ADDED_BY_THE_API = (
+    "id",
+    "version",
+    "source",
+    "instance_name",
+    "expect_every",
+    "last_received_at",
+    "phone_version",
+    "phone_problems",
+    "missing_media",
+)
 
 
 def read_form(document: Any) -> Form:

@@ -61,10 +61,32 @@ class _Handler(ResponseHandler):
         self.abort()
 
 
-class GuardedConnector(BaseConnector):
+class DialingConnector(BaseConnector):
+    handler: type[ResponseHandler] = ResponseHandler
+
     def __init__(self, dialer: Dialer, **options: Any) -> None:
         super().__init__(limit=0, **options)
         self._dialer = dialer
+
+    async def _create_connection(self, req: ClientRequest, *_: Any, **__: Any) -> ResponseHandler:
+        host, port = req.url.raw_host, req.url.port
+        assert host is not None and port is not None
+        tls: dict[str, Any] = {}
+        if req.is_ssl():
+            tls = {
+                "ssl": self._dialer.tls,
+                "server_hostname": certificate_name(host),
+                "ssl_handshake_timeout": HANDSHAKE_SECONDS,
+            }
+        loop = asyncio.get_running_loop()
+        connected = await self._dialer.dial(req.url.scheme, host, port)
+        return (await loop.create_connection(lambda: self.handler(loop), sock=connected, **tls))[1]
+
+
+class GuardedConnector(DialingConnector):
+    """It reads only the start of each reply, and keeps that in the current `Exchange`."""
+
+    handler = _Handler
 
     async def connect(self, req: ClientRequest, *args: Any, **options: Any) -> Connection:
         while True:
@@ -79,17 +101,3 @@ class GuardedConnector(BaseConnector):
         handler.exchange = current_exchange.get()
         handler.exchange.reused = reused
         return connection
-
-    async def _create_connection(self, req: ClientRequest, *_: Any, **__: Any) -> ResponseHandler:
-        host, port = req.url.raw_host, req.url.port
-        assert host is not None and port is not None
-        tls: dict[str, Any] = {}
-        if req.is_ssl():
-            tls = {
-                "ssl": self._dialer.tls,
-                "server_hostname": certificate_name(host),
-                "ssl_handshake_timeout": HANDSHAKE_SECONDS,
-            }
-        loop = asyncio.get_running_loop()
-        connected = await self._dialer.dial(req.url.scheme, host, port)
-        return (await loop.create_connection(lambda: _Handler(loop), sock=connected, **tls))[1]

@@ -144,6 +144,9 @@ forms = _numbered(
     _required("name", Text),
     _required("version", Integer),  # the newest; 0 once the form is removed, while its versions are being deleted
     _required("created_at", BigInteger),
+    Column("expect_every", BigInteger),  # seconds without a submission, after which the owner is told
+    Column("expected_since", BigInteger),  # when that was set
+    Column("silence_alerted_since", BigInteger),  # the start of the silence that the owner was last told of
     UniqueConstraint("owner_id", "key_digest"),
 )
 
@@ -205,7 +208,9 @@ submissions = _numbered(
     Column("enqueue_at", BigInteger),  # set while more pieces are awaited and no delivery carries the newest revision
     _required("deleted", Boolean, "false"),
     _required("revision_floor", Integer, "0"),  # after a restore, the lowest number for its next revision
+    Column("received_at", BigInteger),  # known at least for the newest of each form and of each token
     Index(None, "form_id", "respondent_id"),
+    _partial_index("submissions_token_ix", "token_id", "respondent_id", where="token_id IS NOT NULL"),
     Index("submissions_by_time_ix", "form_id", "submitted_at", "respondent_id", "deleted"),
     _partial_index("submissions_awaiting_ix", "enqueue_at", where="enqueue_at IS NOT NULL"),
     UniqueConstraint("submission_id", name="submissions_guid_uq"),  # SQLite cannot rename a constraint
@@ -251,6 +256,37 @@ field_states = Table(
     Column("merged_into", BigInteger),  # the submission that took its place. It then has no state
 )
 
+# `queries.sources` explains the JSON.
+sources = _numbered(
+    "sources",
+    _part_of("form_id", "forms.id", unique=True),
+    _required("created_at", BigInteger),
+    Column("due_at", BigInteger),  # of its next round, or of the one that is under way
+    Column("leased_to", Text),  # the lease under which a node pulls it; void once that has left `nodes`
+    _required("auth", LargeBinary),  # JSON, encrypted
+    _required("settings", LargeBinary),  # JSON
+    _required("status", LargeBinary),  # JSON
+)
+
+# Which submissions belong to a source. `queries.origins.Origin` explains the columns.
+origins = _numbered(
+    "origins",
+    _part_of("source_id", "sources.id"),
+    _required("key_hash", BigInteger),
+    _required("key", Text),
+    _required("seen_round", BigInteger),
+    Column("respondent_id", BigInteger),
+    _required("state", Text),
+    _required("stamp", Text),
+    Column("files_stamp", Text),
+    _required("tries", Integer),
+    Column("problem", Text),
+    _required("refused", Boolean),
+    Index(None, "source_id", "key_hash"),
+    _partial_index("origins_gone_ix", "source_id", "id", where="state = 'gone'"),
+    _partial_index("origins_problems_ix", "source_id", "id", where="problem IS NOT NULL"),
+)
+
 # A stored file with no row here is an orphan.
 files = Table(
     "files",
@@ -293,6 +329,8 @@ destinations = _numbered(
     _required("generation", Integer, "0"),  # counts the changes of URL or payload, which end all confirmations
     _required("review_up_to", BigInteger, "0"),  # deliveries up to this number were queued under earlier settings
     Column("checked_up_to", BigInteger),  # the last RespondentID compared with its newest settings; null once all are
+    Column("held_from_version", Integer),  # it gets nothing of this form version or later ones, until it is released
+    Column("released_up_to", BigInteger),  # while it is being released, the last RespondentID that has been
     _partial_index("destinations_leaving_ix", "leaving_queue_id", where="leaving_queue_id IS NOT NULL"),
 )
 
@@ -364,7 +402,6 @@ attempts = _numbered(
 alerts = _numbered(
     "alerts",
     _part_of("owner_id", "owners.id", index=True),
-    _required("queue_id", BigInteger),
     _required("kind", Text),
     _required("text", Text),  # holds no reply: those are read from the attempts, where they can be erased
     _required("attempt_ids", LargeBinary),  # JSON
@@ -372,5 +409,9 @@ alerts = _numbered(
     Column("emailed_at", BigInteger),
     Column("email_at", BigInteger),  # when its email is next tried; null once sent
     Column("failures", Integer),  # how many deliveries it is about, if more may still join it
+    Column("queue_id", BigInteger),  # it is about a queue, or else about a form, with the next two columns
+    Column("form_id", BigInteger),
+    Column("subject", Text),
+    Column("path", Text),  # of the console's page for it
     _partial_index("alerts_unsent_ix", "email_at", where="email_at IS NOT NULL"),
 )

@@ -19,7 +19,7 @@ from formrelay.base.errors import BadContent, Conflict, quoted
 from formrelay.base.exact_json import expect_object, optional_text
 from formrelay.base.limits import Limits
 from formrelay.base.threads import run_in_thread
-from formrelay.delivery import backfill, controls
+from formrelay.delivery import backfill, controls, holds
 from formrelay.delivery.outbound import Outbound
 from formrelay.destinations import signing
 from formrelay.destinations.documents import auth_method_of, read_destination, show_destination
@@ -57,6 +57,7 @@ class ShownDestination(Struct, frozen=True):
     when: str  # written for the form's newest version
     fields: dict[str, Any]  # the settings and secrets as the API shows them
     auth_method: AuthMethod | None
+    held_from_version: int | None = None  # of the form. It gets nothing of that until its settings are saved
 
 
 class EditedMeanwhile(Conflict):
@@ -123,9 +124,12 @@ class Destinations:
                 notes.erase_of_destination(tx, old.id)
             controls.move(tx, old, own.queue_name(settings), now, shared=own.shares_queue)
             queues.set_due(tx, old.owner_id, old.queue_id, now)  # its rate may have changed
+            holds.begin_release(tx, old)
             return self._shown(tx, find_destination(tx, caller, destination_id))
 
-        return await self._database.write(caller.owner_id, change, slow=True)
+        changed = await self._database.write(caller.owner_id, change, slow=True)
+        await finish_releases(self._database, self._clock, destination_id)
+        return changed
 
     async def _try_out(
         self, document: Any, find: Callable[[Transaction], tuple[StoredForm, Destination | None]]
@@ -192,6 +196,7 @@ class Destinations:
             when,
             show_destination(settings, secrets),
             auth_method_of(destination.type, secrets),
+            destination.held_from_version if destination.released_up_to is None else None,
         )
 
     async def get(self, caller: Caller, destination_id: int) -> ShownDestination:
@@ -259,7 +264,7 @@ class Destinations:
 
 
 def unsaved_destination(owner_id: int, form_id: int, settings: Settings, sealed: bytes) -> Destination:
-    return Destination(0, owner_id, form_id, 0, "", 0, None, 0, 0, 0, None, settings, Condition(), sealed)
+    return Destination(0, owner_id, form_id, 0, "", 0, None, 0, 0, 0, None, None, None, settings, Condition(), sealed)
 
 
 def _named(settings: Settings, others: Sequence[Destination]) -> Settings:
@@ -302,6 +307,19 @@ async def run_backfill(
         more, after = await database.write(caller.owner_id, partial(step, after))
         queued += more
     return queued
+
+
+async def finish_releases(database: Database, clock: Clock, destination_id: int | None = None) -> None:
+    """Queue what destinations missed while they were held back, for one of them or for all."""
+
+    def step(released_id: int, tx: Transaction) -> bool:
+        return holds.release_some(tx, released_id, clock.now())
+
+    for destination in await database.read(destinations.being_released):
+        while destination_id in (None, destination.id) and await database.write(
+            destination.owner_id, partial(step, destination.id), slow=True
+        ):
+            pass
 
 
 async def check_copies(database: Database, clock: Clock, destination: Destination, deadline: float) -> None:

@@ -1,6 +1,6 @@
 """Publishing, reading and removing forms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -55,11 +55,13 @@ class Forms:
         *,
         confirm: bool = False,
         after_version: int | None = None,
+        then: Callable[[Transaction, StoredForm, NextVersion], None] | None = None,
     ) -> tuple[FormVersion, bool]:
         """Publish a form version, and also say if its key is new.
 
         `renamed` maps old names of questions to new ones. `confirm` allows dropping what is in use. With
-        `after_version`, the form must still be at that version; 0 means that there is no such form.
+        `after_version`, the form must still be at that version; 0 means that there is no such form. `then` is called in
+        the transaction that adds a version.
         """
         # Before the write, for which all owners wait: this reads every version, and numbers every option.
         prepared = await self._database.read(lambda tx: _next_version(tx, caller, draft, renamed), slow=True)
@@ -77,6 +79,8 @@ class Forms:
                 tx, caller.owner_id, new.stored, new.form, numbers, new.offer, new.media, now, draft.original
             )
             files.add(tx, stored.id, None, (medium.id for medium in new.new_media))
+            if then:
+                then(tx, stored, new)
             return FormVersion(stored, stored.version, new.form), new.stored is None
 
         return await write_with_files(self._store, caller.owner_id, list(draft.media.values()), publish, slow=True)

@@ -7,12 +7,25 @@ from formrelay.base.clock import Clock
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
-from formrelay.store.queries import activity, attempts, deliveries, destinations, forms, queues, scans, submissions
+from formrelay.store.queries import (
+    activity,
+    attempts,
+    deliveries,
+    destinations,
+    forms,
+    queues,
+    scans,
+    silence,
+    sources,
+    submissions,
+)
 from formrelay.store.queries.activity import DescribedDelivery, FirstSteps, Period
 from formrelay.store.queries.attempts import Attempt
 from formrelay.store.queries.deliveries import DeliveryFilter
 from formrelay.store.queries.forms import StoredForm
 from formrelay.store.queries.queues import QueueSummary
+from formrelay.store.queries.silence import Expectation
+from formrelay.store.queries.sources import Source
 
 MOST_SHOWN = 20
 
@@ -29,10 +42,25 @@ class QueueStatus(Struct, frozen=True):
     periods: list[Period]
 
 
+class HeldDestination(Struct, frozen=True):
+    id: int
+    name: str | None
+    from_version: int | None
+
+
+class IntakeStatus(Struct, frozen=True):
+    """What needs attention on the way in."""
+
+    sources: list[Source]  # that fail, or whose last full round refused something
+    held: list[HeldDestination]
+    silent: list[Expectation]
+
+
 class CountedForm(Struct, frozen=True):
     form: StoredForm
     submissions: int
     destinations: int
+    last_received_at: int | None
 
 
 class Overview:
@@ -61,6 +89,20 @@ class Overview:
                 sum(each.failed for each in owned),
                 min(waiting, key=lambda each: each.waiting_since or 0, default=None),
                 [activity.finished_in(tx, caller.owner_id, start, start + length) for start in starts],
+            )
+
+        return await self._database.read(read, slow=True)
+
+    async def intake(self, caller: Caller) -> IntakeStatus:
+        caller.check_all_forms()
+
+        def read(tx: Transaction) -> IntakeStatus:
+            owned, now = sources.of_owner(tx, caller.owner_id), self._clock.now()
+            held = destinations.awaiting_confirmation(tx, caller.owner_id)
+            return IntakeStatus(
+                [each for each in owned if each.needs_attention],
+                [HeldDestination(each.id, each.settings.name, each.held_from_version) for each in held],
+                [each for each in silence.of_owner(tx, caller.owner_id) if each.is_silent(now)],
             )
 
         return await self._database.read(read, slow=True)
@@ -109,4 +151,6 @@ def _cause(tx: Transaction, queue: QueueSummary) -> Attempt | None:
 
 
 def _counted(tx: Transaction, form: StoredForm, submitted: int) -> CountedForm:
-    return CountedForm(form, submitted, len(destinations.of_form(tx, form.id)))
+    expectation = silence.of_form(tx, form.id)
+    received_at = expectation.last_received_at if expectation else None
+    return CountedForm(form, submitted, len(destinations.of_form(tx, form.id)), received_at)

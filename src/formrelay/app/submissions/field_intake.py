@@ -81,7 +81,7 @@ class FieldIntake:
             if name is None:
                 raise BadContent("The instance does not say which form it is of: its root has no id.")
             version = _version(tx, caller, str(name), instance.version, forms.version_served_as)
-            version = _best_fitting(tx, version, lambda: instance.nodes)
+            version = best_fitting(tx, version, lambda: instance.nodes)
             if imported:
                 instance = with_own_time(instance, version.form)
             record = read_instance(instance, version.form, parts, device_id)
@@ -99,7 +99,7 @@ class FieldIntake:
         def read(tx: Transaction) -> _Reading:
             document = exact_json.decode(body, self._limits)
             version = _version(tx, caller, form_name, kobo_version(document), forms.version_called)
-            version = _best_fitting(tx, version, lambda: kobo_nodes(document, self._limits))
+            version = best_fitting(tx, version, lambda: kobo_nodes(document, self._limits))
             return version, read_kobo_record(document, version.form, self._limits)
 
         return await self._prepare(caller, body, "application/json", read, accept_kobo_record)
@@ -121,16 +121,26 @@ class FieldIntake:
         read: Callable[[Transaction], _Reading],
         accept: Callable[[Transaction, IncomingRecord], Receipt],
     ) -> Prepared:
-        def read_and_measure(tx: Transaction) -> tuple[FormVersion, Record, int]:
-            version, record = read(tx)
-            # Many answers can name one file, and each would be written out with its type and link.
-            files = files_in(version.form, record.answers)
-            repeated = sum(len(file["type"] or "") + len(file.get("url", "")) for file in files)
-            self._limits.check("answers_bytes", repeated, "The size of the answers")
-            return version, record, check_size(record.answers, self._limits)
+        return await self._store.database.read(
+            lambda tx: self.prepared(tx, caller, body, content_type, read, accept), slow=len(body) > LARGE_BYTES
+        )
 
-        slow = len(body) > LARGE_BYTES
-        version, record, size = await self._store.database.read(read_and_measure, slow=slow)
+    def prepared(
+        self,
+        tx: Transaction,
+        caller: Caller,
+        body: Body,
+        content_type: str,
+        read: Callable[[Transaction], _Reading],
+        accept: Callable[[Transaction, IncomingRecord], Receipt],
+    ) -> Prepared:
+        """Read and measure a record, for a later change that will `accept` it."""
+        version, record = read(tx)
+        # Many answers can name one file, and each would be written out with its type and link.
+        files = files_in(version.form, record.answers)
+        repeated = sum(len(file["type"] or "") + len(file.get("url", "")) for file in files)
+        self._limits.check("answers_bytes", repeated, "The size of the answers")
+        size, slow = check_size(record.answers, self._limits), len(body) > LARGE_BYTES
         uploads = [*record.uploads, *record.unnamed_files]
         if len(body) > _LARGEST_ORIGINAL_IN_A_ROW:
             uploads.append(Upload.of("original", content_type, body) if isinstance(body, bytes) else body.sent)
@@ -157,7 +167,7 @@ def _version(
     return FormVersion(stored, number, forms.definition(tx, stored.id, number))
 
 
-def _best_fitting(tx: Transaction, named: FormVersion, read_nodes: Callable[[], Sequence[Node]]) -> FormVersion:
+def best_fitting(tx: Transaction, named: FormVersion, read_nodes: Callable[[], Sequence[Node]]) -> FormVersion:
     """The version with a place for the most of a record's values. An edit may still name the version that it began on.
 
     Another version is taken only if it has a place that the `named` one lacks. Of equals, the newest is taken.

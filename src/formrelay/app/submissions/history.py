@@ -63,7 +63,7 @@ def begin(
     """Store a new submission. The caller enqueues its deliveries."""
     form_id, submitted_at = version.stored.id, now if submitted_at is None else submitted_at
     forms.check_exists(tx, version.stored)
-    submission = submissions.add(tx, form_id, key, submitted_at, by, caller.token_id, instance_id)
+    submission = submissions.add(tx, form_id, key, submitted_at, by, caller.token_id, instance_id, now)
     if key is not None:
         submissions.add_key(tx, submission, key, fingerprint)
     revision = Revision(

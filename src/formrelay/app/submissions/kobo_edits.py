@@ -11,7 +11,7 @@ from formrelay.base import exact_json
 from formrelay.base.errors import Conflict, FormrelayError
 from formrelay.base.limits import Limits
 from formrelay.delivery import enqueue
-from formrelay.formats.kobo import kobo_identity
+from formrelay.formats.kobo import kobo_identity, state_key
 from formrelay.formats.record import fill_in_files
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import field_states, kobo_records, revisions, submissions
@@ -41,7 +41,7 @@ def accept_kobo_record(tx: Transaction, incoming: IncomingRecord) -> Receipt:
         raise Conflict(f"The _id {record.key} is the key of a submission that did not come from Kobo.")
 
     state, last = field_states.get(tx, submission.respondent_id), field_edits.last_sent(tx, submission)
-    seen = submissions.find_key(tx, submission.form_id, _key(incoming, instance_id))
+    seen = submissions.find_key(tx, submission.form_id, state_key(record.key, instance_id))
     sent, candidates = incoming.as_sent(record.answers), [*state.set_aside, last]
     if instance_id == last.instance_id:
         if incoming.fingerprint == (last.fingerprint or (seen and seen.fingerprint)):
@@ -63,6 +63,11 @@ def accept_kobo_record(tx: Transaction, incoming: IncomingRecord) -> Receipt:
         field_states.put(tx, submission.respondent_id, changed)
     current = field_edits.newest_revision(tx, submission)
     outcome = field_edits.with_changes(tx, submission.form_id, current, last, newest)
+    # Kobo names the first submitter for ever, and never an editor.
+    is_review = (
+        newest.answers != last.answers and field_edits.with_status_of(last.answers, newest.answers) == newest.answers
+    )
+    incoming = replace(incoming, record=replace(record, by=record.reviewer if is_review else None))
     if (revision := field_edits.revise(tx, incoming, submission, outcome, incoming.original)) is None:
         return history.known(submission)
     enqueue.for_revision(tx, revision, incoming.now)
@@ -102,13 +107,10 @@ def _first_link(tx: Transaction, submission: StoredSubmission) -> dict[str, str 
     return {submission.instance_id or "": None}
 
 
-def _key(incoming: IncomingRecord, instance_id: str | None) -> str:
-    """The key for a Kobo record's instance id. The id alone is not enough: Kobo lets two records share one."""
-    return f"{incoming.record.key}\n{instance_id}"
-
-
 def _remember_ids(tx: Transaction, incoming: IncomingRecord, submission: StoredSubmission) -> None:
     record = incoming.record
-    for key in {_key(incoming, record.instance_id), _key(incoming, record.deprecated_id or record.instance_id)}:
+    for key in {
+        state_key(record.key, each or record.instance_id) for each in (record.instance_id, record.deprecated_id)
+    }:
         if submissions.find_key(tx, submission.form_id, key) is None:
             submissions.add_key(tx, submission, key, incoming.fingerprint)

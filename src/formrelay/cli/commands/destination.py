@@ -110,6 +110,12 @@ def edit(
 
 
 @app.command()
+def confirm(id: _Id, as_json: AsJson = False) -> None:
+    """Keep the settings although a source's new form version drops what they use, and send what waited."""
+    report(call("PATCH", f"/destinations/{id}", json={}), as_json, f"Destination {id} gets all versions of its form.")
+
+
+@app.command()
 def remove(id: _Id, as_json: AsJson = False) -> None:
     """Remove a destination, and discard what it has not been sent."""
     report(call("DELETE", f"/destinations/{id}"), as_json, f"Removed destination {id}.")

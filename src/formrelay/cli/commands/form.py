@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import typer
 
 from formrelay.base.errors import Conflict, NotFound
+from formrelay.base.intervals import read_interval
 from formrelay.base.plurals import counted
 from formrelay.cli.client import Client, call, items, segment
 from formrelay.cli.flags import argument, flag, switch
@@ -90,6 +91,19 @@ def label(
     used = shown["label"] or shown["instance_name"]
     labelled = f"has the label {used}" if used else "has no label"
     report(shown, as_json, f"Version {shown['version']} of {shown['key']} {labelled}. Earlier versions keep theirs.")
+
+
+@app.command()
+def expect(
+    form: FormName,
+    every: Annotated[str, argument("INTERVAL", "Such as 12h or 3d, or off.")],
+    as_json: AsJson = False,
+) -> None:
+    """Raise an alert when no submission has arrived for this long."""
+    seconds = None if every.strip().lower() == "off" else read_interval(every, "INTERVAL")
+    shown = call("PATCH", f"/forms/{segment(form)}", json={"expect_every": seconds})
+    told = f"You are told when nothing arrives for {every}" if seconds else "You are not told when nothing arrives"
+    report(shown, as_json, f"{shown['key']}: {told}.")
 
 
 @app.command("list")

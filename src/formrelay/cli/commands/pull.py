@@ -1,78 +1,139 @@
-"""`formrelay pull`: fetches submissions from a service that does not send them all by itself."""
+"""`formrelay pull`: has the server keep a form of another tool in step, and waits for one round. One command a tool."""
 
-import re
+import os
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
 
-from formrelay.base.errors import BadContent, FormrelayError, Unavailable, quoted
+from formrelay.base.errors import Conflict, Unauthenticated, Unavailable
+from formrelay.base.intervals import read_interval, write_interval
 from formrelay.base.plurals import counted
-from formrelay.cli.client import RetryingClient
-from formrelay.cli.output import AsJson, note, print_json, say
+from formrelay.cli.client import Client, RetryingClient, given, segment
+from formrelay.cli.importing.batches import Refusal, Summary
+from formrelay.cli.output import AsJson, note, print_json, progress, say
+from formrelay.sources.interface import Tool
+from formrelay.sources.registry import TOOLS, address_in
 
-if TYPE_CHECKING:
-    from formrelay.cli.importing.kobo import PullSummary
+app = typer.Typer(help="Keep a form of another tool in step: its versions, records and files.", rich_markup_mode=None)
 
-app = typer.Typer(help="Fetch submissions from another service.", rich_markup_mode=None)
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_POLL_SECONDS = 0.2
+_MOST_NAMED = 100
 
 
-@app.command()
-def kobo(
-    asset_url: Annotated[
-        str, typer.Argument(metavar="ASSET_URL", help="The project's address, in Kobo's API or in a browser.")
-    ],
-    every: Annotated[
-        str | None, typer.Option(metavar="INTERVAL", help="Keep pulling, with a pause such as 30s, 15m or 2h.")
-    ] = None,
-    delete: Annotated[
-        bool, typer.Option("--delete", help="Delete the submissions whose records were deleted in Kobo.")
-    ] = False,
-    language: Annotated[str | None, typer.Option(help="The language of the form's texts.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Publish a KoboToolbox project's form, and submit its new and changed records. Reads the key in KOBO_TOKEN."""
-    from formrelay.cli.importing.kobo import Pull
-    from formrelay.cli.importing.kobo_api import KoboApi
+class PullSummary(Summary):
+    form: str = ""
+    source: int = 0
+    gone: int = 0
+    gone_ids: list[str] = msgspec.field(default_factory=list)
+    deleted: int = 0
+    complete: bool = True  # whether the tool's listing can be trusted to hold every record
 
-    pause = None if every is None else _seconds(every)
-    with KoboApi(asset_url) as api, RetryingClient() as client:
-        has_worked = False
-        while True:
-            pull = Pull(api, client, language, delete)
-            try:
-                pull.run()
-            except FormrelayError as error:
-                if pull.summary.new or pull.summary.changed:
-                    note(f"Stopped before the end, after {pull.summary}.")
-                # A wrong URL or token ends the first round. Later, whatever goes wrong may be fixed by the next.
-                if pause is None or not (has_worked or isinstance(error, Unavailable)):
-                    raise
-                note(f"Error: {error}")
+
+def _add_command(tool: Tool) -> None:
+    variables = " and ".join(each.variable for each in tool.credentials)
+
+    @app.command(tool.name, help=f"Add or update a source in {tool.title}, and wait for one round. Reads {variables}.")
+    def pull(
+        url: Annotated[str, typer.Argument(metavar="URL", help="The form's address, in a browser or in the API.")],
+        every: Annotated[
+            str | None,
+            typer.Option(metavar="INTERVAL", help="Have the server keep pulling, with a pause such as 1m or 2h."),
+        ] = None,
+        form: Annotated[
+            str | None, typer.Option("--form", metavar="FORM", help="An existing form to fill, by its key or number.")
+        ] = None,
+        delete: Annotated[
+            bool | None,
+            typer.Option(help="Delete what was deleted in the tool. Without --every, this holds for one round."),
+        ] = None,
+        files: Annotated[bool | None, typer.Option(help="Fetch and store attachments. A new source does.")] = None,
+        language: Annotated[str | None, typer.Option(help="The language of the form's texts.")] = None,
+        as_json: AsJson = False,
+    ) -> None:
+        seconds = None if every is None else read_interval(every, "--every")
+        delete_once = bool(delete) and seconds is None
+        changes = {"every": seconds, "delete": None if delete_once else delete, "files": files, "language": language}
+        address, changes = address_in(tool, url), given(changes | {"auth": _auth(tool)})
+        with RetryingClient() as client:
+            form_id = None if form is None else client.get(f"/forms/{segment(form)}")["id"]
+            sources = [each for each in client.items("/sources") if each["url"] == address.url]
+            if sources := [each for each in sources if form_id in (None, each["form"])]:
+                if len(sources) > 1:
+                    raise Conflict("Several forms are filled from this address. Name one with --form.")
+                request = {"changes": changes, "delete": delete_once}
+                source = client.call("POST", f"/sources/{sources[0]['id']}/pull", json=request)
             else:
-                has_worked = True
-                _print(pull.summary, as_json, one_line=pause is not None)
-            if pause is None:
-                raise typer.Exit(1 if pull.summary.refused or not pull.summary.complete else 0)
-            time.sleep(pause)
+                new = {"type": tool.name, "url": address.url, "form": form, "every": None}
+                with progress("Publishing the form"):
+                    source = client.call("POST", "/sources", json=new | changes)
+            source = _after_round(client, source)
+        _report(tool, source, as_json)
 
 
-def _seconds(interval: str) -> float:
-    found = re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?) ?([smhd])", interval.strip().lower())
-    if not found or not float(found[1]):
-        raise BadContent(f"--every: {quoted(interval)} is not an interval. Write it like 30s, 15m, 2h or 1d.")
-    return float(found[1]) * _SECONDS[found[2]]
+def _auth(tool: Tool) -> dict[str, str]:
+    for each in tool.credentials:
+        if not os.environ.get(each.variable, "").strip():
+            raise Unauthenticated(f"{each.variable} is not set ({each.label} for {tool.title}). {each.hint}".strip())
+    return {each.name: os.environ[each.variable] for each in tool.credentials}
 
 
-def _print(summary: "PullSummary", as_json: bool, *, one_line: bool) -> None:
+def _after_round(client: Client, source: dict[str, Any]) -> dict[str, Any]:
+    """Wait for the full round that the source has just been asked for."""
+    asked, done = int(source["asked_round"]), 0
+    with progress("Pulling") as advance:
+        while int((source["last_full_round"] or {"number": 0})["number"]) < asked:
+            if source["state"] == "paused":
+                raise Conflict(f"Source {source['id']} was paused before the round had ended.")
+            if counts := source["current_round"]:
+                so_far = sum(int(counts[name]) for name in ("new", "changed", "known", "refused"))
+                advance(so_far - done, counts["total"] and int(counts["total"]))
+                done = so_far
+            time.sleep(_POLL_SECONDS)
+            source = client.get(f"/sources/{source['id']}")
+    return source
+
+
+def _report(tool: Tool, source: dict[str, Any], as_json: bool) -> None:
+    last = source["last_full_round"]
+    counts = {name: int(last[name]) for name in ("new", "changed", "known", "refused", "deleted")}
+    summary = PullSummary(form=source["form_key"], source=int(source["id"]), complete=last["complete"])
+    summary = msgspec.structs.replace(summary, **counts)
+    if last["error"]:
+        if summary.new or summary.changed:
+            note(f"Stopped before the end, after {summary}.")
+        raise Unavailable(last["error"] + (" The server keeps trying." if source["every"] else ""))
+    for problem in source["problems"]:
+        note(f"{'Refused' if problem['refused'] else 'Note on'} {problem['place']}: {problem['detail']}")
+        if problem["refused"]:
+            summary.refusals.append(Refusal(problem["place"], problem["detail"]))
+    summary.refused = max(summary.refused, len(summary.refusals))
+    if not summary.complete:
+        note(f"{tool.title}'s listing was incomplete, so no record counts as gone. Pull again.")
+    elif not last["sees_all"]:
+        note(f"This {tool.title} account sees only some of the form's records, so none counts as gone.")
+    else:
+        summary.gone = summary.deleted + int(source["gone"])
+        summary.gone_ids = [*last["deleted_ids"], *source["gone_ids"]][:_MOST_NAMED]
     if as_json:
-        print_json(msgspec.to_builtins(summary), indent=0 if one_line else 2)
-        return
+        print_json(msgspec.to_builtins(summary))
+    else:
+        _say(tool, summary)
+        if source["every"]:
+            note(
+                f"The server pulls every {write_interval(int(source['every']))}: formrelay source show {summary.source}"
+            )
+    raise typer.Exit(1 if summary.refused or not summary.complete else 0)
+
+
+def _say(tool: Tool, summary: PullSummary) -> None:
     say(f"{summary.form}: {summary}.")
     if summary.gone:
         ids = ", ".join(summary.gone_ids) + (", …" if summary.gone > len(summary.gone_ids) else "")
         done = f"Deleted {summary.deleted:,} here." if summary.deleted else "Add --delete to delete them here too."
-        say(f"{counted(summary.gone, 'record')} gone from Kobo (_id {ids}). {done}")
+        say(f"{counted(summary.gone, 'record')} gone from {tool.title} ({tool.key_name} {ids}). {done}")
+
+
+for _tool in TOOLS.values():
+    _add_command(_tool)

@@ -1,5 +1,5 @@
-"""Reads records from files, folders and Kobo, for `submit`, `pull` and `preview`.
+"""Reads records from files and folders, for `submit` and `preview`.
 
-`inputs` reads one file, `plan` orders the records of many, and `batches` sends them to the API. `kobo` pulls a project
-through `kobo_api`. The parsing of each format belongs in `formats`, and flags in `cli.commands`.
+`inputs` reads one file, `plan` orders the records of many, and `batches` sends them to the API. The parsing of each
+format belongs in `formats`, and flags in `cli.commands`.
 """

@@ -6,12 +6,12 @@ from formrelay.formats.kobo.records import (
     Page,
     is_page,
     is_record,
-    kobo_digest,
     kobo_identity,
     kobo_nodes,
     kobo_version,
     read_kobo_record,
     read_page,
+    state_key,
 )
 
 __all__ = [
@@ -21,11 +21,11 @@ __all__ = [
     "is_asset",
     "is_page",
     "is_record",
-    "kobo_digest",
     "kobo_identity",
     "kobo_nodes",
     "kobo_version",
     "read_asset",
     "read_kobo_record",
     "read_page",
+    "state_key",
 ]

@@ -22,6 +22,7 @@ from formrelay.forms.model import Form, Question
 from formrelay.forms.uploads import Upload
 
 VALIDATION_STATUS = "_validation_status"
+STATUS_QUESTION = Question(VALIDATION_STATUS, "SINGLE_LINE", "Validation status", path=VALIDATION_STATUS)
 
 
 def is_asset(document: Any) -> bool:
@@ -43,7 +44,6 @@ def read_asset(
     questions = tuple(reader.questions(iter(expand_groups(rows_of(content, "survey"), choices))))
     if not questions:
         raise BadContent("The Kobo asset has no questions in content.survey.")
-    status = Question(VALIDATION_STATUS, "SINGLE_LINE", "Validation status", path=VALIDATION_STATUS)
     key, version = optional_text(asset.get("uid"), "uid"), optional_text(asset.get("version_id"), "version_id")
     if of_asset := re.search(r"/assets/(\w+)/versions/", str(asset.get("url"))):
         key, version = of_asset[1], key
@@ -51,7 +51,7 @@ def read_asset(
     return Form(
         key=key,
         name=optional_text(asset.get("name"), "name") or settings.get("form_title") or key,
-        questions=with_keys((*questions, status), {VALIDATION_STATUS: VALIDATION_STATUS}),
+        questions=with_keys((*questions, STATUS_QUESTION), {VALIDATION_STATUS: VALIDATION_STATUS}),
         instance_name=reader.with_paths(settings.get("instance_name", "")),
         groups=tuple(reader.groups),
         source="kobo",

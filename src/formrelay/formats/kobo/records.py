@@ -43,6 +43,7 @@ class Identity(Struct, frozen=True):
     instance_id: str | None
     deprecated_id: str | None
     validation_status: str | None
+    reviewer: str | None  # who set that status
 
 
 def is_record(document: Any) -> bool:
@@ -56,7 +57,13 @@ def kobo_identity(members: dict[str, Any]) -> Identity:
         instance_id=_text(members.get("meta/instanceID")) or (uuid and f"uuid:{uuid}"),
         deprecated_id=_text(members.get("meta/deprecatedID")),
         validation_status=_text(status.get("uid") if isinstance(status, dict) else status),
+        reviewer=_text(status.get("by_whom")) if isinstance(status, dict) else None,
     )
+
+
+def state_key(key: str | None, instance_id: str | None) -> str:
+    """The key for one state of a record. Its instance id alone is not enough: Kobo lets two records share one."""
+    return f"{key}\n{instance_id}"
 
 
 def is_page(document: Any) -> bool:
@@ -80,11 +87,6 @@ def kobo_version(document: Any) -> str | None:
 def kobo_nodes(document: Any, limits: Limits) -> list[Node]:
     members = expect_object(document, "The Kobo record")
     return _nodes({name: value for name, value in members.items() if name not in _SYSTEM_KEYS}, "", "", Places(limits))
-
-
-def kobo_digest(members: dict[str, Any], limits: Limits) -> str:
-    """The `Record.digest` of a record, which needs no form."""
-    return _digest(members, sent_digest(kobo_nodes(members, limits)))
 
 
 def _digest(members: dict[str, Any], answers_digest: str) -> str:
@@ -116,6 +118,7 @@ def read_kobo_record(document: Any, form: Form, limits: Limits | None = None) ->
         deprecated_id=identity.deprecated_id,
         by=_text(members.get("_submitted_by")),
         submitted_at=submitted_at,
+        reviewer=identity.reviewer,
         sent_digest=digest,
         digest=_digest(members, digest),
     )

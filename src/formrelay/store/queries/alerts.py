@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import bindparam, or_, select, update
 
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
@@ -15,13 +15,13 @@ from formrelay.store.queries.attempts import Attempt
 from formrelay.store.queries.queues import Queue, names_of
 from formrelay.store.schema import alerts, queues
 
-AlertKind = Literal["held", "failed", "stalled", "recovered"]
+AlertKind = Literal["held", "failed", "stalled", "recovered", "source", "silent"]
 
 
 class Alert(Struct, frozen=True):
     id: int
     owner_id: int
-    queue_id: int
+    queue_id: int | None  # None for one that is about a form, which has the last three fields instead
     url: str
     kind: AlertKind
     summary: str
@@ -29,20 +29,26 @@ class Alert(Struct, frozen=True):
     emailed_at: int | None
     attempts: list[Attempt]  # as they are now: a reply that was erased is gone here too
     names: str  # of the first few destinations that use its queue
+    form_id: int | None = None
+    subject: str | None = None
+    path: str | None = None  # of the console's page for it
 
 
 def _alert(
     tx: Transaction,
     alert_id: int,
     owner_id: int,
-    queue_id: int,
+    queue_id: int | None,
     url: str,
     kind: AlertKind,
     summary: str,
     created_at: int,
     emailed_at: int | None,
     attempt_ids: bytes,
+    *of_form: Any,
 ) -> Alert:
+    if queue_id is None:
+        return Alert(alert_id, owner_id, None, "", kind, summary, created_at, emailed_at, [], "", *of_form)
     kept = attempts.still_kept(tx, msgspec.json.decode(attempt_ids))
     names = names_of(tx, [queue_id])[queue_id]
     return Alert(alert_id, owner_id, queue_id, url, kind, summary, created_at, emailed_at, kept, names)
@@ -51,19 +57,21 @@ def _alert(
 _ALERTS = select(
     *alerts.c["id", "owner_id", "queue_id"],
     queues.c.url,
-    *alerts.c["kind", "text", "created_at", "emailed_at", "attempt_ids"],
-).join_from(alerts, queues, alerts.c.queue_id == queues.c.id)
+    *alerts.c["kind", "text", "created_at", "emailed_at", "attempt_ids", "form_id", "subject", "path"],
+).outerjoin_from(alerts, queues, alerts.c.queue_id == queues.c.id)
 _THIS = by(alerts, "id")
 _EMAIL_DUE = alerts.c.email_at <= bindparam("now")
 _ADD = Statement(
     inserting(alerts, "owner_id", "queue_id", "kind", "text", "attempt_ids", "created_at", "email_at", "failures")
 )
+_ADD_FOR_FORM = Statement(
+    inserting(alerts, "owner_id", "form_id", "kind", "subject", "text", "path", "attempt_ids", "created_at", "email_at")
+)
+_SAME_MATTER = or_(*by(alerts, "queue_id", "path"))
 _GET = Statement(_ALERTS.where(*by(alerts, "id", "owner_id")))
 _NEXT_TO_EMAIL = Statement(_ALERTS.where(_EMAIL_DUE).order_by(alerts.c.email_at, alerts.c.id).limit(1))
 _POSTPONE = Statement(updating(alerts, "email_at").where(*_THIS, _EMAIL_DUE))
-_BRING_FORWARD = Statement(
-    updating(alerts, "email_at").where(*by(alerts, "queue_id"), alerts.c.email_at > bindparam("email_at"))
-)
+_BRING_FORWARD = Statement(updating(alerts, "email_at").where(_SAME_MATTER, alerts.c.email_at > bindparam("email_at")))
 _GATHERING = (*by(alerts, "queue_id", "created_at"), alerts.c.failures.is_not(None), alerts.c.emailed_at.is_(None))
 _ADD_FAILURES = Statement(
     update(alerts)
@@ -73,7 +81,7 @@ _ADD_FAILURES = Statement(
 )
 _REWORD = Statement(updating(alerts, "text").where(*_GATHERING))
 _NEWER = Statement(
-    select(alerts.c.id).where(*by(alerts, "owner_id", "queue_id", "kind"), alerts.c.id > bindparam("id")).limit(1)
+    select(alerts.c.id).where(*by(alerts, "owner_id", "kind"), _SAME_MATTER, alerts.c.id > bindparam("id")).limit(1)
 )
 _CANCEL_EMAIL = Statement(update(alerts).values(email_at=None).where(*_THIS))
 _MARK_EMAILED = Statement(updating(alerts, "emailed_at").values(email_at=None).where(*_THIS))
@@ -103,13 +111,22 @@ def add(
         email_at=now + delay,
         failures=failures,
     )
-    _keep_order(tx, queue.id, now + delay)
+    _keep_order(tx, queue.id, None, now + delay)
     tx.effects.alerted = True
 
 
-def _keep_order(tx: Transaction, queue_id: int, email_at: int) -> None:
-    """A queue's unsent emails are tried together, oldest first, so that "stalled" does not come after "recovered"."""
-    tx.run(_BRING_FORWARD, queue_id=queue_id, email_at=email_at)
+def add_for_form(
+    tx: Transaction, owner_id: int, form_id: int, kind: AlertKind, subject: str, text: str, path: str, now: int
+) -> None:
+    words = {"kind": kind, "subject": subject, "text": text, "path": path}
+    tx.run(_ADD_FOR_FORM, owner_id=owner_id, form_id=form_id, **words, attempt_ids=b"[]", created_at=now, email_at=now)
+    _keep_order(tx, None, path, now)
+    tx.effects.alerted = True
+
+
+def _keep_order(tx: Transaction, queue_id: int | None, path: str | None, email_at: int) -> None:
+    """A matter's unsent emails are tried together, oldest first, so that "stalled" does not come after "recovered"."""
+    tx.run(_BRING_FORWARD, queue_id=queue_id, path=path, email_at=email_at)
 
 
 def add_failures(tx: Transaction, queue_id: int, created_at: int, more: int) -> int | None:
@@ -123,7 +140,12 @@ def reword(tx: Transaction, queue_id: int, created_at: int, summary: str) -> Non
 
 
 def has_newer(tx: Transaction, alert: Alert) -> bool:
-    return tx.value(_NEWER, owner_id=alert.owner_id, queue_id=alert.queue_id, kind=alert.kind, id=alert.id) is not None
+    return (
+        tx.value(
+            _NEWER, owner_id=alert.owner_id, queue_id=alert.queue_id, path=alert.path, kind=alert.kind, id=alert.id
+        )
+        is not None
+    )
 
 
 def cancel_email(tx: Transaction, alert_id: int) -> None:
@@ -146,7 +168,7 @@ def postpone_email(tx: Transaction, alert: Alert, now: int, until: int) -> bool:
     """False if it is not due any more, because another node has taken it."""
     if not tx.run(_POSTPONE, id=alert.id, now=now, email_at=until):
         return False
-    _keep_order(tx, alert.queue_id, until)
+    _keep_order(tx, alert.queue_id, alert.path, until)
     return True
 
 

@@ -37,6 +37,8 @@ class Destination(Struct, frozen=True):
     generation: int
     review_up_to: int
     checked_up_to: int | None
+    held_from_version: int | None
+    released_up_to: int | None
     settings: Settings
     condition: Condition
     secrets: bytes  # encrypted
@@ -52,6 +54,11 @@ class Destination(Struct, frozen=True):
     @property
     def is_notification(self) -> bool:
         return self.type.is_notification(self.settings)
+
+    def is_held_back(self, respondent_id: int, form_version: int) -> bool:
+        """Whether a submission must wait, since its version of the form drops what this destination uses."""
+        is_held = self.held_from_version is not None and form_version >= self.held_from_version
+        return is_held and respondent_id > (self.released_up_to or 0)
 
     def open_secrets(self, keys: Keys) -> Secrets:
         opened: Secrets = msgspec.json.decode(keys.decrypt(self.secrets), type=self.type.secrets_struct)
@@ -83,6 +90,13 @@ _SET_CHECKED = Statement(updating(destinations, "checked_up_to").where(*_THIS))
 _UNCHECKED = Statement(_LIVE.where(destinations.c.checked_up_to.is_not(None)))
 _REVIEW = Statement(
     updating(destinations, "review_up_to").where(*_THIS, destinations.c.review_up_to < bindparam("review_up_to"))
+)
+_SET_HOLD = Statement(updating(destinations, "held_from_version", "released_up_to").where(*_THIS))
+_BEING_RELEASED = Statement(_LIVE.where(destinations.c.released_up_to.is_not(None)))
+_AWAITING_CONFIRMATION = Statement(
+    _LIVE.where(
+        *by(forms, "owner_id"), destinations.c.held_from_version.is_not(None), destinations.c.released_up_to.is_(None)
+    )
 )
 _SET_SECRETS = Statement(updating(destinations, "secrets").where(*_THIS))
 _SET_SALT = Statement(updating(destinations, "link_salt").where(*_THIS))
@@ -176,6 +190,18 @@ def unchecked(tx: Transaction) -> list[Destination]:
 def review_backlog(tx: Transaction, destination_id: int, up_to: int) -> None:
     """Have the deliveries up to that number compared with the destination's settings before they are sent."""
     tx.run(_REVIEW, id=destination_id, review_up_to=up_to)
+
+
+def set_hold(tx: Transaction, destination_id: int, from_version: int | None, released_up_to: int | None) -> None:
+    tx.run(_SET_HOLD, id=destination_id, held_from_version=from_version, released_up_to=released_up_to)
+
+
+def awaiting_confirmation(tx: Transaction, owner_id: int) -> list[Destination]:
+    return tx.rows(_destination, _AWAITING_CONFIRMATION, owner_id=owner_id)
+
+
+def being_released(tx: Transaction) -> list[Destination]:
+    return tx.rows(_destination, _BEING_RELEASED)
 
 
 def set_secrets(tx: Transaction, destination_id: int, sealed: bytes) -> None:

@@ -92,6 +92,15 @@ _TO_SEND = Statement(
     .join(submissions, submissions.c.respondent_id == deliveries.c.respondent_id)
     .where(among(deliveries.c.number, "numbers"))
 )
+_NEWEST_FROM_VERSION = Statement(
+    select(submissions.c.respondent_id, revisions.c.number)
+    .join_from(submissions, revisions)
+    .where(*by(submissions, "form_id"), submissions.c.respondent_id > bindparam("after"), ~submissions.c.deleted)
+    .where(revisions.c.number == submissions.c.revision, revisions.c.form_version >= bindparam("version"))
+    .where(submissions.c.enqueue_at.is_(None))
+    .order_by(submissions.c.respondent_id)
+    .limit(bindparam("most"))
+)
 _REPLACE_ANSWERS = Statement(updating(revisions, "answers").where(*_THIS))
 _ORIGINALS = Statement(
     select(*columns_of(Original, revisions))
@@ -167,6 +176,11 @@ def to_send(tx: Transaction, delivery_numbers: list[int]) -> dict[int, Revision 
     """The revisions that deliveries carry, by their numbers. None stands for a large one, which must be read alone."""
     rows = tx.tuples(_TO_SEND, numbers=as_list(delivery_numbers))
     return {row[-1]: None if row[-2] else _revision(tx, *row[:-2]) for row in rows}
+
+
+def newest_from_version(tx: Transaction, form_id: int, version: int, after: int, most: int) -> list[tuple[int, int]]:
+    """RespondentID and newest revision of the whole submissions that are on this version of a form or a later one."""
+    return tx.tuples(_NEWEST_FROM_VERSION, form_id=form_id, version=version, after=after, most=most)
 
 
 def history(tx: Transaction, respondent_id: int, paging: Paging) -> Page[Revision]:

@@ -39,6 +39,7 @@ _ADD = Statement(
         "submitted_by",
         "token_id",
         "instance_id",
+        "received_at",
     ).returning(submissions.c.respondent_id)
 )
 _GET = Statement(_STORED.where(*_THIS))
@@ -81,6 +82,7 @@ _DELETE_SOME = [
     )
     for key in (submissions.c.respondent_id, submission_keys.c.key_digest)
 ]
+_REMOVE_KEY = Statement(delete(submission_keys).where(*by(submission_keys, "form_id", "key_digest")))
 _ADD_KEY = Statement(inserting(submission_keys, "form_id", "key_digest", "respondent_id", "fingerprint"))
 
 
@@ -92,6 +94,7 @@ def add(
     submitted_by: str | None,
     token_id: int | None,
     instance_id: str | None,
+    now: int,
 ) -> StoredSubmission:
     submission_id = new_submission_id()
     respondent_id = tx.value(
@@ -104,6 +107,7 @@ def add(
         submitted_by=submitted_by,
         token_id=token_id,
         instance_id=instance_id,
+        received_at=now,
     )
     tx.effects.accepted += 1
     return StoredSubmission(respondent_id, submission_id, form_id, 1, token_id, instance_id, None, False)
@@ -164,3 +168,7 @@ def add_key(tx: Transaction, submission: StoredSubmission, key: str, fingerprint
         respondent_id=submission.respondent_id,
         fingerprint=fingerprint,
     )
+
+
+def remove_key(tx: Transaction, form_id: int, key: str) -> None:
+    tx.run(_REMOVE_KEY, form_id=form_id, key_digest=digest(key))

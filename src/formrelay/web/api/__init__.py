@@ -22,6 +22,7 @@ from formrelay.web.api import (
     models,
     public,
     queues,
+    sources,
     submissions,
     tokens,
 )
@@ -34,6 +35,7 @@ _NOUNS = {
     "Forms": forms.ROUTES,
     "Data models": models.ROUTES,
     "Submissions": intake.ROUTES + batches.ROUTES + submissions.ROUTES,
+    "Sources": sources.ROUTES,
     "Destinations": destinations.ROUTES,
     "Queues and alerts": queues.ROUTES,
     "Deliveries": deliveries.ROUTES,

@@ -12,6 +12,7 @@ from litestar.openapi.spec import Components, SecurityScheme
 from formrelay.destinations import registry
 from formrelay.destinations.documents import AUTH_FIELDS
 from formrelay.destinations.objects import OBJECTS, outer_name
+from formrelay.sources.registry import TOOLS
 from formrelay.web.problems import Problem
 from formrelay.web.request import RelayRequest
 
@@ -40,6 +41,7 @@ def describe_api(routes: list[Router]) -> dict[str, Any]:
     document: dict[str, Any] = app.openapi_schema.to_schema()
     document["components"]["schemas"] |= bodies["schemas"] | msgspec.json.schema(Problem)["$defs"]
     _add_destination_fields(document["components"]["schemas"])
+    document["components"]["schemas"]["SourceFields"] = _source_fields()
     for operations in document["paths"].values():
         for operation in operations.values():
             operation["responses"].pop("400", None)
@@ -47,6 +49,27 @@ def describe_api(routes: list[Router]) -> dict[str, Any]:
             if body := bodies["operations"].get(operation["operationId"]):
                 operation["requestBody"] = body
     return document
+
+
+def _source_fields() -> dict[str, Any]:
+    text, switch = {"type": "string"}, {"type": "boolean"}
+    credentials = {each.name: text for tool in TOOLS.values() for each in tool.credentials}
+    needs = "; ".join(f"{tool.name}: {', '.join(each.name for each in tool.credentials)}" for tool in TOOLS.values())
+    return {
+        "type": "object",
+        "description": "A new source needs `type`, `url` and `auth`.",
+        "properties": {
+            "type": {"enum": list(TOOLS)},
+            "url": text,
+            "auth": {"type": "object", "properties": credentials, "description": f"By type. {needs}."},
+            "every": {"type": ["integer", "null"], "default": 60},
+            "form": text,
+            "files": switch | {"default": True},
+            "delete": switch,
+            "language": {"type": ["string", "null"]},
+            "paused": switch,
+        },
+    }
 
 
 def _add_destination_fields(schemas: dict[str, Any]) -> None:

@@ -35,6 +35,7 @@ class Destination(TypedDict):
     kind: str
     when: str
     created_at: str
+    held_from_version: int | None  # it gets nothing of this form version until a change, even `{}`, confirms it
     in_step: int
     waiting: int
     out_of_step: int
@@ -68,7 +69,11 @@ class Secret(Struct):
 
 def _shown(counts: dict[int, CopyCounts], destination: ShownDestination) -> Destination:
     ids = {"id": destination.id, "form": destination.form_id, "queue": destination.queue_id}
-    others = {"when": destination.when, "created_at": iso(destination.created_at)}
+    others = {
+        "when": destination.when,
+        "created_at": iso(destination.created_at),
+        "held_from_version": destination.held_from_version,
+    }
     return cast(Destination, ids | destination.fields | others | asdict(counts[destination.id]))
 
 

@@ -13,7 +13,7 @@ from formrelay.app.forms.next_version import Changes
 from formrelay.app.forms.offers import on_phones
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.base import exact_json
-from formrelay.base.clock import iso
+from formrelay.base.clock import iso, optional_iso
 from formrelay.base.exact_json import expect_object, optional_text
 from formrelay.base.threads import run_in_thread
 from formrelay.forms.definition import write_question
@@ -42,6 +42,8 @@ class Form(ListedForm):
     phone_version: int | None  # the version that phones are offered
     phone_problems: tuple[str, ...]  # why they are not offered this one
     missing_media: tuple[str, ...]
+    expect_every: int | None  # seconds without a submission, after which a `silent` alert is raised
+    last_received_at: str | None
     questions: list[dict[str, Any]]
 
 
@@ -58,6 +60,7 @@ class Version(Struct):
 async def _reply(request: RelayRequest, shown: FormVersion, status: int = 200) -> Response[Form]:
     history = await request.relay.forms.versions(request.caller, str(shown.stored.id))
     form, version, served = shown.form, history[shown.version - 1], on_phones(history)
+    expectation = await request.relay.silence.of_form(request.caller, str(shown.stored.id))
 
     def encode() -> Any:
         return exact_json.encode(
@@ -72,6 +75,10 @@ async def _reply(request: RelayRequest, shown: FormVersion, status: int = 200) -
                 phone_version=served.version if served else None,
                 phone_problems=version.phone_problems,
                 missing_media=version.missing_media,
+                expect_every=expectation.expect_every,
+                last_received_at=optional_iso(
+                    None if request.caller.scope == "submit" else expectation.last_received_at
+                ),
                 questions=[write_question(question) for question in form.questions],
             )
         )
@@ -125,8 +132,11 @@ async def get_form(request: RelayRequest, version: OptionalNumber = None) -> Res
 
 @patch("/forms/{form:str}")
 async def change_form(request: RelayRequest) -> Response[Form]:
-    """Set the pattern of a form's `label`. A change makes a new version, and later files keep it."""
-    name, members = request.path_text("form"), expect_object(await read_json(request), "The change", ("label",))
+    """Set `expect_every`, or the pattern of a form's `label`. A new label makes a version, and later files keep it."""
+    name = request.path_text("form")
+    members = expect_object(await read_json(request), "The change", ("label", "expect_every"))
+    if "expect_every" in members:
+        await request.relay.silence.expect(request.caller, name, members["expect_every"])
     if "label" not in members:
         return await _reply(request, await request.relay.forms.get(request.caller, name))
     shown, _ = await request.relay.forms.set_label(request.caller, name, optional_text(members["label"], "label") or "")

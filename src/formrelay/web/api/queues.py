@@ -32,7 +32,8 @@ class Discarded(Struct):
 class Alert(Struct):
     id: int
     kind: alerts.AlertKind
-    queue: int
+    queue: int | None
+    form: int | None  # for the kinds that are not about a queue
     text: str
     created_at: str
     emailed_at: str | None
@@ -46,7 +47,9 @@ def _queue(request: RelayRequest, queue: QueueSummary) -> Queue:
 
 def _alert(request: RelayRequest, alert: alerts.Alert) -> Alert:
     text = full_text(alert, request.relay.public_url)
-    return Alert(alert.id, alert.kind, alert.queue_id, text, iso(alert.created_at), optional_iso(alert.emailed_at))
+    return Alert(
+        alert.id, alert.kind, alert.queue_id, alert.form_id, text, iso(alert.created_at), optional_iso(alert.emailed_at)
+    )
 
 
 @get("/queues")
@@ -99,7 +102,7 @@ async def discard_failed(request: RelayRequest, id: Id) -> Discarded:
 
 @get("/alerts")
 async def list_alerts(request: RelayRequest, limit: Limit = 100, after: After = None) -> Listing[Alert]:
-    """What the owner has been told about their queues."""
+    """What the owner has been told about their queues, sources and forms."""
     return listing(await request.relay.queues.alerts(request.caller, Paging(limit, after)), partial(_alert, request))
 
 

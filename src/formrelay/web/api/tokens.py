@@ -1,5 +1,7 @@
 """API routes that make, list and revoke tokens."""
 
+from functools import partial
+
 from litestar import delete, get, patch, post
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
@@ -28,6 +30,14 @@ class NewToken(Token):
     token: str
 
 
+class ListedToken(Token):
+    last_received_at: str | None  # when a submission last came through it
+
+
+def _listed(received: dict[int, int | None], token: tokens.Token) -> ListedToken:
+    return ListedToken(**asdict(shown_token(token)), last_received_at=optional_iso(received[token.id]))
+
+
 def shown_token(token: tokens.Token) -> Token:
     return Token(
         token.id,
@@ -49,15 +59,17 @@ async def add_token(request: RelayRequest) -> NewToken:
 
 
 @get("/tokens")
-async def list_tokens(request: RelayRequest, limit: Limit = 100, after: After = None) -> Listing[Token]:
+async def list_tokens(request: RelayRequest, limit: Limit = 100, after: After = None) -> Listing[ListedToken]:
     """The tokens that have not been revoked."""
-    return listing(await request.relay.tokens.page(request.caller, Paging(limit, after)), shown_token)
+    page = await request.relay.tokens.page(request.caller, Paging(limit, after))
+    return listing(page, partial(_listed, await request.relay.silence.of_tokens(page.items)))
 
 
 @get("/tokens/{id:int}")
-async def get_token(request: RelayRequest, id: Id) -> Token:
+async def get_token(request: RelayRequest, id: Id) -> ListedToken:
     """One token, without its secret."""
-    return shown_token(await request.relay.tokens.get(request.caller, id))
+    token = await request.relay.tokens.get(request.caller, id)
+    return _listed(await request.relay.silence.of_tokens([token]), token)
 
 
 @patch("/tokens/{id:int}")

@@ -46,6 +46,7 @@ from formrelay.web.console import (
     publishing,
     queues,
     repeats,
+    sources,
     submissions,
     tokens,
 )
@@ -57,6 +58,7 @@ _SIGNED_IN = [
     *forms.ROUTES,
     *publishing.ROUTES,
     *connecting.ROUTES,
+    *sources.ROUTES,
     *submissions.ROUTES,
     *destinations.ROUTES,
     *destination_actions.ROUTES,

@@ -11,10 +11,12 @@ from litestar import get, post
 from markupsafe import Markup
 
 from formrelay.app.forms.offers import on_phones
-from formrelay.base.exact_json import expect_one_of
+from formrelay.base.errors import BadContent
+from formrelay.base.exact_json import Number, expect_one_of
+from formrelay.base.intervals import read_interval, write_interval
 from formrelay.net.addresses import is_loopback
 from formrelay.web.api.listing import Id
-from formrelay.web.console.pages import Html, render
+from formrelay.web.console.pages import Html, redirect, refused, render
 from formrelay.web.console.posted import fields_of
 from formrelay.web.request import RelayRequest
 
@@ -26,14 +28,38 @@ def phone_setup(request: RelayRequest, token: str, project: str) -> dict[str, An
     return {"url": url, "code": collect_code(url, project), "local": is_loopback(urlsplit(url).hostname or "")}
 
 
-@get("/forms/{id:int}/connect")
-async def ways(request: RelayRequest, id: Id) -> Html:
+async def _ways(request: RelayRequest, id: int) -> dict[str, Any]:
     shown = await request.relay.forms.get(request.caller, str(id))
     history = await request.relay.forms.versions(request.caller, str(id))
     served, newest = on_phones(history), history[-1]
-    return render(
-        request, "form_connect.html", form=shown.stored, source=shown.form.source, served=served, newest=newest
-    )
+    expectation = await request.relay.silence.of_form(request.caller, str(id))
+    return {
+        "form": shown.stored,
+        "source": shown.form.source,
+        "served": served,
+        "newest": newest,
+        "pulled_by": await request.relay.sources.of_form(request.caller, str(id)),
+        "last_received_at": expectation.last_received_at,
+        "expect_every": expectation.expect_every and write_interval(expectation.expect_every),
+    }
+
+
+@get("/forms/{id:int}/connect")
+async def ways(request: RelayRequest, id: Id) -> Html:
+    return render(request, "form_connect.html", **await _ways(request, id))
+
+
+@post("/forms/{id:int}/expect")
+async def expect(request: RelayRequest, id: Id) -> Html:
+    text = fields_of(request).text("expect_every")
+    try:
+        await request.relay.silence.expect(
+            request.caller, str(id), Number(read_interval(text, "Alert after")) if text else None
+        )
+    except BadContent as error:
+        return refused(request, error, "form_connect.html", **await _ways(request, id) | {"expect_every": text})
+    told = f"You are told when nothing arrives for {text}." if text else "You are not told when nothing arrives."
+    return redirect(request, f"/forms/{id}/connect", told)
 
 
 @post("/forms/{id:int}/connect")
@@ -53,7 +79,7 @@ async def connect(request: RelayRequest, id: Id) -> Html:
     )
 
 
-ROUTES = [ways, connect]
+ROUTES = [ways, connect, expect]
 
 
 _LONGEST_NAME = 60

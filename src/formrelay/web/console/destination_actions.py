@@ -134,4 +134,10 @@ async def remove(request: RelayRequest, id: Id) -> Html:
     return redirect(request, f"/forms/{form_id}/destinations", "The destination is removed.")
 
 
-ROUTES = [destination, send_test, backfill, replay, rotate_secret, revoke_links, remove]
+@post("/destinations/{id:int}/confirm")
+async def confirm_settings(request: RelayRequest, id: Id) -> Html:
+    await request.relay.destinations.change(request.caller, id, {})
+    return redirect(request, f"/destinations/{id}", "The settings are confirmed, so nothing is held back any more.")
+
+
+ROUTES = [confirm_settings, destination, send_test, backfill, replay, rotate_secret, revoke_links, remove]

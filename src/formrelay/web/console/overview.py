@@ -17,6 +17,7 @@ async def overview(request: RelayRequest) -> Html:
         request,
         "overview.html",
         queue_status=status,
+        intake=await request.relay.overview.intake(request.caller),
         chart=draw(status.periods),
         most_shown=MOST_SHOWN,
         span=span,

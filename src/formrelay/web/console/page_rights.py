@@ -10,8 +10,8 @@ from formrelay.store.queries.members import Role
 # "#" stands for a number and "*" for any one segment. A word after the path is the value of the field `do`.
 _PAGES: dict[Role, tuple[str, ...]] = {
     "viewer": (
-        "GET /(|account|alerts|confirm|outcome|deliveries|forms|models|queues)",
-        "GET /(destinations|queues)/#",
+        "GET /(|account|alerts|confirm|outcome|deliveries|forms|models|queues|sources)",
+        "GET /(destinations|queues|sources)/#",
         "GET /deliveries/*",
         "GET /forms/#(|/destinations|/questions/#|/versions|/versions/#/file)",
         "GET /forms/*/(submissions|submissions/count|export)",

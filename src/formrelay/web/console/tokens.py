@@ -13,8 +13,10 @@ from formrelay.web.request import RelayRequest
 
 
 async def _listed(request: RelayRequest) -> dict[str, Any]:
+    page = await request.relay.tokens.page(request.caller, paging_of(request))
     return {
-        "page": await request.relay.tokens.page(request.caller, paging_of(request)),
+        "page": page,
+        "received": await request.relay.silence.of_tokens(page.items),
         "form_names": await request.relay.overview.form_names(request.caller),
     }
 

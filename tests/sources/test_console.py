@@ -1,0 +1,39 @@
+"""Sources in the console."""
+
+from formrelay.base.clock import HOUR
+from tests.support.console import Console
+from tests.support.kobo import TOKEN, record
+
+
+async def test_a_pasted_address_becomes_a_source_whose_failure_the_overview_shows(server, api, kobo):
+    kobo.records = [record(1), record(2)]
+    typed = {"url": f"{kobo.origin}/#/forms/aVisits2026/summary", "every": "2m", "files": "yes"}
+    async with Console(server) as console:
+        await console.welcome()
+        wrong = await console.post("/sources/new", typed | {"kobo-token": "mistyped"})
+        assert (wrong.status, "401" in wrong.body, "mistyped" in wrong.body) == (422, True, False)
+        assert (await console.post("/sources/new", typed | {"kobo-token": TOKEN})).path == "/sources/1"
+        await server.until_idle()
+        kobo.records.pop()
+        await server.advance(HOUR)
+        assert "1 record is gone from Kobo" in (await console.get("/sources/1")).body
+        await console.post("/sources/1", {"do": "delete-gone", "confirmed": "yes"})
+        await server.until_idle()
+        assert [each["key"] for each in await api.items("/api/forms/aVisits2026/submissions")] == ["1"]
+
+        kobo.token = "changed"
+        await server.advance(HOUR)
+        assert "answered 401" in (await console.get("/")).body
+        assert "are not coming from Kobo" in (await console.get("/alerts")).body
+        await console.post("/sources/1/edit", typed | {"kobo-token": "changed"})
+        await server.until_idle()
+        assert "answered 401" not in (await console.get("/")).body
+    assert (await api.get("/api/sources/1"))["every"] == 120
+
+
+async def test_the_advice_for_kobo_fills_the_form_that_it_is_shown_for(server, api):
+    async with Console(server) as console:
+        await console.welcome()
+        advice = (await console.post("/forms/1/connect", {"way": "kobo"})).body
+        assert ("--form 1" in advice, 'href="/sources/new?form=1"' in advice) == (True, True)
+        assert '<option value="1" selected>' in (await console.get("/sources/new?form=1")).body
