@@ -3,6 +3,7 @@
 import shutil
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 import aiohttp
 import lxml.html
@@ -57,7 +58,10 @@ class Console:
         await self.session.close()
 
     async def welcome(self, email=EMAIL):
-        await self.post(await welcome_path(self.server, email), {"password": PASSWORD}, allow_redirects=False)
+        await self.accept(await welcome_path(self.server, email))
+
+    async def accept(self, signin_url, password=PASSWORD):
+        await self.post(urlsplit(signin_url).path, {"password": password}, allow_redirects=False)
         await self.get("/account")
 
     async def get(self, path, **options):

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import islice
 
 from formrelay.app.access import Caller
+from formrelay.app.activity import record
 from formrelay.app.forms.lookups import missing_column
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, Conflict, NotFound, quoted
@@ -66,7 +67,7 @@ class Models:
             while objects := await run_in_thread(lambda: list(islice(file.objects, _OBJECTS_AT_A_TIME))):
                 await self._database.write(owner_id, partial(models.add_objects, load_id=load_id, objects=objects))
                 rows += len(objects)
-            finish = partial(self._finish, owner_id, key, load_id, table, rows, confirm)
+            finish = partial(self._finish, caller, key, load_id, table, rows, confirm)
             model, old = await self._database.write(owner_id, finish)
         except (BadContent, Conflict):
             await self.drop_load(owner_id, load_id)
@@ -102,8 +103,9 @@ class Models:
         return file, Table(file.columns, id_heading, names or _default_pattern(file.columns))
 
     def _finish(
-        self, owner_id: int, key: str, load_id: int, table: Table, rows: int, confirm: bool, tx: Transaction
+        self, caller: Caller, key: str, load_id: int, table: Table, rows: int, confirm: bool, tx: Transaction
     ) -> tuple[DataModel, DataModel | None]:
+        owner_id, now = caller.owner_id, self._clock.now()
         old = models.by_key(tx, owner_id, key)
         for form, question in _users(tx, owner_id, old.id) if old else ():
             if column := missing_column(question, table.columns):
@@ -116,7 +118,9 @@ class Models:
                     f"This file has no rows, so it would erase all {counted(old.rows, 'row')} of {quoted(key)}. "
                     f"Question {quoted(question.key)} of the form {quoted(form.key)} would then refuse every answer."
                 )
-        return models.finish_load(tx, owner_id, key, load_id, table, rows, self._clock.now()), old
+        model = models.finish_load(tx, owner_id, key, load_id, table, rows, now)
+        record(tx, caller, now, "changed" if old else "added", "model", model.id, model.key, counted(rows, "row"))
+        return model, old
 
     async def drop_load(self, owner_id: int, load_id: int) -> None:
         await self._database.write_in_slices(owner_id, partial(models.drop_some_of_load, load_id=load_id))
@@ -137,6 +141,7 @@ class Models:
                     "model. Change or remove that form first."
                 )
             models.remove(tx, model.id)
+            record(tx, caller, self._clock.now(), "removed", "model", model.id, model.key)
             return model.load_id
 
         await self.drop_load(caller.owner_id, await self._database.write(caller.owner_id, remove))

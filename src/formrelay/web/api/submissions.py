@@ -20,6 +20,7 @@ from formrelay.forms.period import read_period
 from formrelay.payloads.options import read_payload_options
 from formrelay.payloads.simple import simple_answers
 from formrelay.store.engine.pages import Page, Paging
+from formrelay.store.queries.activity_log import Origin, TokenLabel
 from formrelay.web.api.authentication import READ
 from formrelay.web.api.listing import After, Limit, Listing, OptionalNumber, listing
 from formrelay.web.downloads import download, export_reply, packed_reply, pdf_reply
@@ -27,6 +28,13 @@ from formrelay.web.request import RelayRequest
 
 Since = Annotated[str | None, QueryParameter(description="Only those submitted from this ISO 8601 date or time.")]
 Until = Annotated[str | None, QueryParameter(description="Only those submitted before this ISO 8601 date or time.")]
+
+
+class MadeBy(Struct):
+    """Who made a revision: the member in the console, or the token. With neither, the server did."""
+
+    member: str | None
+    token: TokenLabel | None
 
 
 class Submission(Struct):
@@ -43,6 +51,8 @@ class Submission(Struct):
     modified_at: str | None
     modified_by: str | None
     comment: str | None
+    token: TokenLabel | None  # that the submission came through
+    made_by: MadeBy
     answers: dict[str, Any]
 
 
@@ -53,7 +63,8 @@ class OtherFile(Struct):
     url: str
 
 
-def _shown(request: RelayRequest, revision: Revision) -> Submission:
+def _shown(request: RelayRequest, origins: dict[tuple[int, int], Origin], revision: Revision) -> Submission:
+    origin = origins[revision.respondent_id, revision.number]
     return Submission(
         id=revision.submission_id,
         respondent_id=revision.respondent_id,
@@ -68,6 +79,8 @@ def _shown(request: RelayRequest, revision: Revision) -> Submission:
         modified_at=optional_iso(revision.modified_at),
         modified_by=revision.modified_by,
         comment=revision.comment,
+        token=origin.submitted_through,
+        made_by=MadeBy(origin.member, origin.token),
         answers=simple_answers(revision.form, revision.answers, request.relay.submissions.links(revision)),
     )
 
@@ -78,7 +91,8 @@ def _exact(content: Any) -> Response[Any]:
 
 
 async def _listed(request: RelayRequest, page: Page[Revision]) -> Response[Listing[Submission]]:
-    return await run_in_thread(lambda: _exact(listing(page, partial(_shown, request))))
+    origins = await request.relay.activity.origins(page.items)
+    return await run_in_thread(lambda: _exact(listing(page, partial(_shown, request, origins))))
 
 
 @get("/forms/{form:str}/submissions", scopes=READ)
@@ -113,7 +127,8 @@ async def get_submission(
 ) -> Response[Submission]:
     """One revision of a submission; by default the newest."""
     shown = await request.relay.submissions.get(request.caller, id, revision)
-    return await asyncio.to_thread(lambda: _exact(_shown(request, shown)))
+    origins = await request.relay.activity.origins([shown])
+    return await asyncio.to_thread(lambda: _exact(_shown(request, origins, shown)))
 
 
 @get("/submissions/{id:str}/revisions", scopes=READ)

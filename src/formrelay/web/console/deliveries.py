@@ -39,7 +39,9 @@ async def delivery(request: RelayRequest, id: FromPath[str]) -> Html:
     _, attempts = await relay.deliveries.get(caller, id)
     queue = await relay.queues.get(caller, described.delivery.queue_id)
     sent, why_not = None, ""
-    if "x-refresh" not in request.headers:  # the request is no live part, and can be costly to build
+    if not caller.has_role("admin"):
+        why_not = "Only admins see the request, since its URL or its template can hold a secret."
+    elif "x-refresh" not in request.headers:  # the request is no live part, and can be costly to build
         try:
             sent = await relay.previews.request_of(caller, id)
         except (NotFound, BadContent, TooLarge) as error:
