@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 import signal
 import socket
 import sys
@@ -11,12 +12,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.field_forms import xlsform
 from tests.support.process import environment
 from tests.support.samples import ROOT
 
 
-def quickstart():
-    section = (ROOT / "README.md").read_text().partition("## Quickstart")[2].partition("\n## ")[0]
+def scripts(heading):
+    section = (ROOT / "README.md").read_text().partition(f"## {heading}")[2].partition("\n## ")[0]
     return re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
 
 
@@ -47,7 +49,7 @@ async def test_the_quickstart_delivers_the_matching_response_and_its_edit(tmp_pa
         except OSError:
             pytest.skip(f"the quickstart needs port {port}, which is in use")
     (tmp_path / ".venv").symlink_to(sys.prefix)
-    serve, listen, *steps = quickstart()
+    serve, listen, *steps = scripts("Quickstart")
 
     async with terminal(serve, tmp_path) as server, terminal(listen, tmp_path) as receiver:
         for shell in (server, receiver):
@@ -59,6 +61,28 @@ async def test_the_quickstart_delivers_the_matching_response_and_its_edit(tmp_pa
 
     assert re.findall(r'"Event": "(\w+)"', arrived) == ["created", "modified"]
     assert "visit-2" not in arrived
+
+
+async def test_three_commands_lead_from_an_xlsform_to_a_query(server, api, postgres, tmp_path):
+    if not shutil.which("psql"):
+        pytest.skip("psql is not installed")
+    (tmp_path / "households.xlsx").write_bytes(xlsform("type | name | label \n text | village | Village"))
+    url = postgres.new_database("template0")
+    [script] = scripts("From an XLSForm to SQL")
+    publish, add, ask = re.sub(r"postgresql://\S+", url, script).splitlines()
+    assert script.count("postgresql://") == 2
+
+    async def run(*commands):
+        exports = f"export PATH={Path(sys.executable).parent}:$PATH FORMRELAY_URL={server.url}"
+        async with terminal("\n".join((exports, f"export FORMRELAY_TOKEN={api.token}", *commands)), tmp_path) as shell:
+            printed, _ = await shell.communicate()
+        assert shell.returncode == 0, printed.decode()
+        return " ".join(printed.decode().split())
+
+    assert "(0 rows)" in await run(publish, add, ask)
+    await api.submit(form="households", village="Kisumu")
+    await server.until_idle()
+    assert "Kisumu | 1" in await run(ask)
 
 
 def anchors(page):

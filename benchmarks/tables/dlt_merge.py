@@ -1,0 +1,39 @@
+"""Merges the benchmark's records with dlt, and prints the seconds that took. Arguments: a URL, a count and a folder."""
+
+import os
+import sys
+from collections.abc import Iterator
+from time import perf_counter
+from typing import Any
+from uuid import UUID
+
+from benchmarks.tables import households
+
+_PAGE = 1000
+
+
+def _pages(count: int) -> Iterator[list[dict[str, Any]]]:
+    for start in range(0, count, _PAGE):
+        numbers = range(start, min(start + _PAGE, count))
+        yield [{"id": str(UUID(int=number)), **households.answers()} for number in numbers]
+
+
+def main(url: str, count: int, folder: str) -> None:
+    os.environ |= {"RUNTIME__DLTHUB_TELEMETRY": "false", "DLT_DATA_DIR": folder}
+    import dlt  # after its telemetry is turned off
+
+    pipeline = dlt.pipeline("benchmark", destination=dlt.destinations.postgres(url), dataset_name="dlt")
+    began = perf_counter()
+    pipeline.run(
+        _pages(count),
+        table_name="households",
+        write_disposition="merge",
+        primary_key="id",
+        loader_file_format="csv",
+        columns={key: {"data_type": "json"} for key in households.LISTS},  # or each would get a table of its own
+    )
+    print(perf_counter() - began)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3])
