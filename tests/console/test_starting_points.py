@@ -51,3 +51,10 @@ async def test_an_email_address_typed_into_the_general_form_gets_the_defaults_of
 async def test_the_server_of_a_filled_in_example_is_not_saved(console):
     refused = await console.submit(await console.get(f"{NEW}?start=postgrest"), "destination")
     assert refused.status == 422 and "api.example.org is only an example" in refused.text
+
+
+async def test_an_address_that_holds_the_account_needs_nothing_in_the_boxes(console, api):
+    opened, url = await console.get(f"{NEW}?start=ftp"), "ftp://desk:hidden@127.0.0.1/in"
+    assert (await console.submit(opened, "destination", url=url, preview="yes")).html.xpath("//*[@id='request']//pre")
+    await console.submit(opened, "destination", url=url)
+    assert (await api.get("/api/destinations/1"))["auth"] == {"username": "desk", "password": None}

@@ -135,9 +135,10 @@ def as_draft(typed: Fields, form: Form) -> dict[str, Any]:
     chosen = chosen_type(typed)
     hidden = [field for field in chosen.fields.values() if field.hidden]
     names = [f"{field.setting.flag}_value" if field.shape == "headers" else field.name for field in hidden]
-    names += [] if typed.text("username") else ["username"]  # so that there is a preview before the account is typed
     pairs = [(name, value) for name, value in typed.pairs if name not in names]
     pairs += [(name, HIDDEN) for name in names for _ in typed.all(name.removesuffix("_value") + "_name") or [""]]
+    if not typed.text("username") and not _signs_in_by_url(typed):  # there is a preview before the account is typed
+        pairs.insert(0, ("username", "name"))
     return as_document(Fields(pairs), form, None) | {"url": typed.text("url") or URL_UNTIL_TYPED}
 
 
@@ -260,9 +261,14 @@ def _questions(numbers: list[str], form: Form) -> list[str]:
     return [keys[number] for number in numbers]
 
 
+def _signs_in_by_url(typed: Fields) -> bool:
+    """Whether the account is in the URL and not in its boxes, as in a connection string that a database host gives."""
+    return not typed.text("username") and re.match(r"\w+://[^/?]*@", typed.text("url")) is not None
+
+
 def _auth(chosen: AnyType, typed: Fields, stored: dict[str, Any]) -> dict[str, str | None] | None:
     method = next((each for each in chosen.auth_methods if each.name == typed.text("auth")), None)
-    if method is None:
+    if method is None or ("username" in method.fields and _signs_in_by_url(typed)):
         return None
     auth: dict[str, str | None] = {}
     for name in method.fields:

@@ -56,7 +56,7 @@ def _in_page_words(request: RelayRequest, message: str, typed: Fields) -> str:
 
 
 async def _draft(request: RelayRequest, shown: FormVersion, stored: ShownDestination | None, typed: Fields) -> Draft:
-    url = typed.text("url") or _address_box(request, typed).example
+    url = typed.text("url") or _address_box(request, typed).example.removesuffix("…")
     try:
         document = destination_fields.as_draft(_with_url(typed, url), shown.form)
     except BadContent as error:
@@ -73,7 +73,13 @@ async def _values(
     request: RelayRequest, shown: FormVersion, stored: ShownDestination | None, typed: Fields
 ) -> dict[str, Any]:
     chosen = destination_fields.chosen_type(typed)
-    changed = (each for each in chosen.fields.values() if not destination_fields.is_default(each, typed, shown.form))
+    start = _start(request, typed)
+    preset = start.point.fields if start and request.method == "GET" else {}  # these need no attention
+    changed = (
+        each
+        for each in chosen.fields.values()
+        if each.name not in preset and not destination_fields.is_default(each, typed, shown.form)
+    )
     return {
         "form": shown.stored,
         "questions": shown.form.reading_order,
@@ -83,7 +89,7 @@ async def _values(
         "differences": (),
         "schemes": registry.either(sorted(registry.PORTS)),
         "chosen": chosen,
-        "start": _start(request, typed),
+        "start": start,
         "choices": () if stored or _start(request) or request.method == "POST" else starting_points.by_group(),
         "address": _address_box(request, typed),
         "alternatives": [each for each in registry.TYPES.values() if each.ports.keys() & chosen.ports.keys()],
