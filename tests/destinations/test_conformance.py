@@ -14,6 +14,7 @@ from formrelay.base.limits import Limits
 from formrelay.destinations import registry
 from formrelay.destinations.documents import read_destination
 from formrelay.destinations.interface import Message, Origin
+from formrelay.destinations.objects import flattened
 from formrelay.destinations.settings import Secrets
 from formrelay.destinations.signing import new_secret
 
@@ -53,7 +54,7 @@ async def test_a_saved_destination_fits_the_schema_and_can_be_sent_back_unchange
     changes = {name: shown[name] for name in components["schemas"]["DestinationFields"]["properties"] if name in shown}
     for name, body in (("NewDestination", added), ("DestinationFields", changes)):
         Draft202012Validator({"$ref": f"#/components/schemas/{name}", "components": components}).validate(body)
-    assert changes.keys() >= own.fields.keys() - own.auth_fields
+    assert flattened(changes).keys() >= own.fields.keys() - own.auth_fields
     assert await api.patch("/api/destinations/1", changes) == shown
     await api.submit(note="after")
     await server.until_idle()

@@ -23,7 +23,7 @@ def _override(inside: str, what: str, part: str) -> Setting:
     """The setting for one part of `on_modified` or `on_deleted`."""
     label, more = {
         "method": ("Method", ""),
-        "url": ("Address", " It is on the same host, so it may start with / or ?."),
+        "url": ("Address", " It is on the same host, so a path is enough."),
         "body": ("Template", ""),
     }[part]
     return Setting(
@@ -31,7 +31,7 @@ def _override(inside: str, what: str, part: str) -> Setting:
         f"Another {'URL' if part == 'url' else part} for {what}.{more}",
         "Edits and deletions",
         choices=(("", "The same"), *_METHODS) if part == "method" else (),
-        unit="url" if part == "url" else "",
+        unit="" if part == "body" else part,
         inside=inside,
         is_template=part != "method",
     )
@@ -51,12 +51,15 @@ class SenderSettings(PayloadSettings, frozen=True, kw_only=True):
             ),
         ),
     ] = "json"  # type: ignore[assignment]
-    method: Annotated[Method, Setting("Method", "The HTTP method.", choices=_METHODS)] = "POST"
+    method: Annotated[
+        Method, Setting("Method", "POST, PUT, PATCH, DELETE or GET.", choices=_METHODS, unit="method")
+    ] = "POST"
     body: Annotated[
         Lines | None,
         Setting(
             "Body template",
-            "A template for the request's body, in Jinja syntax. Without one, the payload is sent.",
+            "A template for the request's body, in Jinja syntax. Without one, the payload is sent. "
+            "With one, deletions are sent only if they have their own method, URL or body.",
             if_blank="None: the payload",
             is_template=True,
             replaces=("data", "version", "rbr_link"),
