@@ -21,7 +21,7 @@ from rich.table import Column, Table
 from formrelay.app.access import Caller
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.app.submissions import history
-from formrelay.base.clock import DAY, Clock
+from formrelay.base.clock import DAY, Clock, iso
 from formrelay.base.settings import StorageSettings
 from formrelay.destinations.copies import Copy
 from formrelay.store.opening import open_store
@@ -37,6 +37,8 @@ BATCH = 2000
 
 
 def pages(count):
+    now = Clock().now()
+
     def listed(**query):
         return f"/forms/1/submissions?{urlencode(query)}"
 
@@ -50,6 +52,7 @@ def pages(count):
         "Deliveries, none match": "/deliveries?state=discarded",
         "Submissions": listed(),
         "Submissions, last page": listed(after=50),
+        "Submissions of one day": listed(since=iso(now - 4 * DAY), until=iso(now - 3 * DAY)),
         "Search, all match": listed(q="ZOË"),
         "Search, one in the middle": listed(q=f"visit-{count // 2:07}"),
         "Search, none match": listed(q="склад"),
@@ -114,14 +117,6 @@ async def measure(session, count, rounds):
     for name, path in pages(count).items():
         first, *times = [await milliseconds(session, path) for _ in range(rounds + 1)]
         table.add_row(name, *(f"{each:.0f}" for each in (first, statistics.median(times), max(times))))
-    export, waits = asyncio.create_task(milliseconds(session, "/forms/1/submissions.csv")), []
-    while not export.done():
-        waits.append(await milliseconds(session, "/health"))
-        await asyncio.sleep(0.1)
-    table.caption = (
-        f"Export of all: {export.result() / 1000:.1f} s. Meanwhile /health took "
-        f"{statistics.median(waits):.0f} ms, and at most {max(waits):.0f} ms."
-    )
     return table
 
 

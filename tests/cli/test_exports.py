@@ -209,6 +209,25 @@ async def test_a_workbook_reads_back_and_a_changed_row_is_refused(server, api, c
     assert (finished.status, 'another answer to "note"' in finished.err) == (1, True)
 
 
+async def test_a_workbook_that_a_person_has_changed_is_read_or_refused_with_its_cause(api, cli, tmp_path):
+    await api.submit(form="t", hazards=["fire"], geo="1.5 2")
+    await api.publish(key="copy", questions=QUESTIONS)
+    workbook, file = openpyxl.load_workbook(io.BytesIO(await download(api))), tmp_path / "t.xlsx"
+    sheet = workbook["t"]
+    for heading, cell in zip(*sheet.rows, strict=True):
+        cell.value = {"geo": None, "hazards": "Fire", "date": "2 Mar 2026"}.get(heading.value, cell.value)
+        heading.value = heading.value.upper()
+    sheet.title = "Renamed"
+    sheet.append(["Total", 1])
+    workbook.save(file)
+    assert "row of totals" in (await cli.run("submit", "copy", file)).err
+    sheet.delete_rows(3)
+    workbook.save(file)
+    assert 'do not fit their question: "hazards"' in await cli.text("submit", "copy", file)
+    [[*_, answers]] = await submissions(api, "copy")
+    assert answers == {"hazards": ["Fire"], "date": "2026-03-02", "geo": "1.5 2"}
+
+
 async def test_public_records_read_back(server, api, tmp_path):
     folders = [*sample("xform-pairs").iterdir(), *sample("xlsform-pairs").iterdir()]
     pairs = [(next(filter(is_form, each.iterdir()), None), each) for each in folders if each.is_dir()]
@@ -227,7 +246,7 @@ async def test_public_records_read_back(server, api, tmp_path):
     assert done >= 10
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60)
 @given(generated.revisions())
 def test_any_answers_read_back(revision):
     out, form = io.BytesIO(), revision.form

@@ -6,7 +6,7 @@ All is read against the newest version of the form. What that lacks is kept as u
 
 import re
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from formrelay.formats.spreadsheets.export import CONTINUED, LONG_TEXT_HEADINGS,
 from formrelay.formats.spreadsheets.headings import Target
 from formrelay.formats.spreadsheets.rows import Findings
 from formrelay.formats.spreadsheets.table import SURE, Table
+from formrelay.forms.answers import choice_key
 from formrelay.forms.model import PICK_MANY_TYPES, Column, Form, Option, Question, has_rows
 from formrelay.forms.values import fits
 
@@ -30,11 +31,12 @@ _CHOICES_HEADINGS = ("question", "key", "text", "weight")
 _OWN_HEADINGS = frozenset({"_id", *_COLUMNS_HEADINGS, *_CHOICES_HEADINGS, *LONG_TEXT_HEADINGS})
 _ROLES = {"other": " (other)", "lat": " (latitude)", "lon": " (longitude)"}
 _STEP = re.compile(r"(.+?)\[([1-9][0-9]{0,8})\](?:/|\Z)", re.DOTALL)
+_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SEQUEL = re.compile(r" \([0-9]+\)$")
 
 
 def is_own_heading(cell: str) -> int:
-    return SURE * (cell in _OWN_HEADINGS)
+    return SURE * (cell.lower() in _OWN_HEADINGS)
 
 
 class _Described(NamedTuple):
@@ -86,6 +88,7 @@ class _Columns:
 
     def __init__(self, form: Form, level: Form | Question | None, described: dict[str, _Described]) -> None:
         self._described = described
+        self._column_counts = Counter(each.question for each in described.values())
         self._by_name: dict[tuple[str, str], _Slot] = {}
         self._by_text: defaultdict[tuple[str, str], list[_Slot]] = defaultdict(list)
         self._whole: dict[str, _Slot] = {}
@@ -119,7 +122,7 @@ class _Columns:
         by_text = self._by_text.get((question, text.removesuffix(_ROLES.get(role, ""))), [])
         by_name = self._by_name.get((question, _letters(stem)))
         slot = self._whole.get(question) or (by_text[0] if len(by_text) == 1 else by_name)
-        is_only_column = sum(each.question == question for each in self._described.values()) == 1 if not slot else False
+        is_only_column = self._column_counts[question] == 1
         return _Use(slot, role, question if is_only_column else name, sql_type)
 
 
@@ -127,6 +130,7 @@ class OwnExport:
     def __init__(
         self, tables: Sequence[Table], form: Form, cells: CellReader, limits: Limits, findings: Findings
     ) -> None:
+        tables = [table._replace(headings=tuple(map(str.lower, table.headings))) for table in tables]
         self._form = form
         self._cells = cells
         self._limits = limits
@@ -138,7 +142,7 @@ class OwnExport:
         for table in tables:
             if table.headings[: len(_COLUMNS_HEADINGS)] == _COLUMNS_HEADINGS:
                 for _, (sheet, name, *rest) in table.rows:
-                    self._described[sheet][name] = _Described(*rest[:3])
+                    self._described[sheet][name.lower()] = _Described(*rest[:3])
             elif "_id" not in table.headings and table.headings not in (_CHOICES_HEADINGS, LONG_TEXT_HEADINGS):
                 findings.notes[f"{table.kind} {quoted(table.name)} was not read: it is no table of the export."] = None
 
@@ -203,6 +207,10 @@ class OwnExport:
                 except BadContent as error:
                     raise BadContent(f"{table.place(number, table.headings.index(f'_{member}'))}: {error}") from None
         if row_id := document.get("submission_id", "").lower():
+            if not _ID.fullmatch(row_id):
+                raise BadContent(
+                    f'{table.place(number)}: {quoted(row_id)} is no "_id". Empty the cell, or delete the row.'
+                )
             self._add_further_rows(document["answers"], row_id)
         return document
 
@@ -264,6 +272,8 @@ class OwnExport:
                 for key in outer:
                     holder = holder.setdefault(key, {})
                 holder[last] = _joined(slot, roles)
+                if _has_unknown_choice(slot, holder[last]):
+                    self._findings.unfitting[slot.question.key] = None
             if "_extra" in table.headings and cells[at := table.headings.index("_extra")].strip():
                 extra = exact_json.decode(self._whole_text(cells[at]), self._limits)
                 _merge(answers, self._extra(exact_json.expect_object(extra, "The cell"), level))
@@ -330,6 +340,16 @@ def _joined(slot: _Slot, roles: dict[str, Any]) -> Any:
     typed = dict(zip(keys, roles["other"].split("\n", len(keys) - 1), strict=False))
     choices = [{key: typed[key]} if key in typed else key for key in chosen]
     return choices if isinstance(value, list) else choices[0]
+
+
+def _has_unknown_choice(slot: _Slot, value: Any) -> bool:
+    question, holder = slot.question, slot.holder
+    if question.type == "RATE_SCALE":
+        offered = question.column_positions
+    else:
+        offered = {} if isinstance(holder, Option) or question.model else holder.option_positions
+    chosen = value if isinstance(value, list) else [value]
+    return bool(offered and value) and any(choice_key(choice) not in offered for choice in chosen)
 
 
 def _merge(answers: dict[str, Any], more: dict[str, Any]) -> None:

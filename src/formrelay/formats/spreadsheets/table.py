@@ -150,7 +150,7 @@ def _table(header: Header, rows: Callable[[], Iterator[Row]]) -> Table:
 
 
 def _untrimmed(header: Header, rows: Callable[[], Iterator[Row]]) -> Iterator[Row]:
-    return _body(header, ((number, cells) for number, cells in rows() if any(map(str.strip, cells))))
+    return _without_total(_body(header, (row for row in rows() if any(map(str.strip, row[1])))))
 
 
 def _in_text(text: Delimited, recognise: Recognise) -> Table:
