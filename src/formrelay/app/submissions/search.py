@@ -95,7 +95,9 @@ class Search:
         self._limits = limits
 
     async def count(self, caller: Caller, form_name: str, period: Period) -> int:
-        return await self._read(lambda tx: scans.count(tx, find_form(tx, caller, form_name).id, period))
+        """Count the submissions in a period. All of a form's are counted only to one more than `scans.MOST_COUNTED`."""
+        count = scans.count_some if period == Period() else partial(scans.count, period=period)
+        return await self._read(lambda tx: count(tx, find_form(tx, caller, form_name).id))
 
     async def submissions(self, caller: Caller, form_name: str, wanted: Wanted, after: int | None, limit: int) -> Found:
         """Find matching submissions, newest first by their time, that follow the one with the RespondentID `after`."""
