@@ -89,19 +89,17 @@ async def test_any_failure_to_get_a_token_is_retried(server, api, receiver, toke
     assert delivery["state"] == "pending" and "no OAuth2 token" in delivery["attempts"][0]["error"]
 
 
-async def test_a_stored_secret_does_not_follow_a_url_to_another_host(api, receiver, tokens):
+async def test_a_client_secret_does_not_follow_a_url_to_another_host_but_a_bearer_token_does(api, receiver, tokens):
     await api.add_destination(receiver.url, auth=tokens.auth())
-    await api.add_destination(receiver.url, auth={"bearer": "b"})
-    await api.add_destination(receiver.url, headers={"X-Key": "k"})
-    elsewhere = f"http://localhost:{tokens.port}/hook"
+    await api.add_destination(receiver.url, auth={"bearer": "b"}, headers={"X-Key": "k"})
     for number, change, place in (
         (1, {"auth": tokens.auth(token_url=receiver.url, client_secret=None)}, "auth.oauth2.client_secret"),
         (1, {"url": tokens.url}, "auth.oauth2.client_secret"),
-        (2, {"url": elsewhere}, "auth.bearer"),
-        (3, {"url": elsewhere, "headers": {"X-Key": None}}, "headers"),
     ):
         refused = await api.send("PATCH", f"/api/destinations/{number}", change)
         assert refused.status == 422 and refused.detail.startswith(f"{place}: "), refused.detail
+    moved = await api.patch("/api/destinations/2", {"url": f"http://localhost:{receiver.port}/hook"})
+    assert (moved["auth"], moved["headers"]) == ({"bearer": None}, {"X-Key": None})
     await api.patch("/api/destinations/1", {"url": receiver.url + "/v2"})
     await api.patch("/api/destinations/1", {"url": tokens.url, "auth": tokens.auth()})
 

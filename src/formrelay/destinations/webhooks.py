@@ -87,7 +87,7 @@ class WebhookType(DestinationType[_Settings, WebhookSecrets]):
 
     def receivers_of(self, secret: str, settings: _Settings, secrets: WebhookSecrets) -> tuple[str | None, ...]:
         if secret != "client_secret":
-            return super().receivers_of(secret, settings, secrets)
+            return ()  # a receiver that has moved keeps its password, token and headers
         return tuple(map(origin_of, (settings.url, *self.sign_in_urls(secrets))))  # its tokens go to the URL
 
     def describe_status(self, status: int) -> str:

@@ -36,6 +36,9 @@ class Ftp(FileType[RenamingSettings, PasswordSecrets]):
     def account(self, secrets: PasswordSecrets) -> str | None:
         return secrets.username
 
+    def receivers_of(self, secret: str, settings: RenamingSettings, secrets: PasswordSecrets) -> tuple[str | None, ...]:
+        return ()  # a server that has moved keeps its password
+
     def open_session(self, resources: Resources) -> "_Session":
         return _Session(resources)
 
