@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 
 import pytest
+from aiohttp import web
+from msgspec.structs import replace
 
 from formrelay.web.application import create_routes
 from tests.safety.wire import SUBMISSIONS
@@ -13,6 +15,7 @@ from tests.support.console import Console
 from tests.support.kobo import TOKEN, Kobo, asset
 
 MARK = "confidential"  # is in each thing that the owner has
+HOOK = "only-for-admins"  # is in the URL, the template and the replies of its destination
 XML = {"Content-Type": "text/xml"}
 INSTANCE = f'<data id="visits"><note>{MARK}</note></data>'.encode()
 XFORM = f"""<h:html xmlns="http://www.w3.org/2002/xforms" xmlns:h="http://www.w3.org/1999/xhtml">
@@ -95,6 +98,16 @@ API = {
     "DELETE /members/{id}": ADMIN,
     "GET /activity": SHARED_BY_FORMS,
 }
+# What each role may use, beside what the roles before it may. All else is for admins.
+API_OF_VIEWERS = r"GET /api/(forms|models|submissions|destinations|sources|queues|deliveries|alerts)(?!.*/preview$).*"
+API_OF_EDITORS = (
+    r"POST .*/(submissions|batch|retry|replay|catch-up)|POST /api/queues/.*/resume"
+    r"|(PATCH|DELETE) /api/submissions/.*"
+)
+CONSOLE_OF_VIEWERS = (
+    r"GET (?!.*/(new|edit|load|connect|choices)$|/(tokens|members|activity)).*|POST /(account.*|sign-out)"
+)
+CONSOLE_OF_EDITORS = r".*/submissions/(new|.*/edit|.*/delete)|.*/(choices|replay)|POST /(queues|deliveries)"
 OPEN_TO_ALL = re.compile(r"/health|/api/openapi\.json|/api/schemas(/\{name\})?|/static/\{name\}|/sign-in")
 SECRET_IN_ADDRESS = re.compile(r"/links/\{token\}/.*|/welcome/\{secret\}")
 
@@ -122,7 +135,7 @@ class World:
 
     async def build(self, server, api, receiver, kobo):
         self.server, self.owner, self.receiver = server, api, receiver
-        receiver.reply = 404
+        receiver.reply = lambda request: web.Response(status=404, text=f"Cannot POST {request.path}")
         self.routes = [
             Route(str(method), re.sub(r":\w+\}", "}", route.path), bool(handler.opt.get("uploads")))
             for route in create_routes(server.service.relay).routes
@@ -133,7 +146,7 @@ class World:
         form = await api.post("/api/forms", data=multipart(("file", "a.xml", XFORM), ("file", "logo.png", b"a logo")))
         await api.publish(key="other")
         await api.put("/api/models/sites", data=multipart(("file", "sites.csv", f"id,{MARK}\n1,a".encode())))
-        destination = await api.add_destination(f"{receiver.url}/{MARK}")
+        destination = await api.add_destination(f"{receiver.url}/{MARK}/a {HOOK}", body=json.dumps({"key": HOOK}))
         submission = await api.post(SUBMISSIONS, data=INSTANCE, headers=XML)
         self.source = {"type": "kobo", "url": kobo.url, "auth": {"token": TOKEN}}
         kobo.asset = asset() | {"name": MARK}
@@ -181,6 +194,7 @@ class World:
             "POST /api/forms/{form}/submissions": lambda: '{"answers": {}}',
             "POST /api/forms/{form}/submissions/batch": lambda: multipart(submission='{"answers": {}}'),
             "POST /api/forms/{form}/destinations": lambda: json.dumps({"url": self.receiver.url}),
+            "PATCH /api/forms/{form}": lambda: '{"label": "{note}"}',
             "POST /api/members": lambda: '{"email": "new@example.org", "role": "viewer"}',
             "POST /api/sources": lambda: json.dumps(self.source | {"form": "visits"}),
             "PUT /api/models/{key}": lambda: multipart(("file", "sites.csv", b"id,name\n2,b")),
@@ -188,6 +202,19 @@ class World:
         }
         body = bodies.get(str(route), lambda: None if route.method in ("GET", "HEAD") else "{}")()
         return await client.send(route.method, self.address(route, client.token or "none"), data=body)
+
+    async def join(self, console, role):
+        """Sign a console in as a new member."""
+        member = await self.owner.post("/api/members", {"email": f"{role}@example.org", "role": role})
+        await console.accept(member["signin_url"])
+        return member
+
+    def route_at(self, method, address):
+        """The console's route for an address. One with fewer parameters wins, as in the router."""
+        routes = sorted(self.of("console"), key=lambda route: route.path.count("{"))
+        path = re.split("[?#]", address)[0]
+        fitting = (each for each in routes if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", each.path), path))
+        return next(each for each in fitting if each.method == method)
 
     def shows_things(self, text):
         return any(str(sign) in text for sign in (MARK, self.things["submissions"], self.things["deliveries"]))
@@ -284,6 +311,71 @@ async def test_the_console_takes_no_token_and_shows_an_owner_nothing_of_another(
         assert (await owner.get("/api/forms")).status == 401
     assert unexpected == {}
     assert await world.everything() == before
+
+
+def is_for(role, route, of_viewers, of_editors):
+    return role == "admin" or bool(
+        re.fullmatch(of_viewers, str(route)) or (role == "editor" and re.fullmatch(of_editors, str(route)))
+    )
+
+
+@pytest.mark.parametrize("role", ["viewer", "editor"])
+async def test_each_route_of_the_api_obeys_the_role_even_if_the_scope_allows_all(world, server, monkeypatch, role):
+    """No real token has more scope than role. This one does, so only the check below the web layer is left."""
+    tokens, client = server.service.relay.tokens, await world.owner.new_token("admin")
+    authenticate = tokens.authenticate
+
+    async def with_the_role(secret):
+        caller = await authenticate(secret)
+        return replace(caller, role=role) if secret == client.token else caller
+
+    monkeypatch.setattr(tokens, "authenticate", with_the_role)
+    allowed = [route for route in world.of("api") if is_for(role, route, API_OF_VIEWERS, API_OF_EDITORS)]
+    before = await world.everything()
+    refused = {
+        str(route): (await world.call(client, route)).status for route in world.of("api") if route not in allowed
+    }
+    assert {name: status for name, status in refused.items() if status != 403} == {}
+    assert await world.everything() == before
+    for route in allowed:
+        reply = await world.call(client, route)
+        assert reply.status not in (401, 403, 404, 500), str(route)
+        assert HOOK.encode() not in reply.body, str(route)
+
+
+@pytest.mark.parametrize("role", ["viewer", "editor", "admin"])
+async def test_each_route_of_the_console_obeys_the_role_and_shows_only_its_controls(world, server, role):
+    def may(route):
+        return is_for(role, route, CONSOLE_OF_VIEWERS, CONSOLE_OF_EDITORS)
+
+    async def visit(route, **fields):
+        if route.method == "GET":
+            return await console.get(world.address(route), allow_redirects=False)
+        files = {} if route.uploads else None
+        return await console.post(world.address(route), {"version": 1, "revision": 1} | fields, files)
+
+    async with Console(server) as console:
+        await world.join(console, role)
+        before, pages_with_the_url = await world.everything(), []
+        for route in world.of("console"):
+            if not may(route):
+                shown = await visit(route, confirmed="yes")
+                assert (shown.status, "needs the role" in shown.text) == (403, True), str(route)
+        if role == "editor":
+            for noun, action in (("queues", "pause"), ("queues", "discard"), ("deliveries", "discard")):
+                fields = {"do": action, "chosen": world.things[noun], "confirmed": "yes"}
+                assert (await console.post(f"/{noun}", fields)).status == 403
+        assert await world.everything() == before
+        for route in sorted(filter(may, world.of("console")), key=lambda route: route.path == "/sign-out"):
+            shown = await visit(route)
+            assert shown.status < 500 and "needs the role" not in shown.body, str(route)
+            pages_with_the_url += [str(route)] * (HOOK in shown.body)
+            if role != "admin" and "<main id=" in shown.body and route.path != "/sign-out":
+                offered = [("GET", link) for link in shown.html.xpath("//a/@href") if re.match("/(?!links/)", link)]
+                offered += [(form.method, form.action) for form in shown.html.forms]
+                assert [each for each in offered if not may(world.route_at(*each))] == [], str(route)
+                assert not {"pause", "discard"} & set(shown.html.xpath("//*[@name='do']/@value")), str(route)
+    assert len(pages_with_the_url) > 5 if role == "admin" else pages_with_the_url == []
 
 
 async def test_no_token_stands_in_for_a_secret_address_or_the_operators_token(world, server):

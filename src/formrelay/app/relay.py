@@ -84,7 +84,7 @@ class Relay:
         self.overview = Overview(store, clock)
         self.previews = Previews(store, outbound, clock, limits)
         self.search = Search(store, limits)
-        self.exports = Exports(store, self.submissions, limits)
+        self.exports = Exports(store, self.submissions, clock, limits)
         self.blank_forms = BlankForms(store)
         self.batches = Batches(store, self.intake, self.field_intake, limits)
         self.monitoring = Monitoring(database, clock, settings.metrics_token)

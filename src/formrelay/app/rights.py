@@ -23,6 +23,7 @@ _FOR_VIEWERS = {
     "members": "choose_alerts",
     "models": "get page",
     "overview": "forms form form_names",
+    "rate_limit": "admit_bytes",  # each request's body passes through it
     "search": "count submissions count_matches",
     "exports": "start",
     "silence": "of_form",
@@ -43,7 +44,7 @@ _FOR_EDITORS = {
     "field_intake": "submit_instance submit_kobo_record submit_surveyjs_result instance kobo_record surveyjs_result",
     "intake": "submit prepare",
     "queues": "retry resume",
-    "rate_limit": "slot admit admit_bytes",
+    "rate_limit": "slot admit",
     "search": "suggest",
 }
 

@@ -8,9 +8,10 @@ from itertools import count
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from formrelay.app.access import Caller, find_destination, find_form
+from formrelay.app.activity import record
 from formrelay.app.destinations.inventory import with_inventory
 from formrelay.app.destinations.templates import try_templates, with_template_keys
 from formrelay.app.forms.publishing import FormVersion
@@ -24,6 +25,7 @@ from formrelay.delivery.outbound import Outbound
 from formrelay.destinations import signing
 from formrelay.destinations.documents import auth_method_of, read_destination, show_destination
 from formrelay.destinations.events import Event
+from formrelay.destinations.hosts import only_host, with_only_hosts
 from formrelay.destinations.interface import AnyType
 from formrelay.destinations.registry import type_of
 from formrelay.destinations.settings import AuthMethod, Secrets, Settings
@@ -86,6 +88,7 @@ class Destinations:
             queue = queues.for_url(tx, caller.owner_id, own.queue_name(settings), shared=own.shares_queue)
             sealed = destinations.seal(secrets, self._keys)
             added = destinations.add(tx, stored.id, queue.id, settings, condition, sealed, self._clock.now())
+            self._record(tx, caller, "added", added)
             return self._shown(tx, find_destination(tx, caller, added))
 
         added = await self._database.write(caller.owner_id, add, slow=True)
@@ -124,6 +127,8 @@ class Destinations:
                 notes.erase_of_destination(tx, old.id)
             controls.move(tx, old, own.queue_name(settings), now, shared=own.shares_queue)
             queues.set_due(tx, old.owner_id, old.queue_id, now)  # its rate may have changed
+            if changed := _changed_names(old, old_secrets, settings, secrets, condition):
+                self._record(tx, caller, "changed", old.id, changed)
             holds.begin_release(tx, old)
             return self._shown(tx, find_destination(tx, caller, destination_id))
 
@@ -247,24 +252,47 @@ class Destinations:
             old = find_destination(tx, caller, destination_id).open_secrets(self._keys)
             secrets = signing.rotated(old, self._clock.now())
             destinations.set_secrets(tx, destination_id, destinations.seal(secrets, self._keys))
+            self._record(tx, caller, "changed", destination_id, "new signing secret")
             return secrets.signing
 
         return await self._database.write(caller.owner_id, rotate)
 
     async def revoke_links(self, caller: Caller, destination_id: int) -> None:
-        await self._database.write(
-            caller.owner_id, lambda tx: destinations.revoke_links(tx, find_destination(tx, caller, destination_id).id)
-        )
+        def revoke(tx: Transaction) -> None:
+            destinations.revoke_links(tx, find_destination(tx, caller, destination_id).id)
+            self._record(tx, caller, "changed", destination_id, "links revoked")
+
+        await self._database.write(caller.owner_id, revoke)
 
     async def remove(self, caller: Caller, destination_id: int) -> None:
         def remove(tx: Transaction) -> None:
+            self._record(tx, caller, "removed", destination_id)
             controls.remove_destination(tx, find_destination(tx, caller, destination_id), self._clock.now())
 
         await self._database.write(caller.owner_id, remove, slow=True)
 
+    def _record(self, tx: Transaction, caller: Caller, action: str, destination_id: int, what: str = "") -> None:
+        destination = find_destination(tx, caller, destination_id)
+        settings, form = destination.settings, find_form(tx, caller, str(destination.form_id))
+        where = f"from the form {quoted(form.name)} to {only_host(settings.url)}"
+        name, detail = with_only_hosts(settings.name or ""), f"{what}; {where}" if what else where
+        record(tx, caller, self._clock.now(), action, "destination", destination_id, name, detail)
+
 
 def unsaved_destination(owner_id: int, form_id: int, settings: Settings, sealed: bytes) -> Destination:
     return Destination(0, owner_id, form_id, 0, "", 0, None, 0, 0, 0, None, None, None, settings, Condition(), sealed)
+
+
+def _changed_names(
+    old: Destination, old_secrets: Secrets, settings: Settings, secrets: Secrets, condition: Condition
+) -> str:
+    """The names of the fields that a change alters, without their values."""
+    before = asdict(old.settings) | asdict(old_secrets) | {"when": old.condition}
+    after = asdict(settings) | asdict(secrets) | {"when": condition}
+    names = ("url", "kind", "when", *type_of(settings).fields)
+    changed = ", ".join(name for name in names if before.get(name) != after.get(name))
+    is_held = old.held_from_version is not None and old.released_up_to is None
+    return changed or ("settings confirmed" if is_held else "")
 
 
 def _named(settings: Settings, others: Sequence[Destination]) -> Settings:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import Struct
 
 from formrelay.app.access import Caller, find_form
+from formrelay.app.activity import record
 from formrelay.app.forms.next_version import Changes, NextVersion, next_version, still_next
 from formrelay.app.forms.removal import remove_form
 from formrelay.app.forms.uploaded_form import UploadedForm, read_uploaded_form
@@ -81,6 +82,7 @@ class Forms:
             files.add(tx, stored.id, None, (medium.id for medium in new.new_media))
             if then:
                 then(tx, stored, new)
+            self._record(tx, caller, "changed" if new.stored else "added", stored, f"version {stored.version}")
             return FormVersion(stored, stored.version, new.form), new.stored is None
 
         return await write_with_files(self._store, caller.owner_id, list(draft.media.values()), publish, slow=True)
@@ -102,6 +104,7 @@ class Forms:
             stored = forms.add_version(
                 tx, caller.owner_id, stored, form, numbers, offer, newest.media, self._clock.now(), original
             )
+            self._record(tx, caller, "changed", stored, f"version {stored.version}, with another label")
             return FormVersion(stored, stored.version, form), True
 
         self._limits.check("condition_length", len(pattern), "The label")
@@ -126,6 +129,9 @@ class Forms:
         await remove_form(
             self._store, self._clock, caller, name, with_submissions=with_submissions, with_deletions=with_deletions
         )
+
+    def _record(self, tx: Transaction, caller: Caller, action: str, form: StoredForm, detail: str) -> None:
+        record(tx, caller, self._clock.now(), action, "form", form.id, form.name, detail)
 
 
 def _next_version(

@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import partial
 
 from formrelay.app.access import Caller, find_form
+from formrelay.app.activity import record
 from formrelay.base.clock import Clock
 from formrelay.base.errors import Conflict, Unavailable, quoted
 from formrelay.base.plurals import counted
@@ -31,7 +32,8 @@ async def remove_form(
 
     def remove(tx: Transaction) -> int:
         form = find_form(tx, caller, name)
-        if not with_submissions and (count := submissions.count(tx, form.id)):
+        count = submissions.count(tx, form.id)
+        if count and not with_submissions:
             raise Conflict(
                 f"The form {quoted(form.key)} has submissions ({count:,}). To erase them with it, {_HOW_TO_ERASE}"
             )
@@ -39,6 +41,7 @@ async def remove_form(
             if not with_deletions:
                 _check_deletions_are_confirmed(tx, destination)
             controls.remove_destination(tx, destination, clock.now())
+        record(tx, caller, clock.now(), "removed", "form", form.id, form.name, f"with {counted(count, 'submission')}")
         forms.remove(tx, form.id)
         return form.id
 

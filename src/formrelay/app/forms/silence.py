@@ -6,6 +6,7 @@ from typing import Any
 
 from formrelay.alerts import form_alerts
 from formrelay.app.access import Caller, find_form
+from formrelay.app.activity import record
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent
 from formrelay.base.exact_json import expect_whole_number
@@ -31,7 +32,8 @@ class Silence:
 
         def change(tx: Transaction) -> None:
             if (old := _of_form(tx, caller, form_name)).expect_every != seconds:
-                silence.expect(tx, old.form_id, seconds, self._clock.now())
+                silence.expect(tx, old.form_id, seconds, now := self._clock.now())
+                record(tx, caller, now, "changed", "form", old.form_id, old.form_name, "expect_every")
 
         await self._database.write(caller.owner_id, change)
 

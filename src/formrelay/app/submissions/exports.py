@@ -19,8 +19,10 @@ import msgspec
 from msgspec import Struct
 
 from formrelay.app.access import Caller, find_form
+from formrelay.app.activity import record
 from formrelay.app.submissions.reading import Submissions
 from formrelay.app.submissions.search import Filter, Wanted
+from formrelay.base.clock import Clock
 from formrelay.base.errors import Conflict, NotFound, Unavailable
 from formrelay.base.exact_json import expect_one_of
 from formrelay.base.fair_semaphore import FairSemaphore
@@ -71,10 +73,11 @@ class _Pipe(io.RawIOBase):
 
 
 class Exports:
-    def __init__(self, store: Store, submissions: Submissions, limits: Limits) -> None:
+    def __init__(self, store: Store, submissions: Submissions, clock: Clock, limits: Limits) -> None:
         self.store = store
         self.links = submissions.links
         self.limits = limits
+        self._clock = clock
         self.steps = FairSemaphore(1, "exports")
 
     async def start(self, caller: Caller, form_name: str, wanted: Wanted, file_format: str) -> Export:
@@ -85,8 +88,23 @@ class Exports:
             versions = [forms.definition(tx, stored.id, number) for number in range(1, stored.version + 1)]
             return _Job(self, caller, Filter.of(tx, stored, wanted, self.limits), versions, safe_name(stored.key))
 
+        def note(tx: Transaction) -> None:
+            form = find_form(tx, caller, form_name)
+            which = "all" if wanted == Wanted() else "a selection"  # its words and its condition can be answers
+            record(
+                tx,
+                caller,
+                self._clock.now(),
+                "exported",
+                "submission",
+                form.id,
+                form.name,
+                f"{which}, as {file_format}",
+            )
+
         job = await self.store.database.read(read, slow=True)
         try:
+            await self.store.database.write(caller.owner_id, note)  # first, so that no export goes unrecorded
             size, content = await job.csv() if file_format == "csv" else (None, job.archive(file_format))
         except BaseException:
             job.close()
