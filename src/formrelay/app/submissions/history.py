@@ -44,6 +44,17 @@ def by_key(tx: Transaction, form_id: int, key: str | None, fingerprint: bytes | 
     return submissions.get(tx, taken.respondent_id)
 
 
+def key_for_reuse(tx: Transaction, form_id: int, key: str | None) -> str | None:
+    """The key under which a person's submission is looked up. It differs if `key` belongs to a deleted one.
+
+    The deleted one keeps its key, so that a phone or a program that sends it again neither brings it back nor edits
+    the person's.
+    """
+    while (earlier := by_key(tx, form_id, key)) and earlier.deleted:
+        key = f"after\n{earlier.respondent_id}"
+    return key
+
+
 def begin(
     tx: Transaction,
     caller: Caller,
@@ -59,13 +70,14 @@ def begin(
     by: str | None,
     instance_id: str | None = None,
     original: Original = NO_ORIGINAL,
+    looked_up_as: str | None = None,
 ) -> tuple[StoredSubmission, Revision]:
     """Store a new submission. The caller enqueues its deliveries."""
     form_id, submitted_at = version.stored.id, now if submitted_at is None else submitted_at
     forms.check_exists(tx, version.stored)
     submission = submissions.add(tx, form_id, key, submitted_at, by, caller.token_id, instance_id, now)
     if key is not None:
-        submissions.add_key(tx, submission, key, fingerprint)
+        submissions.add_key(tx, submission, looked_up_as or key, fingerprint)
     revision = Revision(
         form=version.form,
         form_id=form_id,

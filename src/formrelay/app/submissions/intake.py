@@ -54,6 +54,7 @@ class _Checked(Struct, frozen=True):
     size: int
     instance_id: str | None
     original: Original
+    by_hand: bool
 
 
 def check_size(answers: Answers, limits: Limits) -> int:
@@ -88,24 +89,41 @@ class Intake:
         self._clock = clock
         self._limits = limits
 
-    async def submit(self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload] = ()) -> Receipt:
-        prepared = await self.prepare(caller, form_name, body, parts)
+    async def submit(
+        self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload] = (), *, by_hand: bool = False
+    ) -> Receipt:
+        """A submission that a person types in, `by_hand`, may have the key of a deleted one."""
+        prepared = await self.prepare(caller, form_name, body, parts, by_hand=by_hand)
         return await prepared.write(self._store, caller.owner_id)
 
     async def prepare(
-        self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload], *, is_row: bool = False
+        self,
+        caller: Caller,
+        form_name: str,
+        body: Body,
+        parts: Sequence[Upload],
+        *,
+        is_row: bool = False,
+        by_hand: bool = False,
     ) -> Prepared:
         """Check a submission without storing it, so that a batch can store many in one transaction."""
         slow = len(body) > LARGE_BYTES or len(parts) > _MANY_PARTS
         checked = await self._store.database.read(
-            partial(self._check, caller, form_name, body, parts, is_row), slow=slow
+            partial(self._check, caller, form_name, body, parts, is_row, by_hand), slow=slow
         )
         if isinstance(checked, Receipt):
             return Prepared(lambda tx: checked)
         return Prepared(partial(self._accept, caller, checked), checked.uploads.values(), slow, checked.size)
 
     def _check(
-        self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload], is_row: bool, tx: Transaction
+        self,
+        caller: Caller,
+        form_name: str,
+        body: Body,
+        parts: Sequence[Upload],
+        is_row: bool,
+        by_hand: bool,
+        tx: Transaction,
     ) -> _Checked | Receipt:
         stored = find_form(tx, caller, form_name)
         document = decode_body(body, self._limits)
@@ -113,8 +131,9 @@ class Intake:
         instance_id, tool, submission_id = (optional_text(document.pop(name, None), name) for name in ROW_MEMBERS)
         fingerprint = b"" if submission.key is None else self._fingerprint(document, parts)
         exported = exported_from(tx, stored, submission_id)
+        key = history.key_for_reuse(tx, stored.id, submission.key) if by_hand else submission.key
         # Before the answers are checked: a retry must succeed even if the form or a data model has changed since.
-        if earlier := None if exported else _earlier(tx, stored.id, submission.key, fingerprint, instance_id):
+        if earlier := None if exported else _earlier(tx, stored.id, key, fingerprint, instance_id):
             return history.known(earlier)
         number = submission.form_version
         if number is None:
@@ -131,15 +150,18 @@ class Intake:
         # With an original, the submission counts as Kobo's, so that Kobo's own records can edit it later.
         original = Original("application/json", original=exact_json.encode(document)) if tool == "kobo" else NO_ORIGINAL
         version = FormVersion(stored, number, form)
-        return _Checked(version, submission, fingerprint, answers, checker.uploads, size, instance_id, original)
+        return _Checked(
+            version, submission, fingerprint, answers, checker.uploads, size, instance_id, original, by_hand
+        )
 
     def _fingerprint(self, document: Any, parts: Sequence[Upload]) -> bytes:
         sent = [document, sorted((part.name, part.digest) for part in parts)]
         return self._store.keys.fingerprint(exact_json.digest(sent).encode())
 
     def _accept(self, caller: Caller, checked: _Checked, tx: Transaction) -> Receipt:
-        submission, now = checked.submission, self._clock.now()
-        if earlier := _earlier(tx, checked.version.stored.id, submission.key, checked.fingerprint, checked.instance_id):
+        submission, form_id, now = checked.submission, checked.version.stored.id, self._clock.now()
+        key = history.key_for_reuse(tx, form_id, submission.key) if checked.by_hand else submission.key
+        if earlier := _earlier(tx, form_id, key, checked.fingerprint, checked.instance_id):
             return history.known(earlier)
         stored, revision = history.begin(
             tx,
@@ -155,6 +177,7 @@ class Intake:
             by=submission.by,
             instance_id=checked.instance_id,
             original=checked.original,
+            looked_up_as=key,
         )
         if checked.instance_id and submission.key:
             submissions.add_key(tx, stored, _row_key(submission.key), checked.fingerprint)

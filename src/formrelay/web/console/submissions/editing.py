@@ -129,7 +129,9 @@ async def save_new(request: RelayRequest) -> Html:
         }
         body, files = exact_json.encode(submission), [*sent.uploads.values()]
         try:
-            receipt = await request.relay.intake.submit(request.caller, str(version.stored.id), body, files)
+            receipt = await request.relay.intake.submit(
+                request.caller, str(version.stored.id), body, files, by_hand=True
+            )
         except (BadContent, Conflict, TooLarge, Unavailable) as error:
             return await editor.page(request, error)
     news = "is added" if receipt.result == "new" else "has this key and these answers already"
