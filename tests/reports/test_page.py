@@ -29,7 +29,7 @@ def test_markup_stays_text():
 
 def test_a_file_kept_elsewhere_is_linked_but_not_loaded():
     page = html.fromstring(page_of(example(answers={"evidence": [ELSEWHERE]})))
-    assert (page.xpath("//@href"), page.xpath("//@src")) == ([ELSEWHERE["url"]], [])
+    assert (page.xpath("//@href"), page.xpath("//@src")) == (["report.pdf?revision=1", ELSEWHERE["url"]], [])
 
 
 @settings(max_examples=40)

@@ -29,6 +29,10 @@ _templates = Environment(
 
 
 def page_pieces(revision: Revision, file_url: Callable[[str], str]) -> Iterator[bytes]:
-    """The report as HTML, to be served with `REPORT_CSP`. `file_url` maps a file id to a same-origin URL."""
+    """The report as HTML, to be served with `REPORT_CSP`. `file_url` maps a file id to a same-origin URL.
+
+    The page links to `report.pdf` beside its own address.
+    """
     template = _templates.get_template("report.html")
-    return map(str.encode, template.generate(report=build_report(revision), file_url=file_url, style=Markup(_STYLE)))
+    report, style = build_report(revision), Markup(_STYLE)
+    return map(str.encode, template.generate(report=report, revision=revision.number, file_url=file_url, style=style))

@@ -132,14 +132,13 @@ class Models:
         caller.check_all_forms()
         return await self._database.read(lambda tx: models.page(tx, caller.owner_id, paging))
 
+    async def removable(self, caller: Caller, key: str) -> DataModel:
+        """The data model, or the refusal that removing it would meet."""
+        return await self._database.read(lambda tx: _find_unused(tx, caller, key))
+
     async def remove(self, caller: Caller, key: str) -> None:
         def remove(tx: Transaction) -> int:
-            model = _find(tx, caller, key)
-            for form, question in _users(tx, caller.owner_id, model.id):
-                raise Conflict(
-                    f"Question {quoted(question.key)} of the form {quoted(form.key)} looks things up in this data "
-                    "model. Change or remove that form first."
-                )
+            model = _find_unused(tx, caller, key)
             models.remove(tx, model.id)
             record(tx, caller, self._clock.now(), "removed", "model", model.id, model.key)
             return model.load_id
@@ -157,6 +156,16 @@ def _find(tx: Transaction, caller: Caller, key: str) -> DataModel:
     model = models.by_key(tx, caller.owner_id, key)
     if model is None:
         raise NotFound(f"There is no data model {quoted(key)}.")
+    return model
+
+
+def _find_unused(tx: Transaction, caller: Caller, key: str) -> DataModel:
+    model = _find(tx, caller, key)
+    for form, question in _users(tx, caller.owner_id, model.id):
+        raise Conflict(
+            f"Question {quoted(question.key)} of the form {quoted(form.key)} looks things up in this data "
+            "model. Change or remove that form first."
+        )
     return model
 
 

@@ -77,7 +77,7 @@ async def _load(request: RelayRequest, key: str, file: Upload, typed: dict[str, 
 
 @post("/models/remove")
 async def remove(request: RelayRequest) -> Html:
-    model = await request.relay.models.get(request.caller, fields_of(request).exact("key"))
+    model = await request.relay.models.removable(request.caller, fields_of(request).exact("key"))
     consequence = f"This erases its {counted(model.rows, 'row')}. Submissions keep what they looked up."
     if asking := ask_first(request, f"Remove “{model.key}”?", consequence, button="Remove it", back="/models"):
         return asking

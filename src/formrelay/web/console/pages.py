@@ -155,7 +155,7 @@ def error_page(connection: Request[Any, Any, Any], error: Exception) -> Html:
     title = _ERROR_TITLES.get(problem.status, "Something went wrong")
     no_route = isinstance(error, NotFoundException | MethodNotAllowedException)
     detail = "There is no page at this address. Check that it is complete and correct." if no_route else problem.detail
-    return render(request, "error.html", problem.status, title=title, detail=detail)
+    return render(request, "error.html", problem.status, title=title, detail=wording.without_flags(detail))
 
 
 def own_path(wanted: str, otherwise: str = "/") -> str:

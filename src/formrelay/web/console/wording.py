@@ -12,8 +12,15 @@ from formrelay.store.queries.attempts import Attempt
 from formrelay.store.queries.scans import MOST_COUNTED
 
 _MOST_SHOWN = 100_000
-_BOXES = {"--encoding": "“Encoding”", "--id": "“Id column”", "--name": "“Name pattern”"}
-_FLAG = re.compile(rf"(?<!\S)({'|'.join(_BOXES)})\b")
+_IN_THE_CONSOLE = {
+    "--encoding": "“Encoding”",
+    "--id": "“Id column”",
+    "--name": "“Name pattern”",
+    "--language": "“Language”",
+    "first, with: formrelay model add KEY FILE": "first, under “Data models”.",
+    "add ?erase=true, or --erase on the command line": "choose to remove the form again",
+}
+_OUTSIDE = re.compile(rf"(?<!\S)({'|'.join(map(re.escape, _IN_THE_CONSOLE))})\b")
 
 
 def number(amount: int) -> str:
@@ -59,5 +66,5 @@ def readable(payload: bytes, format: str) -> str:
 
 
 def without_flags(message: str) -> str:
-    """Where a message names a flag of the command line, the console has a box."""
-    return _FLAG.sub(lambda flag: _BOXES[flag[1]], message)
+    """Where a message names a flag or a command, the console has a box or a page."""
+    return _OUTSIDE.sub(lambda found: _IN_THE_CONSOLE[found[1]], message)
