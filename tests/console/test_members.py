@@ -5,11 +5,13 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from formrelay.alerts.recipients import attempt_without_urls
 from formrelay.app import rights
 from formrelay.app.access import Caller
 from formrelay.base.clock import MINUTE, iso
 from formrelay.base.errors import Forbidden
 from formrelay.destinations.hosts import only_host
+from formrelay.store.queries.attempts import Attempt
 from tests.cli.commands import OwnerAtTerminal
 from tests.support.console import EMAIL, PASSWORD, Console
 from tests.support.mail import MailServer
@@ -148,6 +150,49 @@ async def test_an_invitation_is_emailed_and_no_reply_says_so_unless_it_was(serve
     assert invited["signin_url"] in message.get_content()
 
 
+async def test_alerts_go_to_the_members_who_want_them_and_only_admins_get_the_url(server, api, browser, receiver):
+    async def alerted(path):
+        mail.messages.clear()
+        destination = await api.add_destination(f"{receiver.url}/{path}")
+        await api.submit()
+        for _ in range(3):
+            await server.advance(10 * MINUTE)
+        await api.delete(f"/api/destinations/{destination['id']}")
+        return {message["To"]: path in message.get_content() for message in mail.messages}, len(mail.messages)
+
+    receiver.reply = 404
+    await api.publish()
+    _, amina = await join(api, browser, "viewer")
+    async with MailServer() as mail:
+        await server.restart(smtp_url=mail.url, mail_from="relay@example.org")
+        assert await alerted("hook-1") == ({EMAIL: True}, 1)
+        await amina.post("/account/alerts", {"alerts": "yes"})
+        assert await alerted("hook-2") == ({EMAIL: True, AMINA: False}, 2)
+        mail.refused_addresses[AMINA] = "550 No such user"
+        assert await alerted("hook-3") == ({EMAIL: True}, 1)
+        for member in await api.items("/api/members"):
+            await api.patch(f"/api/members/{member['id']}", {"alerts": False})
+        assert await alerted("hook-4") == ({}, 0)
+
+
+async def test_a_viewer_sees_only_the_host_of_each_type_of_destination(server, api, browser):
+    async with MailServer() as mail:
+        await server.restart(smtp_url=mail.url, mail_from="relay@example.org")
+        await api.publish()
+        host, auth = f"127.0.0.1:{mail.port}", {"username": "hidden", "password": "p"}
+        added = [
+            await api.add_destination("mailto:hidden@example.org", subject="hidden"),
+            await api.add_destination(f"ftp://{host}/hidden", auth=auth, mirror=True, folder="hidden"),
+            await api.add_destination(f"sftp://{host}/hidden", auth=auth),
+            await api.add_destination("s3://bucket/hidden", endpoint=f"http://{host}", auth=auth),
+            await api.add_destination(f"http://{host}/hidden", on_deleted={"url": f"http://{host}/hidden/too"}),
+        ]
+        _, amina = await join(api, browser, "viewer")
+        for path in ("/queues", "/forms/1/destinations", *(f"/destinations/{each['id']}" for each in added)):
+            shown = await amina.get(path)
+            assert (shown.status, "hidden" in shown.text) == (200, False), path
+
+
 @both_databases
 async def test_a_revision_names_its_member_or_token_also_after_they_are_gone(server, api, console, browser):
     form = await api.publish()
@@ -248,6 +293,12 @@ async def test_an_operation_that_no_list_names_is_for_admins(server):
     with pytest.raises(Forbidden, match="needs the role admin"):
         relay.things.new(Caller(1, role="editor"))
     assert set(rights.ROLES) - {".".join(each) for each in rights.operations(server.service.relay)} == set()
+
+
+def test_what_an_error_quotes_of_the_receiver_is_left_out():
+    error = 'Signing in to the database failed: database "warehouse" does not exist.'
+    shown = attempt_without_urls(Attempt(0, 0, None, error, "warehouse"))
+    assert (shown.error, shown.response) == ("Signing in to the database failed: (admins see the rest)", None)
 
 
 def test_only_the_host_is_left_of_each_kind_of_url():

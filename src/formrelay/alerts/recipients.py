@@ -26,5 +26,10 @@ def alert_without_urls(alert: Alert) -> Alert:
 
 
 def attempt_without_urls(attempt: Attempt) -> Attempt:
-    """The receiver's reply is left out, since it often repeats the path, in a spelling of its own."""
-    return replace(attempt, error=attempt.error and with_only_hosts(attempt.error), response=None)
+    """What the receiver said is left out, since it often repeats the URL's path in a spelling of its own.
+
+    That is its reply, and what an error quotes after a colon.
+    """
+    own_words, colon, _ = (attempt.error or "").partition(": ")
+    error = attempt.error and with_only_hosts(own_words) + (": (admins see the rest)" if colon else "")
+    return replace(attempt, error=error, response=None)
