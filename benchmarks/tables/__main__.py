@@ -26,6 +26,9 @@ from formrelay.base.settings import StorageSettings
 from tests.support.process import COMMAND, new_owner_token, storage_flags
 
 _LIVE_PAUSE_SECONDS = 0.02
+_PATIENCE_SECONDS = 600
+# Counting the rows would take time from the writer. The ids of the copies rise, and only their original's is higher.
+_LAST_WRITTEN = "SELECT max(_respondent_id) FROM (SELECT _respondent_id FROM households ORDER BY _id DESC LIMIT 2) last"
 _ANNOUNCE = """
     CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NOTIFY arrived; RETURN NULL; END';
     CREATE TRIGGER announce AFTER INSERT ON households EXECUTE FUNCTION announce();
@@ -51,8 +54,9 @@ async def _submit(api: Api) -> None:
 async def _backfill_seconds(api: Api, database: AsyncConnection[Any], url: str, count: int) -> float:
     began = perf_counter()
     await api.add_destination("households", url)
-    while (await api.call("GET", "/api/deliveries", params={"state": "pending", "limit": 1}))["items"]:
-        await asyncio.sleep(0.1)
+    async with asyncio.timeout(_PATIENCE_SECONDS):
+        while await _value(database, _LAST_WRITTEN) != count:
+            await asyncio.sleep(0.02)
     seconds = perf_counter() - began
     await _check_complete(database, "households", count)
     return seconds

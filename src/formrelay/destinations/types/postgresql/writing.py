@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import starmap
 from typing import Any
 
@@ -34,6 +34,7 @@ LEDGER_COLUMNS = (
 )
 
 _SLICE_SECONDS = 0.005
+_FIRST_SLICE_SECONDS = 0.002  # the database has nothing to do until the first is made
 _MEMBERS = [f"c{position}" for position in range(1600)]  # a row's JSON has these in place of the columns' long names
 _ESCAPE = re.compile(rb"\\\\|\\u0000")
 
@@ -123,22 +124,25 @@ class Writer:
         # In a pipeline, the database stores one slice while the next is made.
         async with _pipeline(self._connection):
             while done < len(messages) and (not done or time.monotonic() < deadline):
+                make = partial(self._slice, _SLICE_SECONDS if done else _FIRST_SLICE_SECONDS)
                 if messages[done].large:
-                    count, statements = await asyncio.to_thread(self._slice, messages[done : done + 1], revisions)
+                    count, statements = await asyncio.to_thread(make, messages[done : done + 1], revisions)
                 else:
-                    count, statements = self._slice(messages[done:], revisions)
+                    count, statements = make(messages[done:], revisions)
                 for statement in statements:
                     await self._connection.execute(*statement)
                 done += count
                 await asyncio.sleep(0)
         return done
 
-    def _slice(self, messages: Sequence[AnyMessage], revisions: dict[str, int]) -> tuple[int, list[_Statement]]:
-        """The statements for as many messages as take a few milliseconds, and how many those are."""
+    def _slice(
+        self, seconds: float, messages: Sequence[AnyMessage], revisions: dict[str, int]
+    ) -> tuple[int, list[_Statement]]:
+        """The statements for as many messages as take about `seconds`, and how many those are."""
         rows: defaultdict[Table, list[Row]] = defaultdict(list)
         ledger: dict[str, Row] = {}
         changed: list[str] = []  # submissions that may have rows to lose
-        deadline, count = time.perf_counter() + _SLICE_SECONDS, 0
+        deadline, count = time.perf_counter() + seconds, 0
         for message in messages:
             revision = message.revision
             submission_id = revision.submission_id
