@@ -1,8 +1,9 @@
-"""Measures a Kobo import, and what a long list of choices adds to a payload. On Linux, from the project's root:
+"""Measures a Kobo source, and what a long list of choices adds to a payload. On Linux, from the project's root:
 
     python -m benchmarks.field_data [--records 40000] [--choices 50000]
 
-The server and `formrelay pull kobo` are processes of their own, with SQLite. Kobo is the tests' stand-in, on loopback.
+The server is a process of its own, with SQLite, and `formrelay pull kobo` waits for each full round. Kobo is the tests'
+stand-in, on loopback.
 """
 
 import argparse
@@ -17,6 +18,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import aiohttp
+
 from formrelay.base.limits import Limits
 from formrelay.base.settings import StorageSettings
 from formrelay.formats.form_file import read_form_file
@@ -25,8 +28,9 @@ from formrelay.forms.answers import Revision
 from formrelay.forms.numbering import IssuedNumbers, number_form
 from formrelay.payloads.options import PayloadOptions
 from formrelay.payloads.sender import build_payload
+from tests.support.api import Api
 from tests.support.kobo import TOKEN, Kobo, asset, record
-from tests.support.process import COMMAND, ServerProcess, environment, formrelay, storage_flags
+from tests.support.process import ServerProcess, formrelay, storage_flags
 
 MORE_QUESTIONS = [{"type": "text", "name": f"q{number}", "label": [f"Question {number}"]} for number in range(28)]
 SMALL_LIST = 10
@@ -34,7 +38,7 @@ ONE_IN = 100  # one record in this many is edited before the last run
 
 
 def survey_record(number: int, edit: int = 0) -> dict[str, object]:
-    answers = {row["name"]: f"answer {number} to {row['name']}" for row in MORE_QUESTIONS}
+    answers = {each["name"]: f"answer {number} to {each['name']}" for each in MORE_QUESTIONS}
     return record(number, f"Person {number}, edit {edit}", edit, **answers)
 
 
@@ -47,21 +51,34 @@ def peak_mib(pid: int) -> float:
 
 
 async def pull(name: str, kobo: Kobo, server: ServerProcess, token: str) -> list[str]:
-    variables = environment(FORMRELAY_URL=server.url, FORMRELAY_TOKEN=token, KOBO_TOKEN=TOKEN)
-    started, peak = time.perf_counter(), 0.0
-    process = await asyncio.create_subprocess_exec(
-        *COMMAND, "pull", "kobo", kobo.url, "--json", env=variables, stdout=asyncio.subprocess.PIPE
-    )
-    finished = asyncio.create_task(process.communicate())
-    while not finished.done():
-        peak = max(peak, peak_mib(process.pid))
-        await asyncio.wait([finished], timeout=0.02)
+    variables = {"FORMRELAY_URL": server.url, "FORMRELAY_TOKEN": token, "KOBO_TOKEN": TOKEN}
+    started, requests = time.perf_counter(), len(kobo.requests)
+    finished = await formrelay("pull", "kobo", kobo.url, "--json", **variables)
     seconds = time.perf_counter() - started
-    if process.returncode:
-        raise SystemExit(f"{name} failed.")
-    summary = json.loads(finished.result()[0])
-    counts = [f"{count:,}" for count in (len(kobo.records), summary["new"], summary["changed"], summary["known"])]
-    return [name, *counts, f"{seconds:.1f}", f"{peak:.0f}", f"{peak_mib(server.process.pid):.0f}"]
+    if finished.status:
+        raise SystemExit(f"{name} failed: {finished.err}")
+    return row(name, json.loads(finished.out), seconds, len(kobo.requests) - requests, kobo, server)
+
+
+async def ordinary_round(kobo: Kobo, server: ServerProcess, token: str) -> list[str]:
+    """Resuming a source starts one round, which is not full so soon after the last."""
+    async with aiohttp.ClientSession() as session:
+        api, requests = Api(session, server, token), len(kobo.requests)
+        await api.patch("/api/sources/1", {"paused": True})
+        started = time.perf_counter()
+        await api.patch("/api/sources/1", {"paused": False})
+        while (counts := (await api.get("/api/sources/1"))["last_round"])["full"]:
+            await asyncio.sleep(0.02)
+    return row(
+        "ordinary round, no change", counts, time.perf_counter() - started, len(kobo.requests) - requests, kobo, server
+    )
+
+
+def row(
+    name: str, counts: dict[str, int], seconds: float, requests: int, kobo: Kobo, server: ServerProcess
+) -> list[str]:
+    numbers = len(kobo.records), counts["new"], counts["changed"], counts["known"], requests
+    return [name, *(f"{number:,}" for number in numbers), f"{seconds:.1f}", f"{peak_mib(server.process.pid):.0f}"]
 
 
 async def import_rows(count: int, *, again: bool) -> list[list[str]]:
@@ -73,10 +90,11 @@ async def import_rows(count: int, *, again: bool) -> list[list[str]]:
             kobo.asset = asset(more=MORE_QUESTIONS)
             rows = [await pull("first import", kobo, server, token)]
             if again:
-                rows.append(await pull("again, no change", kobo, server, token))
+                rows.append(await ordinary_round(kobo, server, token))
+                rows.append(await pull("full round, no change", kobo, server, token))
                 for number in range(1, count + 1, ONE_IN):
                     kobo.records[number - 1] = survey_record(number, edit=1)
-                rows.append(await pull(f"again, 1 in {ONE_IN} edited", kobo, server, token))
+                rows.append(await pull(f"full round, 1 in {ONE_IN} edited", kobo, server, token))
             return rows
 
 
@@ -120,8 +138,8 @@ def main() -> None:
     options = parser.parse_args()
     rows = asyncio.run(import_rows(options.records // 4, again=False))
     rows += asyncio.run(import_rows(options.records, again=True))
-    headings = ["pull, 30 answers a record", "records", "new", "changed", "known", "seconds"]
-    print(*table([*headings, "peak MiB, pull", "peak MiB, server"], rows), "", sep="\n")
+    headings = ["pull, 30 answers a record", "records", "new", "changed", "known", "requests", "seconds"]
+    print(*table([*headings, "peak MiB, server"], rows), "", sep="\n")
     headings = ["choices", "compact payload, bytes", "read a record, µs", "build the payload, µs"]
     print(*table(headings, [payload_row(SMALL_LIST), payload_row(options.choices)]), sep="\n")
 
