@@ -6,7 +6,7 @@ from formrelay.base.clock import Clock, optional_iso
 from formrelay.base.settings import StorageSettings
 from formrelay.cli.event_loop import on_store
 from formrelay.cli.flags import with_settings
-from formrelay.cli.output import AsJson, print_list, say
+from formrelay.cli.output import AsJson, note, print_list, say
 from formrelay.destinations.urls import host_of
 
 if TYPE_CHECKING:
@@ -16,11 +16,27 @@ if TYPE_CHECKING:
 @with_settings
 def status(storage: StorageSettings, as_json: AsJson = False) -> None:
     """Show what is held, stalled, paused or failed, for all owners."""
-    needing_attention = on_store(storage, lambda store: store.database.read(_needing_attention))
+    needing_attention, failing = on_store(
+        storage, lambda store: store.database.read(lambda tx: (_needing_attention(tx), _failing_sources(tx)))
+    )
+    for line in failing:
+        (note if as_json else say)(line)
     if needing_attention or as_json:
         print_list(needing_attention, as_json, "queue owner host state stalled pending failed waiting_since", "")
-    else:
+    elif not failing:
         say("All is well: no queue is held, stalled or paused, and no delivery has failed.")
+
+
+def _failing_sources(tx: "Transaction") -> list[str]:
+    from formrelay.store.queries import owners, sources
+
+    emails = {owner.id: owner.email for owner in owners.everyone(tx)}
+    return [
+        f"Source {each.id} of {emails.get(each.owner_id)} has been failing since "
+        f"{optional_iso(each.status.failing_since)}: {each.last_error}"
+        for each in sources.of_everyone(tx)
+        if each.state == "failing"
+    ]
 
 
 def _needing_attention(tx: "Transaction") -> list[dict[str, Any]]:
