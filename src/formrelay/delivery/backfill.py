@@ -140,6 +140,7 @@ def review_backlog(tx: Transaction, destination: Destination, respondent_id: int
     copy = copies.get(tx, destination.id, respondent_id)
     if (
         copy
+        and not destination.is_notification
         and copy.generation != destination.generation
         and copy.queued_revision == submission.revision
         and copy.may_be_overtaken(submission.revision)

@@ -15,7 +15,7 @@ from formrelay.store.engine.pages import Paging
 from formrelay.store.queries.deliveries import DeliveryFilter
 from formrelay.store.queries.forms import StoredForm
 from formrelay.web.api.listing import Id
-from formrelay.web.console import destination_fields
+from formrelay.web.console import destination_words
 from formrelay.web.console.pages import Html, ask_first, redirect, refused, render
 from formrelay.web.console.posted import fields_of
 from formrelay.web.request import RelayRequest
@@ -31,7 +31,7 @@ async def _values(request: RelayRequest, destination_id: int) -> dict[str, Any]:
     return {
         "destination": destination,
         "counts": (await relay.destinations.counts(caller, [destination_id]))[destination_id],
-        "facts": destination_fields.facts(destination),
+        "facts": destination_words.facts(destination),
         "form": (await relay.forms.get(caller, form_name)).stored,
         "queue": await relay.queues.get(caller, destination.queue_id),
         "latest": await relay.overview.deliveries(caller, DeliveryFilter(destination_id=destination_id), _LATEST),

@@ -4,14 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from formrelay.app.destinations.configuration import ShownDestination
 from formrelay.base.errors import BadContent, quoted
 from formrelay.destinations import registry
 from formrelay.destinations.documents import AUTH_FIELDS, split_numbers
 from formrelay.destinations.interface import HIDDEN, AnyType
-from formrelay.destinations.objects import all_flattened, nested, outer_name
+from formrelay.destinations.objects import all_flattened, nested
 from formrelay.destinations.settings import DEFAULT_KIND, SECTIONS, Field
 from formrelay.forms.model import Form
 from formrelay.web.console.posted import Fields
@@ -140,100 +138,6 @@ def as_draft(typed: Fields, form: Form) -> dict[str, Any]:
     if not typed.text("username") and not _signs_in_by_url(typed):  # there is a preview before the account is typed
         pairs.insert(0, ("username", "name"))
     return as_document(Fields(pairs), form, None) | {"url": typed.text("url") or URL_UNTIL_TYPED}
-
-
-def facts(destination: ShownDestination) -> list[tuple[str, str]]:
-    """Each setting's label with its value in words, and no secret."""
-    values = all_flattened(destination.fields) | {"events": destination.type.events(destination.settings)}
-    replaced = {
-        name for each in destination.type.fields.values() if values.get(each.name) for name in each.setting.replaces
-    }
-    shown = []
-    for name, field in destination.type.fields.items():
-        is_unused = name in replaced or (field.setting.inside and not field.hidden and values.get(name) is None)
-        if name in values and name != "name" and not is_unused:
-            shown.append((field.setting.label, _in_words(field, values[name])))
-    return shown
-
-
-def _in_words(field: Field, value: Any) -> str:
-    if field.shape == "headers":
-        return ", ".join(value) or "None"
-    if field.hidden or value is None:
-        return "Stored" if field.hidden else field.setting.if_blank
-    if field.shape == "lines":
-        return str(value)
-    if field.shape == "switch":
-        return "Yes" if value else "No"
-    texts = dict(field.setting.choices)
-    words = [texts.get(each) or str(each) for each in (value if isinstance(value, tuple) else [value])]
-    if field.shape in ("number", "numbers"):
-        return " ".join((", ".join(each.removesuffix(".0") for each in words), field.setting.unit)) if words else "None"
-    return ", ".join(words)
-
-
-def as_seen(destination: ShownDestination, form: Form) -> str:
-    """What a page holds when it is opened. It is posted back, to tell whether the destination has changed since."""
-    return msgspec.json.encode(as_fields(destination, form).pairs).decode()
-
-
-def changed_since_opened(
-    typed: Fields, stored: ShownDestination, form: Form
-) -> tuple[list[tuple[str, str, str]], Fields]:
-    """What others changed since the page was opened, as label, old and new; and the page with those changes in it.
-
-    A control that was also changed on this page keeps what was typed.
-    """
-    now = as_fields(stored, form)
-    try:
-        seen = Fields(msgspec.json.decode(typed.text("seen"), type=list[tuple[str, str]]))
-    except msgspec.DecodeError:
-        return [], typed
-    changed = [name for name in dict(seen.pairs + now.pairs) if seen.all(name) != now.all(name)]
-    theirs = {name for name in changed if _texts(typed, name) == _texts(seen, name)}
-    if any(name.endswith("_name") and name not in theirs for name in changed):  # a header's name and value go together
-        theirs = {name for name in theirs if not name.endswith("_value")}
-    merged = [pair for pair in typed.pairs if pair[0] not in theirs] + [pair for pair in now.pairs if pair[0] in theirs]
-    labels = _labels(stored.type) | {
-        f"{each.setting.flag}_name": each.setting.label for each in stored.type.fields.values()
-    }
-    keys = {str(question.id): question.key for question in form.reading_order}
-
-    def words(fields: Fields, name: str) -> str:
-        is_questions = name in registry.FIELDS and registry.any_field(name).shape == "questions"
-        return ", ".join(keys.get(text, text) if is_questions else text for text in _texts(fields, name))
-
-    return [(labels[name], words(seen, name), words(now, name)) for name in changed if name in labels], Fields(merged)
-
-
-def _texts(fields: Fields, name: str) -> list[str]:
-    is_switch = name in registry.FIELDS and registry.any_field(name).shape == "switch"
-    return ["yes" if is_switch else text.strip().replace("\r\n", "\n") for text in fields.all(name) if text.strip()]
-
-
-def _labels(own: AnyType) -> dict[str, str]:
-    labels = {name: (own.fields.get(name) or registry.any_field(name)).setting.label for name in registry.FIELDS}
-    return labels | {"url": "URL", "kind": "Kind", "when": "Condition", "auth": "Sign-in"}
-
-
-def in_page_words(message: str, typed: Fields) -> str:
-    """A refusal with the page's labels in place of the API's names."""
-    labels = _labels(chosen_type(typed))
-    for field in map(registry.any_field, registry.FIELDS):
-        if field.setting.inside:
-            labels |= {field.place: field.setting.label, outer_name(field.name): field.setting.section}
-    names = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
-    message = re.sub(
-        rf"^(?:auth\.)?({names})(\.[^ :]+)?:",
-        lambda found: f"{labels[found[1]]}{(found[2] or '').replace('.', ', ', 1)}:",
-        message,
-    )
-    message = re.sub(
-        rf'(^|setting |needs a |needs |both |in |if )"({names})"',
-        lambda found: f"{found[1]}“{labels[found[2]]}”",
-        message,
-    )
-    return message.replace("use null to send", "select none to send")
 
 
 def _value(field: Field, typed: Fields, form: Form, stored: Any) -> Any:

@@ -12,7 +12,7 @@ from formrelay.base.errors import BadContent, Conflict
 from formrelay.destinations import registry
 from formrelay.destinations.settings import SIGN_IN
 from formrelay.web.api.listing import Id
-from formrelay.web.console import destination_fields, starting_points
+from formrelay.web.console import destination_conflicts, destination_fields, destination_words, starting_points
 from formrelay.web.console.destination_actions import secret_page
 from formrelay.web.console.insertable import insertable
 from formrelay.web.console.pages import Html, paging_of, redirect, refused, render, render_in_thread
@@ -52,7 +52,7 @@ def _posted(request: RelayRequest, shown: FormVersion) -> Fields:
 
 
 def _in_page_words(request: RelayRequest, message: str, typed: Fields) -> str:
-    return re.sub("^URL:", f"{_address_box(request, typed).label}:", destination_fields.in_page_words(message, typed))
+    return re.sub("^URL:", f"{_address_box(request, typed).label}:", destination_words.in_page_words(message, typed))
 
 
 async def _draft(request: RelayRequest, shown: FormVersion, stored: ShownDestination | None, typed: Fields) -> Draft:
@@ -85,7 +85,7 @@ async def _values(
         "questions": shown.form.reading_order,
         "stored": stored,
         "typed": typed,
-        "seen": typed.text("seen") or (destination_fields.as_seen(stored, shown.form) if stored else ""),
+        "seen": typed.text("seen") or (destination_conflicts.as_seen(stored, shown.form) if stored else ""),
         "differences": (),
         "schemes": registry.either(sorted(registry.PORTS)),
         "chosen": chosen,
@@ -132,9 +132,9 @@ async def _save(request: RelayRequest, form_id: int, stored: ShownDestination | 
     try:
         if stored is None:
             return await _add(request, shown, typed)
-        differences, merged = destination_fields.changed_since_opened(typed, stored, shown.form)
+        differences, merged = destination_conflicts.changed_since_opened(typed, stored, shown.form)
         if differences:
-            seen = ("seen", destination_fields.as_seen(stored, shown.form))
+            seen = ("seen", destination_conflicts.as_seen(stored, shown.form))
             values = await _values(
                 request, shown, stored, destination_fields.for_chosen_type(Fields([seen, *merged.pairs]), shown.form)
             )
