@@ -1,7 +1,7 @@
 """Sources in the console."""
 
 from formrelay.base.clock import HOUR
-from tests.support.console import Console
+from tests.support.console import PASSWORD, Console
 from tests.support.kobo import TOKEN, record
 
 
@@ -37,3 +37,20 @@ async def test_the_advice_for_kobo_fills_the_form_that_it_is_shown_for(server, a
         advice = (await console.post("/forms/1/connect", {"way": "kobo"})).body
         assert ("--form 1" in advice, 'href="/sources/new?form=1"' in advice) == (True, True)
         assert '<option value="1" selected>' in (await console.get("/sources/new?form=1")).body
+
+
+async def test_a_viewer_sees_a_source_but_only_its_host_and_no_control(server, api, kobo, add):
+    source = await add(kobo)
+    kobo.token = "changed"
+    await source.round()
+    member = await api.post("/api/members", {"email": "amina@example.org", "role": "viewer"})
+    async with Console(server) as viewer:
+        await viewer.accept(member["signin_url"], PASSWORD)
+        for path in ("/", "/sources", "/alerts", f"/sources/{source.id}"):
+            shown = await viewer.get(path)
+            assert ("answered 401" in shown.text, "/api/v2" in shown.body, "Pause" in shown.text) == (
+                True,
+                False,
+                False,
+            )
+        assert (await viewer.post(f"/sources/{source.id}", {"do": "pause"})).status == 403

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from formrelay.base.clock import MINUTE
 from tests.support.api import multipart
+from tests.support.field_forms import xlsform
 from tests.support.kobo import UID, asset, record
 
 FORM = f"/api/forms/{UID}"
@@ -176,3 +177,13 @@ async def test_a_destination_that_loses_a_question_waits_and_then_gets_what_it_m
     assert (await api.patch(path, change))["held_from_version"] is None
     await server.until_idle()
     assert receiver.summaries()[2:] == [("created", key, 1) for key in keys]
+
+
+async def test_a_form_that_was_uploaded_as_an_xlsform_is_filled_and_no_record_is_stored_twice(api, run, kobo):
+    sheet = xlsform("type | name | label \n begin_group | visit | V \n text | name | Name \n end_group | | ")
+    await api.post("/api/forms", data=multipart(("file", "mine.xlsx", sheet), key="mine"))
+    kobo.records = [record(1), record(2)]
+    await api.post("/api/forms/mine/submissions?from=kobo", kobo.records[0])
+    assert (await run("pull", "kobo", kobo.url, "--form", "mine")).counts == (1, 0, 1, 0)
+    assert (await run("pull", "kobo", kobo.url)).counts == (0, 0, 2, 0)
+    assert [each["key"] for each in await api.items("/api/forms")] == ["visits", "mine"]

@@ -9,6 +9,8 @@ from formrelay.base.clock import HOUR, MINUTE
 from formrelay.sources.registry import address_in, tool_at
 from formrelay.store.backup import back_up, restore
 from tests.support.kobo import TOKEN, UID, Kobo, record
+from tests.support.mail import MailServer
+from tests.support.process import formrelay, storage_flags
 from tests.support.server import Server
 
 
@@ -152,3 +154,17 @@ async def test_removing_a_form_removes_its_source(api, kobo, add):
     await add(kobo)
     await api.delete(f"/api/forms/{UID}")
     assert await api.items("/api/sources") == []
+
+
+async def test_a_failing_source_is_emailed_and_shown_to_the_operator(server, storage, kobo, add):
+    async with MailServer() as mail:
+        await server.restart(smtp_url=mail.url)
+        source = await add(kobo)
+        kobo.token = "changed"
+        await source.round()
+    [message] = mail.messages
+    assert ("not coming from Kobo" in message["Subject"], f"/sources/{source.id}" in message.get_content()) == (
+        True,
+        True,
+    )
+    assert "answered 401" in (await formrelay("status", *storage_flags(storage))).out

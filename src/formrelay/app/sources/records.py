@@ -50,8 +50,9 @@ def with_fetched_files(record: Record, form: Form, fetched: Mapping[str, Upload 
 
 def accept_pulled(pulled: Pulled, tx: Transaction, incoming: IncomingRecord) -> Receipt:
     origin, record = pulled.origin, incoming.record
+    keys = {origin.key, *pulled.parsed.other_keys}
     if origin.state == "deleted":  # the tool has restored it, and its keys pass to a new submission
-        for key in (origin.key, *pulled.parsed.other_keys):
+        for key in keys:
             submissions.remove_key(tx, incoming.form_id, key)
         submission = None
     elif origin.respondent_id is not None:
@@ -63,14 +64,14 @@ def accept_pulled(pulled: Pulled, tx: Transaction, incoming: IncomingRecord) -> 
         field_states.add(tx, submission.respondent_id, FieldState(replaces=_link(record)), record.digest)
         enqueue.for_new_submission(tx, first, incoming.now)
         receipt, held = history.receipt(first, "new"), record.uploads
+        free_keys = keys - {origin.key}
     elif submission.deleted:
         return history.known(submission)
     else:
         receipt, held = _update(tx, pulled, incoming, submission)
-    for key in dict.fromkeys((*pulled.parsed.other_keys, origin.key)):
-        is_taken = key == origin.key and receipt.result == "new"
-        if not is_taken and submissions.find_key(tx, incoming.form_id, key) is None:
-            submissions.add_key(tx, submission, key, incoming.fingerprint)
+        free_keys = {key for key in keys if submissions.find_key(tx, incoming.form_id, key) is None}
+    for key in free_keys:
+        submissions.add_key(tx, submission, key, incoming.fingerprint)
     _keep_other_files(tx, submission, [*(each for each in record.uploads if each not in held), *record.unnamed_files])
     return receipt
 

@@ -28,6 +28,7 @@ from formrelay.store.engine.transaction import Transaction, undone_if_refused
 from formrelay.store.files.changes import erase, write_with_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import forms, origins, sources, submissions
+from formrelay.store.queries.forms import StoredForm
 from formrelay.store.queries.origins import Origin
 from formrelay.store.queries.sources import Source
 
@@ -151,7 +152,7 @@ class Round:
                 await fetch_all(self._connection, batch, scratch, with_files=source.settings.files)
                 await run_in_thread(lambda: [each.parse() for each in batch])  # type: ignore[func-returns-value]
                 await self._find_versions({each.parsed.version or "" for each in batch if each.parsed})
-                prepared = await self._database.read(lambda tx: [self._prepare(tx, each) for each in batch], slow=True)
+                prepared = await self._database.read(partial(self._prepare_all, batch), slow=True)
                 self._is_done &= not any(each.may_work_later and _tries(each) < _MOST_TRIES for each in batch)
 
             def store(tx: Transaction) -> None:
@@ -182,13 +183,16 @@ class Round:
         history = await self._database.read(lambda tx: forms.history(tx, self._source.form_id), slow=True)
         self._versions = {each.source_version or "": each.version for each in history}
 
-    def _prepare(self, tx: Transaction, wanted: Wanted) -> Prepared | None:
+    def _prepare_all(self, batch: Sequence[Wanted], tx: Transaction) -> list[Prepared | None]:
+        stored = find_form(tx, self._caller, str(self._source.form_id))
+        return [self._prepare(tx, stored, wanted) for wanted in batch]
+
+    def _prepare(self, tx: Transaction, stored: StoredForm, wanted: Wanted) -> Prepared | None:
         parsed, fetched = wanted.parsed, wanted.fetched
         if parsed is None or fetched is None:
             return None
 
         def read(tx: Transaction) -> tuple[FormVersion, Record]:
-            stored = find_form(tx, self._caller, str(self._source.form_id))
             number = self._versions.get(parsed.version or "", stored.version)
             named = FormVersion(stored, number, forms.definition(tx, stored.id, number))
             version = best_fitting(tx, named, parsed.nodes)

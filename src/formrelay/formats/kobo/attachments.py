@@ -21,7 +21,7 @@ class _Attachment(NamedTuple):
 
 class Attachments:
     def __init__(self, listed: Any, nodes: Sequence[Node]) -> None:
-        self._times_named = Counter(_as_stored(node.text.strip()) for node in values_in(nodes) if listed)
+        self._times_named = Counter(_as_stored(node.text.strip()) for node in values_in(nodes if listed else ()))
         self._by_name: dict[str, _Attachment] = {}
         self._unplaced: dict[str, deque[_Attachment]] = defaultdict(deque)  # older servers name no question
         self._by_place: dict[str, _Attachment] = {}
