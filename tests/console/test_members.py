@@ -11,10 +11,12 @@ from formrelay.app.access import Caller
 from formrelay.base.clock import MINUTE, iso
 from formrelay.base.errors import Forbidden
 from formrelay.destinations.hosts import only_host
+from formrelay.store.backup import back_up, restore
 from formrelay.store.queries.attempts import Attempt
 from tests.cli.commands import OwnerAtTerminal
 from tests.support.console import EMAIL, PASSWORD, Console
 from tests.support.mail import MailServer
+from tests.support.server import Server
 
 AMINA = "amina@example.org"
 both_databases = pytest.mark.only_on("sqlite", "postgres")
@@ -264,6 +266,16 @@ async def test_activity_says_who_did_what_and_holds_no_answer_secret_or_url(api,
     ]
     for shown in (json.dumps(entries), (await console.get("/activity")).text):
         assert [each for each in ("hidden-", secret, "/welcome/") if each in shown] == []
+
+
+async def test_members_and_activity_are_in_a_backup(server, api, browser, storage, new_storage, tmp_path):
+    await join(api, browser, "editor")
+    before = [await api.items(f"/api/{noun}") for noun in ("members", "activity")]
+    await back_up(storage, tmp_path / "backup.zip")
+    await restore(restored := new_storage("sqlite"), tmp_path / "backup.zip")
+    async with Server(restored) as second, Console(second) as amina:
+        assert [await second.api(api.token).items(f"/api/{noun}") for noun in ("members", "activity")] == before
+        assert (await sign_in(amina, PASSWORD)).path == "/"
 
 
 async def test_the_command_line_lists_the_tokens_before_it_ends_them(server, api, browser):

@@ -65,9 +65,11 @@ def _destination(destination: ShownDestination) -> ShownDestination:
         for each in fields(settings)
         if each.name not in shown and (value := getattr(settings, each.name))
     }
+    document = {
+        name: value if name in shown else "…"
+        for name, value in destination.fields.items()
+        if name in shown or isinstance(value, str)
+    }
     return replace(
-        destination,
-        settings=replace(settings, **hidden | {"url": url}),
-        fields={name: value for name, value in destination.fields.items() if name in shown}
-        | {"url": url, "auth": None},
+        destination, settings=replace(settings, **hidden | {"url": url}), fields=document | {"url": url, "auth": None}
     )
