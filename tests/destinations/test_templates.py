@@ -1,6 +1,9 @@
 """Senders with templates, through the running service. tests/payloads/test_templates.py has the language."""
 
+import asyncio
 import json
+import sys
+import threading
 from datetime import UTC, datetime
 
 import pytest
@@ -8,12 +11,19 @@ from playwright.async_api import expect
 from standardwebhooks import Webhook
 
 from formrelay.app.destinations.templates import try_templates, with_template_keys
+from formrelay.base.clock import MINUTE
 from formrelay.base.errors import BadContent
 from formrelay.destinations.documents import read_destination
 from formrelay.destinations.settings import Secrets
+from formrelay.destinations.templating import in_turn
 from formrelay.destinations.types.sender.starting_points import STARTING_POINTS
+from formrelay.payloads.templates import workers
 from tests.support.api import VISITS
 from tests.support.example import decoded, make_form
+from tests.support.file_servers import file_server
+from tests.support.mail import mail
+
+__all__ = ["mail"]
 
 BODY = '{"note": "{{ answers.note }}", "status": {{ answers.status }}}'
 
@@ -89,7 +99,6 @@ async def test_a_changed_template_of_a_put_is_sent_again_by_a_backfill(server, a
         ({"url": "https://example.org/{{ answers.note }}"}, "deletion cannot use answers"),
         ({"url": "https://example.org/{{ form.id }}", "kind": "trigger"}, "no placeholder"),
         ({"body": '{\n"a": {{ answers.nte }}}'}, 'body: line 2: there is no question "nte"'),
-        ({"body": BODY, "only": ["note"]}, 'uses the question "status"'),
         ({"body": BODY, "on_deleted": {"method": "PUT"}}, "on_deleted.body: line 1: the request for a deletion"),
         ({"body": BODY, "events": ["deleted"]}, "only if"),
         ({"on_deleted": {"url": "https://example.com/x"}}, "on_deleted.url: it must have the scheme, host and port"),
@@ -122,6 +131,45 @@ async def test_a_template_that_is_over_its_budget_fails_its_delivery_alone(serve
     ]
     errors = " ".join(each["attempts"][0]["error"] for each in failed)
     assert len(failed) == 3 and all(words in errors for words in ("200,000 steps", "256 MiB", "another address"))
+
+
+async def test_slow_templates_leave_threads_for_other_destinations_and_owners():
+    release = threading.Event()
+
+    def slow(owner_id, destination_ids):
+        return [asyncio.create_task(in_turn(owner_id, each, release.wait)) for each in destination_ids]
+
+    waiting = slow(1, [1] * 8) + slow(2, range(10, 18))
+    await asyncio.sleep(0)  # so that they are first in line
+    try:
+        async with asyncio.timeout(30):
+            assert [await in_turn(1, 2, lambda: "same"), await in_turn(3, 3, lambda: "other")] == ["same", "other"]
+    finally:
+        release.set()
+        await asyncio.gather(*waiting)
+
+
+async def test_every_type_retries_while_no_template_can_be_filled(server, api, receiver, mail, tmp_path, monkeypatch):
+    with file_server("ftp", tmp_path, None) as files:
+        await api.add_destination(receiver.url, body=BODY)
+        await api.add_destination("mailto:desk@example.org", subject="{{ answers.note }}")
+        await api.add_destination(**files.fields(), mirror=True, folder="{{ answers.note }}")
+        workers._stop_idle()
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "executable", str(tmp_path / "missing"))
+            await api.submit(note="a")
+            await server.until_idle()
+            assert [each["state"] for each in await api.items("/api/deliveries")] == ["pending"] * 3
+            assert (await api.send("GET", "/api/destinations/1/preview")).status == 503
+        await server.advance(5 * MINUTE)
+        assert [each["state"] for each in await api.items("/api/deliveries")] == ["delivered"] * 3
+
+
+async def test_a_question_that_only_leaves_out_is_unanswered(server, api, receiver):
+    await api.add_destination(receiver.url + "/?s={{ texts.status }}", body=BODY, only=["note"])
+    await api.submit(note="n", status="safe")
+    await server.until_idle()
+    assert [(each.raw_query, each.json) for each in receiver.requests] == [("s=", {"note": "n", "status": None})]
 
 
 async def test_a_template_follows_a_rename_for_old_and_new_records(server, api, receiver):

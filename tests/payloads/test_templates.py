@@ -3,7 +3,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -60,10 +60,10 @@ def filled(*arguments):
     return "".join(piece.text for piece in pieces(*arguments))
 
 
-def save(source, format="json", only=None, **more):
+def save(source, format="json", **more):
     template = Template("body", source, format, **more)
     keys = named_questions(template, [FORM])
-    try_out(template, FORM, only, keys)
+    try_out(template, FORM, None, keys)
     return keys
 
 
@@ -134,6 +134,8 @@ def test_a_body_is_well_formed_and_holds_exactly_the_answers(answers):
 
 @settings(derandomize=True, deadline=None, max_examples=200, database=None)
 @given(texts)
+@example("; a")
+@example("..;")
 def test_no_answer_changes_the_host_or_depth_of_a_url(name):
     source = "https://example.org/a/{{ answers.name }}/b?q={{ answers.name }}&r=1"
     if name in ("", ".", ".."):
@@ -256,5 +258,3 @@ def test_saving_finds_the_questions_that_a_template_names():
     assert list(save(source, "text")) == ["members", "who", "water", "age"]
     with pytest.raises(BadContent, match="deletion cannot use answers"):
         save(source, "text", has_answers=False)
-    with pytest.raises(BadContent, match='only: body uses the question "water"'):
-        save(source, "text", only=("who", "age"))

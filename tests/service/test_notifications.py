@@ -98,6 +98,20 @@ async def test_an_import_is_emailed_only_by_a_backfill_whose_count_is_agreed_to(
 
 
 @on_sqlite
+async def test_an_import_whose_last_piece_never_comes_is_not_emailed(server, api, mail, receiver):
+    for url in (DESK, receiver.url):
+        await api.add_destination(url)
+    xml = b'<data id="visits"><note>old</note><meta><instanceID>uuid:1</instanceID></meta></data>'
+    parts = ("instance", "instance.xml", xml), ("file", "*isIncomplete*", b"yes")
+    await api.post("/api/forms/visits/submissions/batch", data=multipart(*parts))
+    await server.until_idle()
+    assert receiver.requests == []
+    await server.advance(24 * HOUR)
+    assert (subjects(mail), len(receiver.requests)) == ([], 1)
+    assert await api.post(BACKFILL, {"count": 1}) == {"queued": 1}
+
+
+@on_sqlite
 async def test_no_change_of_settings_makes_a_backfill_repeat_an_email(server, api, mail, receiver):
     await api.add_destination(DESK)
     await api.edit(await api.submit(status="safe"), note="edited")

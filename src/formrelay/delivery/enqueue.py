@@ -52,6 +52,13 @@ def as_history(tx: Transaction) -> Iterator[None]:
         tx.is_history = before
 
 
+def skip_history(tx: Transaction, revision: Revision, now: int) -> None:
+    """Note an imported revision as skipped where history is not sent. It is queued later, when it would seem new."""
+    for destination in destinations.of_form(tx, revision.form_id):
+        if not destination.type.sends_history:
+            for_destination(tx, destination, revision, now)
+
+
 def wanted_by(destination: Destination, revision: Revision) -> bool:
     return not revision.deleted and matches(destination.condition, revision)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from formrelay.base.errors import NotFound
+from formrelay.base.errors import NotFound, Unavailable
 from formrelay.base.keys import Keys, digest
 from formrelay.base.limits import Limits
 from formrelay.destinations.events import Event
@@ -118,5 +118,7 @@ class OpenSessions:
         session = self._free[own].pop() if self._free[own] else own.open_session(self._resources)
         try:
             return await session.send(messages)
+        except Unavailable as error:  # a part of this server, such as the file store. No submission is at fault
+            return [Result("retry", error=str(error))] * len(messages)
         finally:
             self._free[own].append(session)

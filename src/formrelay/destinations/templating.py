@@ -10,25 +10,28 @@ from formrelay.destinations.interface import AnyMessage
 from formrelay.payloads.templates import Piece, Template, workers
 
 _T = TypeVar("_T")
-_threads = ThreadPoolExecutor(4, "formrelay-templates")
-_turns: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, int], asyncio.Lock] = WeakValueDictionary()
+_THREADS = 4
+_threads = ThreadPoolExecutor(_THREADS, "formrelay-templates")
+_turns: WeakValueDictionary[tuple[object, ...], asyncio.Semaphore] = WeakValueDictionary()
 
 
 def fill(template: Template, message: AnyMessage) -> list[Piece]:
-    """A filled template, or a `TemplateFault`. It blocks, as a preview may: a session uses `filled`."""
+    """A filled template, or a `TemplateFault`. It blocks, as a preview may: a session calls it `in_turn`."""
     settings = message.settings
     stable_keys = settings.template_keys.get(template.place, {})
     return workers.fill(template, message.revision, message.event, message.links, settings.only, stable_keys)
 
 
-async def filled(template: Template, message: AnyMessage) -> list[Piece]:
-    return await in_turn(message.revision.form_id, lambda: fill(template, message))
+async def in_turn(owner_id: int, destination_id: int | None, work: Callable[[], _T]) -> _T:
+    """Do work on templates in a thread. `destination_id` is None for previews and the checks of saving.
 
-
-async def in_turn(form_id: int, work: Callable[[], _T]) -> _T:
-    """Do work on templates in a thread. A form has one at a time, so its slow templates leave threads for others."""
+    A destination has one thread at a time and an owner half of them, so slow templates leave threads for others.
+    """
     loop = asyncio.get_running_loop()
-    async with _turns.setdefault((loop, form_id), asyncio.Lock()):
+    async with (
+        _turns.setdefault((loop, owner_id, destination_id), asyncio.Semaphore(1)),
+        _turns.setdefault((loop, owner_id), asyncio.Semaphore(_THREADS // 2)),
+    ):
         return await loop.run_in_executor(_threads, work)
 
 

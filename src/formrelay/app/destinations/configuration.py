@@ -153,7 +153,7 @@ class Destinations:
         settings, secrets = await run_in_thread(lambda: self._read(document, versions, before, old_secrets))
         when = optional_text(document.get("when"), "when") or ""
         condition = await run_in_thread(lambda: parse_condition(when, versions[0], self._limits, versions[1:]))
-        await try_templates(settings, versions[0], stored.id, before)
+        await try_templates(settings, versions[0], stored.owner_id, before)
         own = type_of(settings)
         is_same_copy = old and own.copy_identity(settings, secrets) == old.type.copy_identity(old.settings, old_secrets)
         if own.inspects_receiver and not is_same_copy:

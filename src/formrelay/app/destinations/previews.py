@@ -76,7 +76,7 @@ class Previews:
             settings = await run_in_thread(
                 lambda: with_template_keys(with_stable_keys(settings, versions), versions, before)
             )
-            await try_templates(settings, form, form_id, None)
+            await try_templates(settings, form, caller.owner_id, None)
             sealed = destinations.seal(secrets, self._keys)
             unsaved = unsaved_destination(caller.owner_id, form_id, settings, sealed)
             example = await self._example(unsaved, revision)
@@ -134,7 +134,7 @@ class Previews:
     async def _preview(self, message: AnyMessage, limits: Limits) -> Preview:
         build = partial(self._outbound.preview, message, limits)
         has_templates = bool(message.settings.template_keys)
-        return await (in_turn(message.revision.form_id, build) if has_templates else run_in_thread(build))
+        return await (in_turn(message.owner_id, None, build) if has_templates else run_in_thread(build))
 
 
 def _recent(caller: Caller, form_name: str, tx: Transaction) -> tuple[int, list[Form], list[Revision]]:

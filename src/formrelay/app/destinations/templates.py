@@ -25,13 +25,13 @@ def with_template_keys(settings: Settings, versions: Sequence[Form], before: Set
     return replace(settings, template_keys=keys)
 
 
-async def try_templates(settings: Settings, form: Form, form_id: int, before: Settings | None) -> None:
+async def try_templates(settings: Settings, form: Form, owner_id: int, before: Settings | None) -> None:
     """Refuse a changed template that fails on made-up answers. This may take seconds: hold no transaction."""
     tried = _templates(before) if before and before.only == settings.only else ()
     for template in _templates(settings):
         if template not in tried:
             keys = settings.template_keys[template.place]
-            await in_turn(form_id, partial(try_out, template, form, settings.only, keys))
+            await in_turn(owner_id, None, partial(try_out, template, form, settings.only, keys))
 
 
 def _templates(settings: Settings) -> Sequence[Template]:

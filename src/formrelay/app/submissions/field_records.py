@@ -67,6 +67,8 @@ def accept_instance(tx: Transaction, incoming: IncomingRecord, *, incomplete: bo
         submissions.set_enqueue_at(tx, submission.respondent_id, incoming.now + PIECE_TIMEOUT if awaited else None)
         if not awaited:
             enqueue.for_revision(tx, revision or newest_revision(tx, submission), incoming.now)
+        elif revision and tx.is_history:
+            enqueue.skip_history(tx, revision, incoming.now)
     return history.receipt(revision, "new" if is_new else "changed") if revision else history.known(submission)
 
 

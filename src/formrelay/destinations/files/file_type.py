@@ -103,7 +103,8 @@ class FileSession(Session[_Settings, _Secrets]):
 
     async def _contents(self, message: FileMessage) -> dict[str, Content]:
         """What to upload, by path. The payload is last, so that whoever reads it finds the files that it names."""
-        layout = await in_turn(message.revision.form_id, partial(_lay_out, message, self.resources.limits))
+        lay_out_files = partial(_lay_out, message, self.resources.limits)
+        layout = await in_turn(message.owner_id, message.destination_id, lay_out_files)
         digest = hashlib.sha256()
 
         def hashed() -> Iterator[bytes]:

@@ -8,7 +8,6 @@ from formrelay.base.errors import BadContent, quoted, suggestion
 from formrelay.forms.answers import Answers
 from formrelay.forms.model import Form
 from formrelay.forms.question_names import AllQuestions
-from formrelay.forms.selection import select
 from formrelay.payloads.links import ExampleLinks
 from formrelay.payloads.made_up import made_up_revision
 from formrelay.payloads.templates.names import MEMBERS
@@ -59,13 +58,6 @@ def _questions_in(use: Use, place: str, questions: AllQuestions, versions: Seque
 def try_out(template: Template, form: Form, only: Collection[str] | None, stable_keys: dict[str, str]) -> None:
     """Refuse a template that fails with every question answered, or is not well formed with that or with none."""
     answered = made_up_revision(form, 1, 0)
-    if only is not None:
-        sent = select(answered, only).form
-        for name, key in stable_keys.items():
-            if key in form.by_stable_key and key not in sent.by_stable_key:
-                raise BadContent(
-                    f"only: {template.place} uses the question {quoted(name)}. Add it, or remove it there."
-                )
     event = "created" if template.has_answers else "deleted"
     for answers in (_doubled(form, answered.answers), {}):
         try:

@@ -127,7 +127,7 @@ def _check_segments(pieces: list[Piece]) -> None:
     """Refuse a value that leaves its segment empty, "." or "..". Servers drop those however they are escaped."""
     marked = "".join("\0" * piece.is_value + piece.text for piece in pieces)
     for segment in marked.partition("?")[0].split("/"):
-        if "\0" in segment and unquote(segment.replace("\0", "")).partition(";")[0] in ("", ".", ".."):
+        if "\0" in segment and unquote(segment.replace("\0", "").partition(";")[0]) in ("", ".", ".."):
             raise BadSegment(
                 "a value in its path is unanswered or only dots, so the request would go to another address. "
                 'Correct the answer, or give the value a default, as in {{ answers.code | default("none") }}.'

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from formrelay.base import exact_json
+from formrelay.base.errors import Unavailable
 from formrelay.base.limits import MIB
 from formrelay.forms.answers import Revision
 from formrelay.payloads.links import Links
@@ -87,18 +88,21 @@ def fill(
     job = msgspec.msgpack.encode(Job(template, values, keys_in(form, stable_keys), repeats))
     reply = _ask(job) or _ask(job)
     if reply is None:
-        raise OSError("The process that fills templates stopped twice.")
+        raise Unavailable("Templates cannot be filled now: their process did not start, or was stopped.")
     if reply.fault:
         raise _FAULTS[reply.fault](reply.reason, reply.line, template.place)
     return reply.pieces
 
 
 def _ask(job: bytes) -> Reply | None:
-    """A worker's reply. None if something other than its limits has ended it, such as the operator."""
+    """A worker's reply. None if it cannot start, or if something other than its limits has ended it."""
     try:
         worker = _idle.get_nowait()
     except Empty:
-        worker = _Worker()
+        try:
+            worker = _Worker()
+        except OSError:
+            return None
     try:
         worker.connection.send_bytes(job)
         reply = worker.connection.recv_bytes()

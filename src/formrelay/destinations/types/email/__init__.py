@@ -116,8 +116,6 @@ class _Session(Session[EmailSettings, Secrets]):
             may_be_sent = True
             handover = await server.send(email, addresses_in(message.settings.url), message.settings.timeout)
             may_be_sent = handover.end == "taken" or handover.outcome.unanswered
-        except Unavailable as error:  # the file store, or the making of PDFs
-            return Result("retry", error=str(error))
         finally:
             if not may_be_sent:
                 await limit.give_back(message.owner_id, place)

@@ -55,7 +55,8 @@ async def assemble(message: EmailEvent, server: MailServer, resources: Resources
         email = server.new_message(message.id, addresses_in(message.settings.url), words.subject, now)
         return _with_content(email, words, attached).as_bytes()
 
-    now, words = resources.clock.now(), await in_turn(message.revision.form_id, lambda: words_of(message))
+    now = resources.clock.now()
+    words = await in_turn(message.owner_id, message.destination_id, lambda: words_of(message))
     email = await asyncio.to_thread(write, words)
     if wanted := await asyncio.to_thread(attachments_of, message):
         room, attached, linked = MOST_BYTES - len(email) - _PART_BYTES * len(wanted), [], []

@@ -110,17 +110,16 @@ class _Session(Session[SenderSettings, WebhookSecrets]):
         return [await self._attempt(message) for message in messages]
 
     async def _attempt(self, message: _Message) -> Result:
-        try:
-            request = await self._build(message)
-        except OSError:
-            return Result("retry", error="The server could not start the process that fills templates.")
+        request = await self._build(message)
         outcome = await webhooks.send(request, message, self.resources)
         return _result(outcome, request.method, self.resources.clock.now())
 
     async def _build(self, message: _Message) -> HttpRequest:
         plan = plan_for(message.settings, message.event)
         if plan.body or isinstance(plan.url, Template):
-            url, body = await templating.in_turn(message.revision.form_id, lambda: _filled(plan, message))
+            url, body = await templating.in_turn(
+                message.owner_id, message.destination_id, lambda: _filled(plan, message)
+            )
         else:
             url, body = _filled(plan, message)
         if not plan.has_payload:
