@@ -200,6 +200,7 @@ def test_the_largest_submission_fits_the_budget():
 
 def test_a_type_that_escapes_for_itself_is_told_which_pieces_are_values():
     assert pieces("a/{{ answers.name }}/b", "path", {"name": "x/y"}) == [("a/", False), ("x/y", True), ("/b", False)]
+    assert filled("{% if answers.name %}named{% else %}other{% endif %}", "path") == "named"
 
 
 @pytest.mark.parametrize(

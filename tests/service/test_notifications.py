@@ -1,6 +1,8 @@
 """What must hold because an email cannot be taken back: the hourly limit, no history unasked, and no repeats."""
 
+import asyncio
 import json
+import logging
 
 import pytest
 
@@ -66,6 +68,40 @@ async def test_the_limit_counts_neither_other_accounts_nor_what_was_refused(serv
     await api.submit()
     await server.advance(HOUR)
     assert len(mail.messages) == 3
+
+
+@on_sqlite
+async def test_a_wait_for_the_limit_is_no_warning_and_does_not_grow_with_a_clock_set_back(server, api, mail, caplog):
+    await server.restart(emails_per_hour=1)
+    await api.add_destination(DESK)
+    with caplog.at_level(logging.INFO, "formrelay.delivery"):
+        for _ in range(2):
+            await api.submit()
+        await server.until_idle()
+    assert [each.levelname for each in caplog.records if "--emails-per-hour" in each.getMessage()] == ["INFO"]
+    server.clock.set_back(24 * HOUR)
+    await server.advance(MINUTE)
+    await server.advance(HOUR)
+    assert subjects(mail) == ["1", "2"]
+
+
+async def test_a_notification_that_arrives_while_its_address_is_changed_is_not_repeated(server, api, receiver):
+    may_answer = asyncio.Event()
+
+    async def slowly(request):
+        await may_answer.wait()
+        return 200
+
+    receiver.reply = slowly
+    await api.add_destination(receiver.url + "/old", body="{{ submission.number }}")
+    for _ in range(2):
+        await api.submit()
+    await receiver.wait_for(1)
+    await api.patch("/api/destinations/1", {"url": receiver.url + "/new"})
+    may_answer.set()
+    await server.until_idle()
+    assert [(each.path, each.json) for each in receiver.requests] == [("/old", 1), ("/new", 2)]
+    assert [each["state"] for each in await api.items("/api/deliveries")] == ["delivered"] * 2
 
 
 @pytest.mark.only_on("postgres")

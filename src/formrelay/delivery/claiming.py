@@ -11,12 +11,14 @@ from msgspec import Struct
 from formrelay.base.clock import SECOND
 from formrelay.delivery import backfill
 from formrelay.delivery.enqueue import sent_by
+from formrelay.destinations.retries import LONGEST_LATER
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import attempts, copies, deliveries, destinations, queues
 from formrelay.store.queries.deliveries import Delivery
 from formrelay.store.queries.destinations import Destination
 from formrelay.store.queries.queues import Queue
 
+_PAGE = 500
 _FURTHEST = 5000  # how far to look for deliveries that may pass those of a busy submission
 
 
@@ -117,7 +119,7 @@ def _choose(tx: Transaction, queue: Queue, now: int, room: int, under_way: Seque
             last.deliveries.append(delivery)
         else:
             found.batches.append(Batch(destination, [delivery], bool(queue.one_at_a_time)))
-        if batch_size == found.parallel == 1:
+        if batch_size == 1 and len(under_way) + len(found.batches) >= found.parallel:
             break
         busy.add(delivery.respondent_id)
         if rate := destination.settings.rate:
@@ -127,13 +129,13 @@ def _choose(tx: Transaction, queue: Queue, now: int, room: int, under_way: Seque
 
 def _pending(tx: Transaction, queue_id: int, first: int) -> Iterator[Delivery]:
     """A queue's pending deliveries in order, read in growing pages, since most claims need only the `first` few."""
-    after, size, total = None, first, 0
-    while total < _FURTHEST:
+    after = None
+    for size in (first, 8, 64, *[_PAGE] * (_FURTHEST // _PAGE)):
         page = deliveries.next_pending(tx, queue_id, size, after)
         yield from page
         if len(page) < size:
             return
-        after, size, total = page[-1].position, min(size * 8, 500), total + size
+        after = page[-1].position
 
 
 def _review(tx: Transaction, batch: Batch, now: int) -> int:
@@ -151,7 +153,12 @@ def _follow_clock(tx: Transaction, queue_id: int, now: int) -> bool:
     if (rate := destination.settings.rate) and destination.rate_limited_until > now + interval(rate):
         destinations.limit_rate(tx, destination.id, now)
         moved = True
-    if planned := delivery.next_attempt_at:
+    planned = delivery.next_attempt_at
+    if planned and not delivery.tries:  # its type said `later`, which leaves no attempt to measure from
+        if planned > now + LONGEST_LATER:
+            deliveries.schedule(tx, delivery.number)
+            moved = True
+    elif planned:
         for last in attempts.of_delivery(tx, delivery.number)[-1:]:
             if now < last.finished_at < planned:
                 at = now + planned - last.finished_at

@@ -194,13 +194,15 @@ def _log(attempted: Attempted, decisions: list[Decision | None]) -> None:
 
 def _log_one(attempted: Attempted, delivery: Delivery, result: Result, decision: Decision, others: int) -> None:
     destination = attempted.batch.destination
+    which = f"{delivery.id} and {others} more" if others else delivery.id
+    next_at = iso_seconds(attempted.finished_at + decision.wait)
     level, consequence = logging.INFO, "delivered"
     match decision.action:
-        case "retry" | "later":
-            level, consequence = (
-                logging.WARNING,
-                f"next attempt at {iso_seconds(attempted.finished_at + decision.wait)}",
-            )
+        case "later":
+            log.info("%s to destination %d waits until %s. %s", which, destination.id, next_at, result.error)
+            return
+        case "retry":
+            level, consequence = logging.WARNING, f"next attempt at {next_at}"
         case "fail":
             level, consequence = logging.ERROR, "failed, and moved to the error queue"
         case "hold":
@@ -208,7 +210,7 @@ def _log_one(attempted: Attempted, delivery: Delivery, result: Result, decision:
     log.log(
         level,
         "%s (%s) to destination %d at %s, attempt %d: %s in %d ms; %s",
-        f"{delivery.id} and {others} more" if others else delivery.id,
+        which,
         delivery.event,
         destination.id,
         host_of(destination.settings.url),

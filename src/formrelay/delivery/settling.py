@@ -68,8 +68,14 @@ def _settle_batch(tx: Transaction, attempted: Attempted) -> list[Decision | None
     if destination and (rate := destination.settings.rate):
         until = attempted.started_at + interval(rate)
         destinations.limit_rate(tx, destination.id, max(until, destination.rate_limited_until))
-    if destination and is_current and destination.queue_id == claimed.queue_id:
-        decisions = _decide(tx, attempted, [each for each in ended if each[0].state == "pending"])
+    if destination and is_current:
+        pending = [each for each in ended if each[0].state == "pending"]
+        if destination.queue_id == claimed.queue_id:
+            decisions = _decide(tx, attempted, pending)
+        elif sent := [each.number for each, result in pending if result.verdict == "delivered"]:
+            # A notification that arrived is not repeated at its new address. That says nothing of the new queue.
+            deliveries.end_all(tx, sent, "delivered", now)
+            decisions = dict.fromkeys(sent, Decision("deliver"))
     return [decisions.get(each.number) for each in attempted.batch.deliveries]
 
 

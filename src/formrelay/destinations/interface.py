@@ -141,7 +141,8 @@ class Session(ABC, Generic[_Settings, _Secrets]):
     async def send(self, messages: Sequence[Message[_Settings, _Secrets]]) -> list[Result]:
         """Make one attempt at each message, and return a result for each, in their order.
 
-        A failure of the receiver is a result. An exception means that the messages can never be built, and fails them.
+        A failure of the receiver is a result. `Unavailable` means that this server has a passing fault, and is retried.
+        Any other exception means that the messages can never be built, and fails them.
         """
 
     async def check_receiver(self, target: Target[_Settings, _Secrets]) -> None:

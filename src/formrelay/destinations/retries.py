@@ -5,11 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from formrelay.base.clock import MINUTE, SECOND
+from formrelay.base.clock import HOUR, MINUTE, SECOND
 from formrelay.net.outcomes import Outcome
 
 Verdict = Literal["delivered", "retry", "permanent", "later"]
 """With `later`, no attempt was made, and none may be for `Result.least_wait`."""
+LONGEST_LATER = HOUR
 
 
 class Result(Struct, frozen=True):
@@ -43,7 +44,7 @@ class RetrySchedule(Struct, frozen=True):
     def decide(self, result: Result, attempts: int, server_errors: int, custom: Sequence[float] | None) -> Decision:
         """`attempts` and `server_errors` include `result`. `custom` is the destination's own waits, in seconds."""
         if result.verdict == "later":
-            return Decision("later", result.least_wait)
+            return Decision("later", min(result.least_wait, LONGEST_LATER))
         if result.verdict != "retry":
             return Decision("deliver" if result.verdict == "delivered" else "fail")
         give_up = Decision("hold" if self.then == "hold" else "fail")

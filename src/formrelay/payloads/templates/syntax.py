@@ -34,7 +34,7 @@ def parse(template: Template) -> nodes.Template:
             if isinstance(node, (*_OTHER_FILES, nodes.EvalContextModifier)):
                 reason = "a template cannot use include, import, extends, block or autoescape."
                 raise TemplateFault(reason, node.lineno, template.place)
-            if template.format in ("url", "path") and not isinstance(node, nodes.Output):
+            if template.format == "url" and not isinstance(node, nodes.Output):
                 raise TemplateFault("it may hold {{ }}, but not {% %}.", None, template.place)
     except TemplateSyntaxError as error:
         raise TemplateFault(f"{(error.message or '').rstrip('.')}.", error.lineno, template.place) from None

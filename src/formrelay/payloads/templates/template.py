@@ -7,7 +7,7 @@ from msgspec import Struct
 from formrelay.base.errors import BadContent
 
 Format = Literal["json", "xml", "form", "text", "url", "path"]
-"""`text` and `path` escape nothing: their user does, piece by piece. `url` and `path` cannot hold `{% %}`."""
+"""`text` and `path` escape nothing: their user does, piece by piece. `url` cannot hold `{% %}`."""
 
 MOST_BYTES = 10 * 1024 * 1024  # of a filled template
 
