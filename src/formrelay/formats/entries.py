@@ -1,15 +1,16 @@
 """Finds the same entries of a repeat in two states of a record. Entries have no ids, so their answers must tell."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from formrelay.forms.answers import Answers
+from formrelay.forms.answers import Answers, in_form_order
+from formrelay.forms.model import Question, question_at
 
 _MOST_COMPARED = 40_000  # pairs of changed entries. More are paired by their order alone
 
 
-def pair_entries(before: Sequence[Answers], after: Sequence[Answers]) -> dict[int, int]:
+def pair_entries(repeat: Question, before: Sequence[Answers], after: Sequence[Answers]) -> dict[int, int]:
     """For each entry of `after` that `before` has too, its index there."""
     old, new = ([frozenset(_values(entry)) for entry in entries] for entries in (before, after))
     pairs = {index: index for index in range(len(new)) if len(old) == len(new) and old[index] == new[index]}
@@ -23,9 +24,15 @@ def pair_entries(before: Sequence[Answers], after: Sequence[Answers]) -> dict[in
     paired = set(pairs.values())
     left, added = _without(len(old), paired), _without(len(new), set(pairs))
     if len(left) * len(added) <= _MOST_COMPARED:
-        alike = sorted((-len(old[was] & new[now]), abs(was - now), was, now) for was in left for now in added)
-        for shared, _, was, now in alike:
-            if shared and was not in paired and now not in pairs:
+        first = _naming_keys(repeat, before)[:1]
+        alike = sorted(
+            (not any(key in first for key, _ in shared), -len(shared), abs(was - now), was, now)
+            for was in left
+            for now in added
+            if (shared := old[was] & new[now])
+        )
+        for *_, was, now in alike:
+            if was not in paired and now not in pairs:
                 pairs[now] = was
                 paired.add(was)
 
@@ -36,6 +43,51 @@ def pair_entries(before: Sequence[Answers], after: Sequence[Answers]) -> dict[in
             pairs[now] = was
             paired.add(was)
     return pairs
+
+
+def sure_pairs(
+    repeat: Question, before: Sequence[Answers], after: Sequence[Answers], pairs: dict[int, int]
+) -> dict[int, int]:
+    """Those of `pair_entries` that are more than a guess: the entry is unchanged, or has kept its name.
+
+    Its name is the fewest first answers that no other entry has, beginning with short texts and lookups. An entry that
+    was renamed cannot be told from a new one in the place of a removed one.
+    """
+    sure = {now: was for now, was in pairs.items() if before[was] == after[now]}
+    doubtful = {now: was for now, was in pairs.items() if now not in sure}
+    old, new = [0] * len(before), [0] * len(after)  # a number for each name so far; 0 while it is blank
+    for key in dict.fromkeys([*_naming_keys(repeat, before), *_keys(repeat, before)]):
+        if not doubtful:
+            break
+        numbers = {(0, ""): 0}
+        old, new = (
+            [
+                numbers.setdefault((name, as_text(entry.get(key, ""))), len(numbers))
+                for name, entry in zip(*side, strict=True)
+            ]
+            for side in ((old, before), (new, after))
+        )
+        olds, news = Counter(old), Counter(new)
+        doubtful = {now: was for now, was in doubtful.items() if old[was] == new[now]}
+        sure |= {now: was for now, was in doubtful.items() if old[was] and olds[old[was]] == news[new[now]] == 1}
+        doubtful = {now: was for now, was in doubtful.items() if now not in sure}
+    return sure
+
+
+def _keys(repeat: Question, entries: Sequence[Answers]) -> list[str]:
+    return in_form_order(dict.fromkeys(key for entry in entries for key in entry), repeat.question_positions)
+
+
+def _naming_keys(repeat: Question, entries: Sequence[Answers]) -> list[str]:
+    """The lookups and short texts. One that holds only digits may be the entry's position, as a phone calculates it."""
+
+    def is_naming(question: Question) -> bool:
+        is_text = (question.type, question.input, question.options) == ("SINGLE_LINE", "text", ())
+        return question.type == "LOOKUP" or (
+            is_text and not all(as_text(each.get(question.key, 0)).isdigit() for each in entries)
+        )
+
+    return [key for key in _keys(repeat, entries) if is_naming(question_at(repeat, key))]
 
 
 def as_text(value: Any) -> str:

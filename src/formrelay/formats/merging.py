@@ -70,7 +70,7 @@ def _merge_entries(was: _Answer, sent: _Answer, held: _Answer, place: str) -> tu
         sides = Filled(was.question, old), Filled(sent.question, new), Filled(held.question, own)
         return merge(*sides, f"{place}[{number}].")
 
-    field_to_base, office_to_base = pair_entries(base, field), pair_entries(base, office)
+    field_to_base, office_to_base = (pair_entries(was.question, base, each) for each in (field, office))
     base_to_office = {old: own for own, old in office_to_base.items()}
     base_to_field = {old: new for new, old in field_to_base.items()}
     # Each entry as its indexes in base, field and office. The office's order stands unless the field changed the order.

@@ -105,7 +105,7 @@ def _replace_files(filled: Filled, other: Filled, change: Callable[[File, File],
                     for file in value
                 ]
             elif question.type == "REPEAT":
-                pairs = pair_entries(twins, value)
+                pairs = pair_entries(twin_question, twins, value)
                 changed[key] = [
                     replaced(Filled(question, entry), Filled(twin_question, twins[pairs[at]] if at in pairs else {}))
                     for at, entry in enumerate(value)

@@ -1,35 +1,34 @@
 """Lists what differs between two revisions, question by question, in the same blocks as a report."""
 
 from collections.abc import Iterator
-from difflib import SequenceMatcher
-from itertools import zip_longest
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
+from formrelay.formats.entries import pair_entries, sure_pairs
 from formrelay.forms.answers import Answers, Revision, in_form_order
 from formrelay.forms.model import Form, Question, has_rows
-from formrelay.reports.content import Block, answer_block
+from formrelay.reports.content import Block, Pair, answer_block, answer_parts
 from formrelay.reports.wording import Wording
 
-_MAX_ALIGNED = 500  # entries. Aligning them takes quadratic time
+Place = tuple[str | int, ...]
+"""Keys of questions, each repeat's followed by its entry's index. That of a removed entry is `~` its former index."""
 
 
 class Change(Struct, frozen=True):
     """One answer before and after an edit."""
 
-    key: str | None  # of the top-level question; None for whether the submission is complete
+    place: Place  # empty for whether the submission is complete
     title: str
     before: Block
     after: Block
 
 
 def changes(before: Revision, after: Revision) -> list[Change]:
-    found = list(_compare(_Side.of(before), _Side.of(after), None, ""))
+    found = list(_compare(_Side.of(before), _Side.of(after), (), ""))
     if before.completed != after.completed:
         old, new = (Block("", "", "text", ["Complete" if each.completed else "Partial"]) for each in (before, after))
-        found.append(Change(None, "Status", old, new))
+        found.append(Change((), "Status", old, new))
     return found
 
 
@@ -57,8 +56,11 @@ class _Side(Struct, frozen=True):
     def block(self, question: Question, value: Any) -> Block:
         return answer_block(self.revision, question, value, self.wording)
 
+    def parts(self, question: Question, value: Any) -> dict[tuple[str, str], Pair]:
+        return answer_parts(question, value, self.wording)
 
-def _compare(old: _Side, new: _Side, top: str | None, above: str) -> Iterator[Change]:
+
+def _compare(old: _Side, new: _Side, place: Place, above: str) -> Iterator[Change]:
     for key in in_form_order(old.answers | new.answers, new.level.question_positions):
         was, now = old.answers.get(key), new.answers.get(key)
         if was == now:
@@ -67,34 +69,44 @@ def _compare(old: _Side, new: _Side, top: str | None, above: str) -> Iterator[Ch
         asked, asks = _question(old.level, key) or undeclared, _question(new.level, key) or undeclared
         title = above + (old.wording.title(asked) if asks is undeclared else new.wording.title(asks))
         if asked.type == asks.type == "REPEAT":
-            yield from _entries(old, new, asked, asks, top or key, title)
-            continue
-        if has_rows(asks) and isinstance(was, dict) and isinstance(now, dict):
-            was, now = _differing(was, now), _differing(now, was)
-        yield Change(top or key, title, old.block(asked, was), new.block(asks, now))
+            yield from _entries(old, new, asked, asks, (*place, key), title)
+        elif asked.type == asks.type and has_rows(asked) and has_rows(asks) and was and now:
+            yield Change((*place, key), title, *_differing_parts(old.parts(asked, was), new.parts(asks, now)))
+        else:
+            yield Change((*place, key), title, old.block(asked, was), new.block(asks, now))
 
 
-def _entries(old: _Side, new: _Side, asked: Question, asks: Question, top: str, title: str) -> Iterator[Change]:
+def _differing_parts(old: dict[tuple[str, str], Pair], new: dict[tuple[str, str], Pair]) -> Iterator[Block]:
+    """Before and after, with only the boxes, rows or cells that changed."""
+    both = {place: pair for place, pair in (old | new).items() if _text(old, place) != _text(new, place)}
+    for side in old, new:
+        yield Block("", "", "pairs", pairs=[Pair(pair.name, _text(side, place)) for place, pair in both.items()])
+
+
+def _text(parts: dict[tuple[str, str], Pair], place: tuple[str, str]) -> str:
+    return parts[place].value if place in parts else "No answer"
+
+
+def _entries(old: _Side, new: _Side, asked: Question, asks: Question, place: Place, title: str) -> Iterator[Change]:
     before, after = old.answers.get(asked.key, []), new.answers.get(asks.key, [])
-    for was, now in _aligned(before, after):
-        if was is not None and now is not None:
-            yield from _compare(old.entry(asked, was), new.entry(asks, now), top, f"{title} {now + 1} › ")
-        elif now is not None:
-            yield Change(top, f"{title} {now + 1} (added)", old.block(asked, None), new.block(asks, [after[now]]))
-        elif was is not None:
-            yield Change(top, f"{title} {was + 1} (removed)", old.block(asked, [before[was]]), new.block(asks, None))
+    guessed = pair_entries(asked, before, after)
+    pairs = {now: was for now, was in guessed.items() if now == was and _are_alike(before[was], after[now])}
+    pairs |= sure_pairs(asked, before, after, guessed)
+    for was in sorted(set(range(len(before))) - set(pairs.values())):
+        removed = old.block(asked, [before[was]])
+        yield Change((*place, ~was), f"{title} {was + 1} (removed)", removed, new.block(asks, None))
+    for now, entry in enumerate(after):
+        if now not in pairs:
+            yield Change((*place, now), f"{title} {now + 1} (added)", old.block(asked, None), new.block(asks, [entry]))
+        elif entry != before[pairs[now]]:
+            yield from _compare(
+                old.entry(asked, pairs[now]), new.entry(asks, now), (*place, now), f"{title} {now + 1} › "
+            )
+    order = [pairs[now] + 1 for now in sorted(pairs)]
+    if order != sorted(order):
+        numbers = (Block("", "", "text", [", ".join(map(str, each))]) for each in (sorted(order), order))
+        yield Change(place, f"{title} (order of entries)", *numbers)
 
 
-def _differing(rows: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in rows.items() if others.get(key) != value}
-
-
-def _aligned(before: list[Answers], after: list[Answers]) -> Iterator[tuple[int | None, int | None]]:
-    """Indexes of entries that differ, paired so that removing the first does not look like changing them all."""
-    if max(len(before), len(after)) > _MAX_ALIGNED:
-        yield from zip_longest(range(len(before)), range(len(after)))
-        return
-    old, new = ([msgspec.json.encode(entry, order="sorted") for entry in entries] for entries in (before, after))
-    for verdict, *bounds in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        if verdict != "equal":
-            yield from zip_longest(range(*bounds[:2]), range(*bounds[2:]))
+def _are_alike(one: Answers, other: Answers) -> bool:
+    return 2 * sum(other.get(key) == value for key, value in one.items()) >= len(one)

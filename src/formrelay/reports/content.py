@@ -84,6 +84,23 @@ def answer_block(revision: Revision, question: Question, value: Any, wording: Wo
     return block
 
 
+def answer_parts(question: Question, value: Any, wording: Wording) -> dict[tuple[str, str], Pair]:
+    """Each answered box, row or cell of a question with rows, by the keys of its row and, in a matrix, its column."""
+
+    def say(words: str) -> str:
+        return wording.text(words, question)
+
+    parts: dict[tuple[str, str], Pair] = {}
+    for item in flatten(Form("", "", (question,)), {question.key: value}):
+        for field in item.fields:
+            if row := field.option:
+                column = field.column if question.type == "MATRIX" else None
+                place, text = (row.key, column.key if column else ""), _answer_text(field, say)
+                name = f"{say(row.text)}, {say(column.text)}" if column else say(row.text)
+                parts[place] = Pair(name, f"{parts[place].value}, {text}" if place in parts else text)
+    return parts
+
+
 def _facts(revision: Revision) -> list[Pair]:
     facts = {
         "Respondent": str(revision.respondent_id),

@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from formrelay.app.access import Caller, find_submission
 from formrelay.app.activity import record
+from formrelay.app.forms.demands import read_demands
 from formrelay.app.forms.lookups import find_object
+from formrelay.app.forms.publishing import FormVersion
 from formrelay.app.submissions import history
 from formrelay.app.submissions.history import Receipt
 from formrelay.app.submissions.intake import check_size
@@ -15,6 +17,7 @@ from formrelay.base.clock import Clock
 from formrelay.base.errors import Conflict, quoted
 from formrelay.base.limits import Limits
 from formrelay.delivery import enqueue
+from formrelay.formats.xforms.demands import Demands
 from formrelay.forms.answers import Answers, Revision
 from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.submission import Edit
@@ -41,6 +44,9 @@ class Editing:
         self._store = store
         self._clock = clock
         self._limits = limits
+
+    async def demands(self, version: FormVersion) -> Demands:
+        return await self._store.database.read(lambda tx: read_demands(tx, version, self._limits), slow=True)
 
     async def edit(self, caller: Caller, submission_id: str, edit: Edit, parts: Sequence[Upload] = ()) -> Receipt:
         while True:

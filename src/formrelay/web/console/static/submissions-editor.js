@@ -6,6 +6,7 @@ const SIGNED_OUT = "You are signed out. Sign in again in another tab, then come 
 const NO_REPLY = "No reply came, so it is not known whether this was saved. Try again in a moment: nothing is saved twice.";
 const searches = new WeakMap();
 let unsaved = false;
+let filledOffset = "";
 
 // A page that is fetched with this header leaves the "Saved" message to the one that is shown.
 const ask = (address, options) => fetch(address, { headers: { "X-Refresh": "1" }, ...options });
@@ -47,7 +48,7 @@ function refuse(...words) {
   // An earlier try may have been saved, and only the editor's own reply can rule that out.
   notice.querySelector("strong").textContent = "What you typed is still here.";
   notice.querySelector("p").replaceChildren(...words);
-  notice.querySelector("ul")?.remove();
+  for (const earlier of notice.querySelectorAll("ul, .buttons")) earlier.remove();
   notice.hidden = false;
   editor().inert = false;
   notice.focus();
@@ -77,6 +78,23 @@ function refresh(root) {
   for (const typed of root.querySelectorAll("select ~ .typed")) {
     typed.hidden = typed.parentNode.querySelector("select").value !== typed.dataset.typedFor;
   }
+}
+
+// The offset that the typist's zone had at that time, which in summer may differ from today's. One that was typed stays.
+function fillOffset(time) {
+  const box = time.form.elements[`${time.name}:offset`];
+  if (!box || !time.value || (box.value && box.value !== filledOffset)) return;
+  const minutes = -Math.round(new Date(time.value).getTimezoneOffset());
+  if (Number.isNaN(minutes)) return;
+  const parts = [Math.trunc(minutes / 60), minutes % 60].map((part) => String(Math.abs(part)).padStart(2, "0"));
+  box.value = filledOffset = (minutes < 0 ? "-" : "+") + parts.join(":");
+}
+
+// Enter moves to the next box, as typists expect, and never saves.
+function focusNext(box) {
+  const boxes = [...editor().querySelectorAll("input, select, textarea")].filter((each) => each.checkVisibility());
+  const sameGroup = (each) => each.type === "radio" && each.name === box.name;
+  boxes.slice(boxes.indexOf(box) + 1).find((each) => !sameGroup(each))?.focus();
 }
 
 // Percent-encoding, as the server's tokens have it.
@@ -136,11 +154,16 @@ document.addEventListener("input", ({ target }) => {
   unsaved = true;
   if (target.matches(".finder input")) search(target.parentNode);
   if (target.closest(".offer > .typed") && target.value) target.closest(".offer").querySelector(".check input").checked = true;
+  if (target.name === "submitted_at") fillOffset(target);
   refresh(target.closest(".question"));
 });
 
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-leave]")) unsaved = false;
+  if (target.matches("[data-leave-blank]")) {
+    for (const box of editor().querySelectorAll("[name=blank]")) box.checked = true;
+    document.getElementById("save").focus();
+  }
   if (!target.matches("[data-move]")) return;
   const offer = target.closest(".offer");
   // Its neighbour is what moves, since an element that is moved loses the focus.
@@ -151,7 +174,12 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("keydown", (event) => {
   const finder = event.target.closest(".finder");
-  if (!finder || event.isComposing) return;
+  if (event.isComposing) return;
+  if (!finder) {
+    if (event.key !== "Enter" || !event.target.matches("#editor input:not([type=file])")) return;
+    event.preventDefault();
+    return focusNext(event.target);
+  }
   const stops = [...finder.querySelectorAll("input, button")];
   const at = stops.indexOf(event.target);
   if (event.key === "ArrowDown") stops[at + 1]?.focus();

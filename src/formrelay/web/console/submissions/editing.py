@@ -78,6 +78,7 @@ async def save_edit(request: RelayRequest, submission_id: FromPath[str]) -> Html
         if "do" in posted:
             return await editor.page(request)
         try:
+            await editor.check(request)
             return redirect(request, f"/submissions/{base.submission_id}", await _save(request, editor, base))
         except (BadContent, TooLarge, Unavailable) as error:
             return await editor.page(request, error)
@@ -101,7 +102,7 @@ async def _show_conflict(request: RelayRequest, editor: Editor, base: Revision) 
     rebased = await _editor(request, newest)
     rebased.draft, rebased.conflict = await run_in_thread(lambda: merge(base, tidied(editor.draft), newest))
     rebased.completed = newest.completed if editor.completed == base.completed else editor.completed
-    rebased.comment = editor.comment
+    rebased.comment, rebased.left_blank = editor.comment, editor.left_blank
     return await rebased.page(request)
 
 
@@ -129,6 +130,7 @@ async def save_new(request: RelayRequest) -> Html:
         }
         body, files = exact_json.encode(submission), [*sent.uploads.values()]
         try:
+            await editor.check(request)
             receipt = await request.relay.intake.submit(
                 request.caller, str(version.stored.id), body, files, by_hand=True
             )

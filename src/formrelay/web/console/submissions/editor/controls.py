@@ -14,7 +14,7 @@ from formrelay.forms.uploads import Upload
 from formrelay.reports.content import Attachment, attachment
 from formrelay.reports.wording import Wording
 from formrelay.web.console.submissions.editor.boxes import Box, box_for
-from formrelay.web.console.submissions.editor.drafts import Removed, entry_id
+from formrelay.web.console.submissions.editor.drafts import Entry, Removed
 from formrelay.web.console.submissions.editor.fields import CHECKED, ROOT, name_of, packed, token
 
 _MOST_RADIOS = 12
@@ -60,6 +60,8 @@ class Control(Struct):
     heading: str = ""  # of the group that a question is in
     hint: str = ""
     fault: str = ""
+    may_stay_blank: bool = False  # it is required, so the person is asked to confirm that
+    stays_blank: bool = False
 
 
 class Layout:
@@ -94,9 +96,12 @@ class Layout:
             _files(control)
         elif question.type == "REPEAT":
             control.kind = "repeat"
-            for index, entry in enumerate(control.value or ()):
-                name, label = name_of(control.name, entry_id(entry, index)), f"{control.label} {index + 1}"
-                part = Control("level", name, f"{control.place}[{index}]", label, entry_id(entry, index))
+            for index, answers in enumerate(control.value or ()):
+                entry = Entry.at(index, answers)
+                name, label = name_of(control.name, entry.id), f"{control.label} {index + 1}"
+                part = Control("level", name, f"{control.place}[{index}]", label, entry.id)
+                if entry.origin is not None:
+                    part.hidden["origin"] = packed(entry.origin)
                 control.parts.append(self._level(question, entry, part, wording.inside(question, entry, index + 1)))
         elif question.type == "MATRIX":
             self._rows(question, control, self._cells)

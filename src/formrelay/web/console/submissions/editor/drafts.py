@@ -1,5 +1,6 @@
 """The editor's drafts: like stored answers, but with blanks, ids on entries, and new or removed files."""
 
+import secrets
 from itertools import count
 from pathlib import PurePosixPath
 from typing import Any
@@ -13,11 +14,24 @@ from formrelay.forms.uploads import Upload
 
 
 class Entry(dict[str, Any]):
-    """One entry of a repeat. Its id stays when others are added or removed, so that its chosen files stay with it."""
+    """One entry of a repeat. Its id stays when others are added or removed, so that its chosen files stay with it.
 
-    def __init__(self, entry_id: str, answers: Answers) -> None:
+    `origin` is its index in the revision that is being edited, and None if that revision lacks it.
+    """
+
+    def __init__(self, entry_id: str, answers: Answers, origin: int | None = None) -> None:
         super().__init__(answers)
         self.id = entry_id
+        self.origin = origin
+
+    @classmethod
+    def new(cls, answers: Answers, origin: int | None = None) -> "Entry":
+        return cls("n" + secrets.token_hex(4), answers, origin)
+
+    @classmethod
+    def at(cls, index: int, entry: Answers) -> "Entry":
+        """An entry of a draft, which may still be as it is stored."""
+        return entry if isinstance(entry, Entry) else cls(str(index + 1), entry, index)
 
 
 class Copy(dict[str, Any]):
@@ -28,19 +42,22 @@ class Removed(Struct, frozen=True):
     file: Copy
 
 
-def entry_id(entry: Answers, index: int) -> str:
-    return entry.id if isinstance(entry, Entry) else str(index + 1)
-
-
 def tidied(value: Any) -> Any:
     """Gives a draft without its blanks and removed files. An empty entry keeps its place."""
     if isinstance(value, Entry):
-        return Entry(value.id, tidied(dict(value)))
+        return Entry(value.id, tidied(dict(value)), value.origin)
     if isinstance(value, dict) and not isinstance(value, Copy):
         return {key: kept for key, inner in value.items() if (kept := tidied(inner))}
     if isinstance(value, list):
         return [tidied(item) for item in value if not isinstance(item, Removed)]
     return None if isinstance(value, str) and not value.strip() else value
+
+
+def has_answers(value: Any) -> bool:
+    """Whether a tidied draft holds more than empty entries."""
+    if isinstance(value, dict | list):
+        return any(map(has_answers, value.values() if isinstance(value, dict) else value))
+    return bool(value)
 
 
 class Sent:

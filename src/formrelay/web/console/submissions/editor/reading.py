@@ -1,6 +1,5 @@
 """Turns what the browser posted into a draft, and does what the button that was pressed asks for."""
 
-import secrets
 from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import unquote
@@ -128,8 +127,11 @@ class DraftReader:
         ids = list(dict.fromkeys(self._posted.all(name)))
         if self._verb == "remove" and self._target.rpartition(".")[0] == name:
             ids, self.focus = [each for each in ids if name_of(name, each) != self._target], name
-        entries = [Entry(each, self._level(repeat, name_of(name, each))) for each in ids]
+        entries = []
+        for each in ids:
+            origin = unpacked(text, int) if (text := self._posted.text(f"{name_of(name, each)}:origin")) else None
+            entries.append(Entry(each, self._level(repeat, name_of(name, each)), origin))
         if (self._verb, self._target) == ("add", name):
-            entries.append(Entry("n" + secrets.token_hex(4), {}))
+            entries.append(Entry.new({}))
             self.focus = name_of(name, entries[-1].id)
         return entries

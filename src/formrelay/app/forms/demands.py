@@ -1,0 +1,25 @@
+"""Finds the stored file that says what a version of a form demands of its answers."""
+
+from formrelay.app.forms.publishing import FormVersion
+from formrelay.base import exact_json
+from formrelay.base.limits import Limits
+from formrelay.formats.form_file import first_character
+from formrelay.formats.kobo.asset import asset_sheets
+from formrelay.formats.xforms.demands import Demands, demands_of_sheets, demands_of_xform
+from formrelay.formats.xforms.sheets import read_sheets
+from formrelay.store.engine.transaction import Transaction
+from formrelay.store.queries import forms
+
+
+def read_demands(tx: Transaction, version: FormVersion, limits: Limits) -> Demands:
+    form, place = version.form, (version.stored.id, version.version)
+    if form.source not in ("xform", "kobo") or not (
+        file := forms.xform(tx, *place) or forms.original_file(tx, *place)[1]
+    ):
+        return {}
+    if first_character(file) == b"<":
+        return demands_of_xform(file, limits)
+    is_asset = form.source == "kobo"
+    return demands_of_sheets(
+        asset_sheets(exact_json.decode(file, limits), form) if is_asset else read_sheets(file, limits)
+    )
