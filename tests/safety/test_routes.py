@@ -1,8 +1,10 @@
 """Who gets what, on every route that the application has. A new route fails here until it has been thought about."""
 
+import io
 import json
 import re
 from dataclasses import dataclass
+from zipfile import ZipFile, is_zipfile
 
 import pytest
 from aiohttp import web
@@ -97,6 +99,8 @@ API = {
     "POST /members/{id}/link": ADMIN,
     "DELETE /members/{id}": ADMIN,
     "GET /activity": SHARED_BY_FORMS,
+    "GET /setup": SHARED_BY_FORMS,
+    "POST /setup": SHARED_BY_FORMS,
 }
 # What each role may use, beside what the roles before it may. All else is for admins.
 API_OF_VIEWERS = r"GET /api/(forms|models|submissions|destinations|sources|queues|deliveries|alerts)(?!.*/preview$).*"
@@ -105,7 +109,7 @@ API_OF_EDITORS = (
     r"|(PATCH|DELETE) /api/submissions/.*"
 )
 CONSOLE_OF_VIEWERS = (
-    r"GET (?!.*/(new|edit|load|connect|choices)$|/(tokens|members|activity)).*|POST /(account.*|sign-out)"
+    r"GET (?!.*/(new|edit|load|connect|choices)$|/(tokens|members|activity|setup)).*|POST /(account.*|sign-out)"
 )
 CONSOLE_OF_EDITORS = r".*/submissions/(new|.*/edit|.*/delete)|.*/(choices|replay)|POST /(queues|deliveries)"
 OPEN_TO_ALL = re.compile(r"/health|/api/openapi\.json|/api/schemas(/\{name\})?|/static/\{name\}|/sign-in")
@@ -196,6 +200,7 @@ class World:
             "POST /api/forms/{form}/destinations": lambda: json.dumps({"url": self.receiver.url}),
             "PATCH /api/forms/{form}": lambda: '{"label": "{note}"}',
             "POST /api/members": lambda: '{"email": "new@example.org", "role": "viewer"}',
+            "POST /api/setup": lambda: multipart(setup="{}"),
             "POST /api/sources": lambda: json.dumps(self.source | {"form": "visits"}),
             "PUT /api/models/{key}": lambda: multipart(("file", "sites.csv", b"id,name\n2,b")),
             "POST /odk/{token}/submission": lambda: multipart(("xml_submission_file", "a.xml", INSTANCE)),
@@ -226,6 +231,13 @@ class World:
         return [[item | {"last_used_at": None} for item in items] for items in lists], len(self.receiver.requests)
 
 
+def unpacked(body):
+    if not is_zipfile(io.BytesIO(body)):
+        return body
+    with ZipFile(io.BytesIO(body)) as archive:
+        return b"".join(map(archive.read, archive.namelist()))
+
+
 @pytest.fixture
 async def world(server, api, receiver):
     async with Kobo() as kobo:
@@ -249,8 +261,9 @@ async def test_each_route_of_the_api_gives_each_caller_what_is_theirs_and_no_mor
         if wanted != OK:
             reply = await world.call(client, route)
             assert reply.status in ((200, 201) if wanted == OWN else (wanted,)), (str(route), who, reply.body)
-            assert MARK.encode() not in reply.body, (str(route), who)
-            assert wanted != OWN or not world.shows_things(reply.body.decode()), (str(route), who)
+            body = unpacked(reply.body)
+            assert MARK.encode() not in body, (str(route), who)
+            assert wanted != OWN or not world.shows_things(body.decode()), (str(route), who)
     assert await world.everything() == before
     for route, who, client, wanted in cases:
         if wanted == OK:

@@ -18,6 +18,8 @@ from formrelay.app.forms.held_uploads import HeldUploads
 from formrelay.app.forms.publishing import Forms
 from formrelay.app.forms.silence import Silence
 from formrelay.app.queues import Queues
+from formrelay.app.setup.applying import Nouns, Setups
+from formrelay.app.setup.exporting import SetupExports
 from formrelay.app.sources.configuration import Sources
 from formrelay.app.sources.round import Services
 from formrelay.app.status.metrics import Monitoring
@@ -91,4 +93,7 @@ class Relay:
         self.silence = Silence(database, clock)
         services = Services(store, self.forms, self.field_intake, background)
         self.sources = Sources(services, resources.network.reader, rule, limits)
+        self.setup_exports = SetupExports(store, self.form_downloads, self.destinations)
+        nouns = Nouns(self.models, self.forms, self.silence, self.destinations, self.sources)
+        self.setups = Setups(store, nouns, clock, limits)
         rights.enforce(self)  # last, so that it covers every noun

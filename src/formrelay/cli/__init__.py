@@ -32,6 +32,7 @@ _COMMANDS = {
     "export": "export:export",
     "pull": "pull:app",
     "source": "source:app",
+    "setup": "setup:app",
     "submission": "submission:app",
     "queue": "queue:app",
     "delivery": "delivery:app",

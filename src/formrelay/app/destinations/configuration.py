@@ -149,17 +149,41 @@ class Destinations:
             return stored, forms.definitions(tx, stored), old
 
         stored, versions, old = await self._database.read(read, slow=True)
+        _, _, condition = await self._try_with(stored.owner_id, document, stored, versions, old)
+        return stored.id, condition
+
+    async def rehearse(
+        self, caller: Caller, document: Any, form: StoredForm | None, versions: Sequence[Form], old: Destination | None
+    ) -> str:
+        """Refuse what saving would refuse once the caller's form has `versions`, and name the fields that would change.
+
+        Without a stored `form`, the receiver cannot be asked.
+        """
+        settings, secrets, condition = await self._try_with(caller.owner_id, document, form, versions, old)
+        settings = _named(settings, ())
+        if old is None:
+            return ""
+        if document.get("when") == await run_in_thread(
+            lambda: show_condition(old.condition, versions[0], versions[1:])
+        ):
+            condition = old.condition
+        not_held = replace(old, held_from_version=None)
+        return _changed_names(not_held, old.open_secrets(self._keys), settings, secrets, condition)
+
+    async def _try_with(
+        self, owner_id: int, document: Any, stored: StoredForm | None, versions: Sequence[Form], old: Destination | None
+    ) -> tuple[Settings, Secrets, Condition]:
         before, old_secrets = (old.settings, old.open_secrets(self._keys)) if old else (None, Secrets(""))
         settings, secrets = await run_in_thread(lambda: self._read(document, versions, before, old_secrets))
         when = optional_text(document.get("when"), "when") or ""
         condition = await run_in_thread(lambda: parse_condition(when, versions[0], self._limits, versions[1:]))
-        await try_templates(settings, versions[0], stored.owner_id, before)
+        await try_templates(settings, versions[0], owner_id, before)
         own = type_of(settings)
         is_same_copy = old and own.copy_identity(settings, secrets) == old.type.copy_identity(old.settings, old_secrets)
-        if own.inspects_receiver and not is_same_copy:
+        if stored and own.inspects_receiver and not is_same_copy:
             unsaved = unsaved_destination(stored.owner_id, stored.id, settings, destinations.seal(secrets, self._keys))
             await self._check_receiver(replace(unsaved, id=old.id if old else 0))
-        return stored.id, condition
+        return settings, secrets, condition
 
     async def _check_receiver(self, destination: Destination) -> None:
         if origin := await self._database.read(lambda tx: self._outbound.origin(tx, destination), slow=True):

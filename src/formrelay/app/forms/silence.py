@@ -26,9 +26,7 @@ class Silence:
 
     async def expect(self, caller: Caller, form_name: str, given: Any) -> None:
         """Set the seconds after which a form's silence raises an alert. They count from now. None turns that off."""
-        seconds = None if given is None else expect_whole_number(given, "expect_every")
-        if seconds is not None and not 1 <= seconds <= _LONGEST_SECONDS:
-            raise BadContent("expect_every: give seconds, from 1 to a year, or null for no alert.")
+        seconds = read_expect_every(given)
 
         def change(tx: Transaction) -> None:
             if (old := _of_form(tx, caller, form_name)).expect_every != seconds:
@@ -60,6 +58,13 @@ class Silence:
 
         for each in filter(needs_alert, await self._database.read(silence.of_everyone)):
             await self._database.write(each.owner_id, partial(alert, each.form_id))
+
+
+def read_expect_every(given: Any) -> int | None:
+    seconds = None if given is None else expect_whole_number(given, "expect_every")
+    if seconds is not None and not 1 <= seconds <= _LONGEST_SECONDS:
+        raise BadContent("expect_every: give seconds, from 1 to a year, or null for no alert.")
+    return seconds
 
 
 def _of_form(tx: Transaction, caller: Caller, form_name: str) -> Expectation:

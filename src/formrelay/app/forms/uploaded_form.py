@@ -38,7 +38,7 @@ class UploadedForm(Struct, frozen=True):
 
     def is_read_for(self, tx: Transaction, stored: StoredForm | None) -> bool:
         """False if a version with another language or other lists has been published since this was read."""
-        return self.inherited == _inherited(tx, stored, self)
+        return self.inherited == inherited_by(tx, stored, self)
 
 
 async def read_uploaded_form(
@@ -65,7 +65,7 @@ async def read_uploaded_form(
     def inherit(tx: Transaction) -> Inherited:
         stored = forms.by_key(tx, caller.owner_id, alone.file.form.key)
         caller.check_form(stored.id if stored else None)
-        return _inherited(tx, stored, alone)
+        return inherited_by(tx, stored, alone)
 
     inherited = await store.database.read(inherit, slow=True)
     if inherited == Inherited():
@@ -86,7 +86,7 @@ async def read_uploaded_form(
     return await run_in_thread(read_again)
 
 
-def _inherited(tx: Transaction, stored: StoredForm | None, uploaded: UploadedForm) -> Inherited:
+def inherited_by(tx: Transaction, stored: StoredForm | None, uploaded: UploadedForm) -> Inherited:
     if stored is None or uploaded.file.form.source == "json":
         return Inherited()
     sent = {medium.name for medium in uploaded.media}

@@ -25,7 +25,7 @@ from formrelay.base.limits import Limits
 from formrelay.net.address_rule import AddressRule
 from formrelay.net.reading import HttpReader
 from formrelay.sources.client import ToolClient
-from formrelay.sources.interface import Connection, Tool
+from formrelay.sources.interface import Address, Connection, Tool
 from formrelay.sources.registry import TOOLS, address_in
 from formrelay.sources.scheduler import Scheduler, with_full_round, without_round
 from formrelay.store.engine.pages import Page, Paging
@@ -84,11 +84,8 @@ class Sources:
 
     async def add(self, caller: Caller, document: Any) -> ShownSource:
         """Check the credentials, publish the form, and start the first round."""
-        given = expect_object(document, "The source", _FIELDS)
-        tool = TOOLS[expect_one_of(given.get("type"), "type", TOOLS)]
-        address = address_in(tool, expect_text(given.get("url"), "url"))
-        settings, auth = _read_settings(given, SourceSettings(tool.name, address.url)), _read_auth(given, tool, {})
-        form_name = optional_text(given.get("form"), "form")
+        tool, address, settings, auth = _read_new(document)
+        form_name = optional_text(document.get("form"), "form")
         self._rule.check_url(settings.url)
 
         def form_key(tx: Transaction) -> str:
@@ -129,6 +126,15 @@ class Sources:
 
     async def change(self, caller: Caller, source_id: int, document: Any) -> ShownSource:
         return await self._update(caller, source_id, await self._checked_change(caller, source_id, document))
+
+    async def rehearse(self, caller: Caller, document: Any, old: Source | None) -> str:
+        """Refuse settings or credentials that saving would refuse, and name the fields of `old` that would change."""
+        if old:
+            return _changed_names(old, (await self._checked_change(caller, old.id, document))(old))
+        _, _, settings, auth = _read_new(document)
+        self._rule.check_url(settings.url)
+        await self._connect(settings, auth).form()
+        return ""
 
     async def pull(self, caller: Caller, source_id: int, document: Any) -> ShownSource:
         """Ask for a full round. `changes` come first, in the same step; `delete` holds for that round only."""
@@ -178,9 +184,8 @@ class Sources:
         def update(tx: Transaction) -> Source:
             old = _find(tx, caller, source_id)
             new = sources.put(tx, change(old))
-            before, after = (asdict(each.settings) | {"auth": each.auth} for each in (old, new))
-            if names := [name for name in after if after[name] != before[name]]:
-                self._record(tx, caller, "changed", new, ", ".join(names))
+            if names := _changed_names(old, new):
+                self._record(tx, caller, "changed", new, names)
             elif new.status.delete_asked and not old.status.delete_asked:
                 self._record(tx, caller, "changed", new, "delete, for one round")
             return new
@@ -225,6 +230,11 @@ def _find(tx: Transaction, caller: Caller, source_id: int) -> Source:
     return source
 
 
+def _changed_names(old: Source, new: Source) -> str:
+    before, after = (asdict(each.settings) | {"auth": each.auth} for each in (old, new))
+    return ", ".join(name for name in after if after[name] != before[name])
+
+
 def _shown(tx: Transaction, source: Source, most_problems: int = _MOST_PROBLEMS) -> ShownSource:
     tool = TOOLS[source.settings.type]
     of_records = (
@@ -255,6 +265,14 @@ def _key_of_free_form(tx: Transaction, caller: Caller, url: str, named: str | No
             "form to fill. Or upload this form under another key, and name that."
         )
     return form.key if form else tools_key
+
+
+def _read_new(document: Any) -> tuple[Tool, Address, SourceSettings, dict[str, str]]:
+    given = expect_object(document, "The source", _FIELDS)
+    tool = TOOLS[expect_one_of(given.get("type"), "type", TOOLS)]
+    address = address_in(tool, expect_text(given.get("url"), "url"))
+    settings, auth = _read_settings(given, SourceSettings(tool.name, address.url)), _read_auth(given, tool, {})
+    return tool, address, settings, auth
 
 
 def _read_settings(given: dict[str, Any], settings: SourceSettings) -> SourceSettings:

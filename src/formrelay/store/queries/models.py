@@ -42,12 +42,14 @@ _LOADED = ("columns", "rows", "load_id", "loaded_at", "id_column", "name_pattern
 _ADD = Statement(inserting(models, "owner_id", "key", "key_digest", *_LOADED).returning(*_COLUMNS))
 _RELOAD = Statement(updating(models, *_LOADED).where(*by(models, "owner_id", "key_digest")).returning(*_COLUMNS))
 _BY_KEY = Statement(select(*_COLUMNS).where(*by(models, "owner_id", "key_digest")))
+_OF_OWNER = Statement(select(*_COLUMNS).where(*by(models, "owner_id")).order_by(models.c.id))
 _REMOVE = Statement(delete(models).where(*by(models, "id")))
 _BEGIN_LOAD = Statement(inserting(model_loads, "owner_id", "started_at").returning(model_loads.c.id))
 _ADD_OBJECT = Statement(inserting(model_objects, "load_id", "id_digest", "object"))
 _OBJECTS = (
     select(model_objects.c.object).join(models, models.c.load_id == model_objects.c.load_id).where(*by(models, "id"))
 )
+_ALL_OBJECTS = Statement(_OBJECTS.order_by(model_objects.c.id_digest))
 _FIND_OBJECT = Statement(_OBJECTS.where(*by(model_objects, "id_digest")))
 _SOME_OF_LOAD = select(model_objects.c.id_digest).where(*by(model_objects, "load_id")).limit(200).correlate(None)
 _DROP_SOME = Statement(
@@ -63,6 +65,14 @@ _LEFT_OVER = Statement(
 
 def by_key(tx: Transaction, owner_id: int, key: str) -> DataModel | None:
     return tx.row(_model, _BY_KEY, owner_id=owner_id, key_digest=digest(key))
+
+
+def of_owner(tx: Transaction, owner_id: int) -> list[DataModel]:
+    return tx.rows(_model, _OF_OWNER, owner_id=owner_id)
+
+
+def objects(tx: Transaction, model_id: int) -> list[LookedUp]:
+    return [msgspec.json.decode(stored, type=LookedUp) for (stored,) in tx.tuples(_ALL_OBJECTS, id=model_id)]
 
 
 def page(tx: Transaction, owner_id: int, paging: Paging) -> Page[DataModel]:

@@ -22,6 +22,7 @@ from formrelay.web.api import (
     models,
     public,
     queues,
+    setup,
     sources,
     submissions,
     tokens,
@@ -39,6 +40,7 @@ _NOUNS = {
     "Destinations": destinations.ROUTES,
     "Queues and alerts": queues.ROUTES,
     "Deliveries": deliveries.ROUTES,
+    "Set-up": setup.ROUTES,
     "Tokens": tokens.ROUTES,
     "Members and activity": members.ROUTES + activity.ROUTES,
 }
