@@ -14,6 +14,7 @@ from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
 from formrelay.cli.importing.inputs import InputReader
 from formrelay.cli.importing.preview import Preview, load_form
+from formrelay.destinations.types.postgresql import writing
 from formrelay.forms.model import Form, Question
 from formrelay.payloads.links import ExampleLinks
 from formrelay.payloads.made_up import made_up_revision
@@ -96,6 +97,24 @@ async def test_generated_forms_with_untidy_answers(server, warehouse):
     settings(max_examples=30)(given(generated.revisions(untidy=True))(lambda revision: made.append(revision)))()
     for number, revision in enumerate(made):
         await write_and_read_back(server, warehouse, [revision], f"form{number}")
+
+
+async def test_copy_stores_what_single_statements_store(server, warehouse, monkeypatch):
+    texts = ["null", "NULL", "", 'a,"b"', "\\", '\\"', "\\n\\u0000", "\n\\.\n", "\r\t\b\f\x01\0\u2028😀", "{x}", "],["]
+    form = Form("f", "F", (Question("text", "SINGLE_LINE", "T"), Question("list", "CHECKBOX", "L")))
+    answers = [{"text": text, "list": [text, "x"], text + "?": text} for text in texts] + [{"list": []}]
+    made = [[replace(made_up_revision(form, 1, 0), answers=each) for each in answers]]
+    settings(max_examples=15)(given(generated.revisions(untidy=True))(lambda revision: made.append([revision])))()
+    for number, revisions in enumerate(made):
+        await write_and_read_back(server, warehouse, revisions, f"single{number}")
+        with monkeypatch.context() as patch:
+            patch.setattr(writing, "_FEWEST_COPIED", 1)
+            patch.delattr(writing, "_pipeline")  # so that a failed COPY cannot pass unnoticed
+            await write_and_read_back(server, warehouse, revisions, f"copied{number}")
+        single, copied = (
+            warehouse(f"SELECT t::text FROM {way}{number} t ORDER BY _id") for way in ("single", "copied")
+        )
+        assert copied == single
 
 
 async def test_three_thousand_questions_with_the_answers_that_take_most_room(server, warehouse):
