@@ -60,7 +60,13 @@ MATRIX = Question(
     [
         (box("q", "number"), " -1.50", {"q": "-1.50"}),
         (box("q", "date"), "2026-03-02", {"q": date(2026, 3, 2)}),
-        (box("q", "time"), "11:15:00.000+03:00", {"q": time(11, 15)}),
+        (box("q", "time"), "11:15:00.000", {"q": time(11, 15)}),
+        (box("q", "time"), "11:15:00.000+03:00", {"q": time(11, 15), "_extra": {"q": "11:15:00.000+03:00"}}),
+        (
+            Question("q", "CHECKBOX", "Q", (*CHOICES, Option("more", "More", other=True))),
+            ["other", {"more": "mud"}],
+            {"q": ["other", "more"], "q_other": "mud", "_extra": {"q": ["other", {"more": "mud"}]}},
+        ),
         (box("q", "datetime"), "2026-03-02T11:15:00", {"q": datetime(2026, 3, 2, 11, 15, tzinfo=UTC)}),
         (box("q", "geo"), "-1.2 36.8 0 5", {"q": "-1.2 36.8 0 5", "q_lat": -1.2, "q_lon": 36.8}),
         (box("q", "geo"), "1 2; 3 4", {"q": "1 2; 3 4"}),

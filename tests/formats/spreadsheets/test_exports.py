@@ -299,3 +299,11 @@ def test_any_row_settles_its_date_column_unless_another_contradicts_it():
     for text in ("day\n03/04/2026\n25/04/2026\n04/25/2026", "day,who\n03/04/2026,25/04/2026"):
         with pytest.raises(BadContent, match=r"Row 2.*--date-order"):
             read(text, SURVEY)
+
+
+@pytest.mark.parametrize(("typed", "expected"), [("mud", ["a", {"b": "mud"}]), ("edited", [{"a": "edited"}, "b"])])
+def test_extra_says_which_choice_an_other_text_of_our_own_export_belongs_to(typed, expected):
+    options = [{"key": key, "other": True} for key in "ab"]
+    questions = [{"key": "c", "type": "CHECKBOX", "text": "C", "options": options}]
+    table = f'_id,_respondent_id,c,c_other,_extra\n,1,a; b,{typed},"{{""c"":[""a"",{{""b"":""mud""}}]}}"\n'
+    assert answers(table, make_form({"key": "t", "name": "t", "questions": questions})) == [{"c": expected}]

@@ -276,13 +276,15 @@ class OwnExport:
                     self._findings.unfitting[slot.question.key] = None
             if "_extra" in table.headings and cells[at := table.headings.index("_extra")].strip():
                 extra = exact_json.decode(self._whole_text(cells[at]), self._limits)
-                _merge(answers, self._extra(exact_json.expect_object(extra, "The cell"), level))
+                _merge(answers, self._extra(exact_json.expect_object(extra, "The cell"), level, answers))
         except BadContent as error:
             raise BadContent(f"{table.place(number, at)}: {error}") from None
         return answers
 
-    def _extra(self, extra: dict[str, Any], level: Form | Question | None) -> dict[str, Any]:
+    def _extra(self, extra: dict[str, Any], level: Form | Question | None, answers: dict[str, Any]) -> dict[str, Any]:
         for key, value in extra.items():
+            if _are_same_choices(value, answers.get(key)):
+                continue
             if level and key in level.question_positions:
                 self._findings.unfitting[key] = None
             else:
@@ -352,9 +354,22 @@ def _has_unknown_choice(slot: _Slot, value: Any) -> bool:
     return bool(offered and value) and any(choice_key(choice) not in offered for choice in chosen)
 
 
+def _are_same_choices(exact: Any, from_columns: Any) -> bool:
+    """Whether `_extra` only adds which choice each "other" text belongs to. If a cell was edited, the cell counts."""
+
+    def as_in_columns(choices: list[Any]) -> tuple[list[Any], str]:
+        typed = (str(text) for choice in choices if isinstance(choice, dict) for text in choice.values())
+        return [[*choice] if isinstance(choice, dict) else [choice] for choice in choices], "\n".join(typed)
+
+    are_lists = isinstance(exact, list) and isinstance(from_columns, list)
+    return are_lists and as_in_columns(exact) == as_in_columns(from_columns)
+
+
 def _merge(answers: dict[str, Any], more: dict[str, Any]) -> None:
     for key, value in more.items():
         if isinstance(value, dict) and isinstance(answers.get(key), dict):
             _merge(answers[key], value)
+        elif _are_same_choices(value, answers.get(key)):
+            answers[key] = value
         else:
             answers.setdefault(key, value)

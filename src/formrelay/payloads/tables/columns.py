@@ -71,6 +71,7 @@ class Slot(Struct, frozen=True, gc=False):
     text: str
     kind: Kind
     roles: tuple[Role, ...]
+    other_keys: frozenset[str]  # of the choices that take a text
 
 
 def slot_count(question: Question) -> int:
@@ -109,9 +110,10 @@ def _slot(
     question: Question, parts: tuple[Option | model.Column, ...], kind: Kind, options: tuple[Option, ...]
 ) -> Slot:
     roles: tuple[Role, ...] = ("",)
+    other_keys = frozenset(option.key for option in options if option.other)
     if kind == "geo":
         roles = ("", "lat", "lon")
-    elif any(option.other for option in options):
+    elif other_keys:
         roles = ("", "other")
     text = ": ".join((question.text, *(part.text for part in parts)))
-    return Slot(tuple(part.key for part in parts), text, kind, roles)
+    return Slot(tuple(part.key for part in parts), text, kind, roles, other_keys)

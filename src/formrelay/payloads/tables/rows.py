@@ -1,4 +1,5 @@
 """Turns a submission into rows. No answer is lost: one that has no column, or does not fit it, goes into `_extra`.
+So does one that its columns hold only in part: a time with an offset, or an "other" text whose choice is unclear.
 
 | type | value |
 |---|---|
@@ -47,6 +48,7 @@ class _Cell(Struct, gc=False):
     table: int
     column: int
     other: tuple[int, int] | None
+    other_keys: frozenset[str]  # of the choices that take a text
     point: tuple[tuple[int, int], tuple[int, int]] | None
 
 
@@ -103,7 +105,8 @@ class RowMaker:
                 targets[question.key] = self._plan(question, question.stable_key, name, path_bytes + len(name.encode()))
             elif slot_count(question) <= MOST_COLUMNS:
                 _add_cells(level, question, targets, self._readers)
-        values = {key: each for key, each in targets.items() if type(each) is _Cell and not (each.table or each.point)}
+        cells = ((key, each) for key, each in targets.items() if type(each) is _Cell)
+        values = {key: cell for key, cell in cells if not (cell.table or cell.point or cell.read is _time)}
         texts = {key: cell.column for key, cell in values.items() if cell.read in (_text, _choice)}
         widths = [len(table.columns) for table in level.tables]
         return _Plan(holder, level.tables, widths, path_name, texts, values, targets)
@@ -119,7 +122,7 @@ def _add_cells(level: Level, question: Question, targets: dict[str, Any], reader
             for key in outer:
                 holder = holder.setdefault(key, {})
             point = (by_role["lat"], by_role["lon"]) if "lon" in by_role else None
-            holder[last] = _Cell(readers[slot.kind], *by_role[""], by_role.get("other"), point)
+            holder[last] = _Cell(readers[slot.kind], *by_role[""], by_role.get("other"), slot.other_keys, point)
 
 
 def _fill(
@@ -150,7 +153,7 @@ def _fill(
 
 
 def _place(target: Any, value: Any, rows: list[Row], links: Links) -> Any:
-    """Put a value into its columns. Return what is left of it, or None."""
+    """Put a value into its columns. Return what they do not hold of it, or None."""
     if type(target) is not _Cell:
         if target is None or not isinstance(value, dict):
             return value
@@ -158,15 +161,21 @@ def _place(target: Any, value: Any, rows: list[Row], links: Links) -> Any:
         return {key: part for key, part in left if part is not None} or None
     if (read := target.read(value, links)) is None:
         return value
+    is_whole = True
     if type(read) is tuple:
         if target.other is None:
             return value
         read, rows[target.other[0]][target.other[1]] = read
+        if isinstance(value, list):
+            typed = [choice_key(choice) for choice in value if isinstance(choice, dict)]
+            is_whole = len(typed) == 1 and typed == [key for key in read if key in target.other_keys]
+    elif type(read) is time and read.tzinfo:
+        read, is_whole = read.replace(tzinfo=None), False
     elif target.point and (point := _point(read)):
         for (table, column), degrees in zip(target.point, point, strict=True):
             rows[table][column] = degrees
     rows[target.table][target.column] = read
-    return None
+    return None if is_whole else value
 
 
 def _moment(at: int) -> datetime:
@@ -181,7 +190,7 @@ def _number(value: Any, links: Links) -> str | None:
     if not isinstance(value, str):
         return None
     if len(value) < 20 and value.isascii() and value.replace(".", "", 1).isdigit():
-        return value
+        return str(value)  # which is encoded faster than a `Number`
     number = as_decimal(value)
     if number is None or number.adjusted() >= _MOST_DIGITS or int(number.as_tuple().exponent) < -_MOST_DECIMALS:
         return None
@@ -201,7 +210,7 @@ def _date(value: Any, links: Links) -> Any:
 
 def _time(value: Any, links: Links) -> time | None:
     read = as_temporal(value, "time") if isinstance(value, str) else None
-    return read.replace(tzinfo=None) if isinstance(read, time) else None
+    return read if isinstance(read, time) else None
 
 
 def _datetime(value: Any, links: Links) -> datetime | None:
