@@ -129,7 +129,9 @@ class Server:
                 "In the password, write % as %25, @ as %40 and / as %2F."
             ) from None
         fixed = {"application_name": self.process_name, "client_encoding": "UTF8"}
-        self._parameters: dict[str, Any] = {**_DEFAULTS, **given, **fixed}
+        # PGSERVICE is read only once, because a database destination hides it while it signs in.
+        service = os.environ.get("PGSERVICE")
+        self._parameters: dict[str, Any] = {**_DEFAULTS, "service": service, **given, **fixed}
         self._silent_until = 0.0
 
     def connect_plainly(self) -> Connection:
