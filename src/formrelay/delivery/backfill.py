@@ -26,6 +26,7 @@ class Options(Struct, frozen=True):
     dry_run: bool = False
     again: bool = False  # also send what the receiver has
     inherited: frozenset[int] = frozenset()  # RespondentIDs that the receiver holds from an earlier destination
+    unchecked: str | None = None  # why the receiver could not say what it holds
 
 
 def backfill_some(

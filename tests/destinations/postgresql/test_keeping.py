@@ -143,6 +143,40 @@ async def test_a_backfill_fills_again_what_was_dropped_or_emptied(server, api, w
     assert await backfill(server, api) == 0
 
 
+async def test_a_backfill_that_cannot_check_the_tables_does_not_report_that_nothing_is_missing(server, api, warehouse):
+    await submit(api, "a")
+    await add(api, warehouse)
+    await server.until_idle()
+    warehouse("ALTER TABLE households RENAME TO kept; CREATE TABLE households ()")
+    refused = await api.send("POST", "/api/destinations/1/backfill", {})
+    assert refused.status == 409 and "could not be checked" in refused.detail and "not made by" in refused.detail
+    assert await backfill(server, api, all=True) == 1
+
+
+async def test_many_rows_replace_those_that_an_emptied_ledger_has_forgotten(server, api, warehouse):
+    relay = server.service.relay
+    caller = await relay.tokens.authenticate(api.token)
+    first = await relay.submissions.get(caller, (await submit(api, "old", "Ann"))["id"])
+    for number, emptied in enumerate(("", "", ", households"), 1):
+        answers = {"village": str(number)} | ({"members": [{"name": "Bo"}]} if number < 3 else {})
+        many = [replace(first, submission_id=str(UUID(int=n)), number=number, answers=answers) for n in range(30)]
+        if number > 1:
+            warehouse(f"TRUNCATE _formrelay_households{emptied}")
+        assert not any(each.error for each in await warehouse.send(server, [("created", each) for each in many]))
+        assert villages(warehouse) == [str(number)] * 30
+        assert len(warehouse("SELECT * FROM households__members")) == (30 if number < 3 else 0)
+
+
+async def test_a_batch_of_long_rows_is_split_into_transactions(server, api, warehouse):
+    relay = server.service.relay
+    first = await relay.submissions.get(await relay.tokens.authenticate(api.token), (await submit(api))["id"])
+    many = [replace(first, submission_id=str(UUID(int=n)), answers={"village": "x" * 30_000}) for n in range(200)]
+    for event in ("created", "modified"):
+        await warehouse.send(server, [(event, each) for each in many])
+        sizes = warehouse.column("SELECT count(*) FROM households GROUP BY xmin::text")
+        assert sum(sizes) == 200 and max(sizes) < 100
+
+
 async def test_a_narrower_only_empties_columns_and_a_users_column_keeps_its_name(server, api, warehouse):
     await submit(api, "a", "Ann", size=3)
     await add(api, warehouse)

@@ -1,14 +1,19 @@
 """Asks a receiver what it holds before a backfill, if its type can."""
 
+import logging
+
 from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_destination
+from formrelay.base.errors import Unavailable
 from formrelay.delivery import backfill
 from formrelay.delivery.outbound import Outbound
 from formrelay.destinations.interface import AnyTarget
 from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import copies, destinations
+
+log = logging.getLogger(__name__)
 
 
 async def with_inventory(
@@ -26,7 +31,11 @@ async def with_inventory(
         return options
     target, confirmed = found
     async with outbound.session(target.settings) as session:
-        inventory = await session.take_inventory(target, confirmed, dry_run=options.dry_run)
+        try:
+            inventory = await session.take_inventory(target, confirmed, dry_run=options.dry_run)
+        except Unavailable as error:
+            log.warning("Destination %d: %s", destination_id, error)
+            return replace(options, unchecked=str(error))
 
     def void_confirmations(tx: Transaction) -> None:
         destinations.check_again(tx, destination_id, find_destination(tx, caller, destination_id).generation + 1)

@@ -27,6 +27,10 @@ class CountNotAgreed(Conflict):
     """A backfill would send more than its caller has agreed to."""
 
 
+class NotChecked(Conflict):
+    """A backfill found nothing to send, but could not ask the receiver whether it has lost something."""
+
+
 class Sending:
     def __init__(self, database: Database, outbound: Outbound, clock: Clock) -> None:
         self._database = database
@@ -41,7 +45,10 @@ class Sending:
         run = partial(run_backfill, self._database, self._clock, caller, destination_id)
         own = (await self._database.read(lambda tx: find_destination(tx, caller, destination_id))).type
         if options.dry_run or (agreed is None and own.sends_history):
-            return await run(options)
+            queued = await run(options)
+            if options.unchecked and not queued:
+                raise NotChecked(f"Nothing was queued, but rows may be missing. {options.unchecked}")
+            return queued
         count = (await run(replace(options, dry_run=True))).total()
         if count > (agreed or 0):
             raise CountNotAgreed(

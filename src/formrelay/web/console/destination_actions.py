@@ -5,7 +5,7 @@ from typing import Any
 from litestar import get, post
 
 from formrelay.app.destinations.configuration import ShownDestination
-from formrelay.app.destinations.sending import CountNotAgreed
+from formrelay.app.destinations.sending import CountNotAgreed, NotChecked
 from formrelay.base.clock import parse_moment
 from formrelay.base.errors import BadContent, NotFound
 from formrelay.base.plurals import counted
@@ -73,6 +73,8 @@ async def backfill(request: RelayRequest, id: Id) -> Html:
         )
     except CountNotAgreed:
         return redirect(request, back, "Nothing was sent, because there is now more than you agreed to. Count again.")
+    except NotChecked as error:
+        return refused(request, error, "destination.html", test=None, **await _values(request, id))
     if not queued:
         return redirect(request, back, "A backfill has nothing to send.")
     deliveries = counted(queued.total(), "delivery", "deliveries")

@@ -1,14 +1,13 @@
 """Runs each attempt as a transaction, on a connection that is kept between runs of the queue."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import psycopg
 
-from formrelay.base.errors import Conflict
+from formrelay.base.errors import Conflict, Unavailable
 from formrelay.destinations.interface import Inventory, Message, Session, Target
 from formrelay.destinations.retries import Result
 from formrelay.destinations.settings import PasswordSecrets
@@ -18,8 +17,6 @@ from formrelay.destinations.types.postgresql.connection import Connection, conne
 from formrelay.destinations.types.postgresql.failures import Failure, NotOurs
 from formrelay.destinations.types.postgresql.settings import TableSettings
 from formrelay.destinations.types.postgresql.writing import Writer
-
-log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 _Message = Message[TableSettings, PasswordSecrets]
@@ -97,9 +94,8 @@ class TableSession(Session[TableSettings, PasswordSecrets]):
             return await self._look(target, work, _PATIENCE_SECONDS, commit=not dry_run)
         except Failure as error:
             timed_out = isinstance(error, TimeoutError)
-            reason = "Timed out." if timed_out else failures.outage(error, target.settings.timeout).error
-            log.warning("The tables of destination %d could not be checked. %s", target.destination_id, reason)
-            return Inventory()
+            reason = "It took too long." if timed_out else failures.outage(error, target.settings.timeout).error
+            raise Unavailable(f"The tables could not be checked. {reason}") from None
 
     async def _look(
         self, target: TableTarget, work: Callable[[Writer], Awaitable[_T]], patience: float, *, commit: bool
