@@ -210,6 +210,33 @@ async def test_a_fault_stops_it_before_any_change(server, cli, tmp_path, more, c
     assert await other.items("/api/forms") == []
 
 
+async def test_a_version_and_a_destination_can_be_added_by_hand(api, cli, receiver, tmp_path):
+    await api.post("/api/forms", data=multipart(("file", "a.xlsx", survey("depth")), key="pumps", language="French"))
+    await api.add_destination(receiver.url, "pumps", when="depth > 3", only=["depth"])
+    await cli.text("setup", "export", folder := tmp_path / "setup")
+    (folder / "b.xlsx").write_bytes(survey("m"))
+    with (folder / "formrelay.toml").open("a") as toml:
+        toml.write('[[forms.versions]]\nfile = "b.xlsx"\nrenamed = {depth = "m"}\n')
+        toml.write(f'[[forms.destinations]]\nname = "new"\nurl = "{receiver.url}"\nwhen = "m > 1"\n')
+    assert await changes(cli, folder) == [("change", "form", "pumps"), ("add", "destination", "new")]
+    assert await changes(cli, folder) == []
+    question = (await api.get("/api/forms/pumps"))["questions"][0]
+    assert (question["key"], question["id"], question["text"]) == ("m", 1, "Profondeur")
+
+
+async def test_a_data_model_keeps_its_objects(api, cli, production, tmp_path):
+    _, _, other_cli = production
+    table = 'note;code;name\n"a, ""b""\nc";007;Thiès\n;=1+1;\n1.50;x;y\n'.encode()
+    await api.put("/api/models/odd", data=multipart(("file", "a.csv", table), id="code", name="{name} ({note})"))
+    await api.put("/api/models/one", data=multipart(("file", "a.csv", b'id\n"a;b"\n"c;d"\n')))
+    await api.put("/api/models/none", data=multipart(("file", "a.csv", b"id,name\n")))
+    await cli.text("setup", "export", tmp_path / "a")
+    assert await changes(cli, tmp_path / "a") == []
+    await other_cli.text("setup", "apply", tmp_path / "a")
+    await other_cli.text("setup", "export", tmp_path / "b")
+    assert contents(tmp_path / "b") == contents(tmp_path / "a")
+
+
 async def test_a_late_fault_still_shows_the_new_signing_secrets(server, api, cli, receiver, tmp_path):
     await api.add_destination(receiver.url)
     async with central.Central(server.clock) as tool:

@@ -46,6 +46,23 @@ class SetupExports:
         return Download(whole(), "formrelay-setup.zip", "application/zip", len(content))
 
 
+def _as_toml(setup: Setup) -> str:
+    """Each entry is a `[[table]]`. The library would write short lists inline, and then no such table can be added."""
+
+    def table(entry: Any, *path: str) -> str:
+        for name in reversed(path):
+            entry = {name: entry}
+        heading, _, rest = tomli_w.dumps(entry).partition("\n")
+        return f"[{heading}]\n{rest}"
+
+    document = msgspec.to_builtins(setup)
+    tables = [table(model, "models") for model in document.get("models", ())]
+    for form in document.get("forms", ()):
+        lists = {name: form.pop(name, ()) for name in ("versions", "destinations")}
+        tables += [table(form, "forms"), *(table(each, "forms", name) for name in lists for each in lists[name])]
+    return "\n".join(tables)
+
+
 class _Export:
     def __init__(self, caller: Caller, store: Store, downloads: FormDownloads, configured: Destinations) -> None:
         self._caller = caller
@@ -70,7 +87,7 @@ class _Export:
         head = "# Apply this set-up with: formrelay setup apply FOLDER\n"
         if self._variables.names:
             head += "# It needs these variables:\n" + "".join(f"#   {name}\n" for name in self._variables.names)
-        await self._put(FILE_NAME, f"{head}\n{tomli_w.dumps(msgspec.to_builtins(setup))}".encode())
+        await self._put(FILE_NAME, f"{head}\n{_as_toml(setup)}".encode())
         if setup.forms:  # Git would otherwise change line ends on Windows, which counts as an edit
             await self._put("forms/.gitattributes", b"* -text\n")
         self._archive.close()
