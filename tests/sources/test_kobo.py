@@ -171,7 +171,7 @@ async def test_a_destination_that_loses_a_question_waits_and_then_gets_what_it_m
     await source.round()
     [alert] = await api.items("/api/alerts")
     assert (alert["kind"], "drops age" in alert["text"], len(await source.submissions())) == ("source", True, 4)
-    await api.post(f"{path}/backfill")
+    assert (await api.post(f"{path}/backfill"))["queued"] == 1
     await server.restart()
     assert ([key for _, key, _ in receiver.summaries()], (await api.get(path))["held_from_version"]) == (["4", "1"], 2)
     assert (await api.patch(path, change))["held_from_version"] is None

@@ -47,12 +47,12 @@ def backfill_some(
             enqueue.queue_first_events(tx, destination, first_events, known, now)
         first_events.clear()
 
-    until, takes_created = None, "created" in destination.events
+    until, can_be_first = None, "created" in destination.events and destination.held_from_version is None
     for submission in page:
         until = submission.respondent_id
         if until in options.inherited and not _is_wanted(tx, destination, submission):
             known[until] = _note_held(tx, destination, until, known.get(until))
-        is_new = takes_created and known.get(until, _LACKING) == _LACKING
+        is_new = can_be_first and known.get(until, _LACKING) == _LACKING
         if (
             is_new
             and submission.enqueue_at is None
@@ -108,7 +108,7 @@ def _backfill_one(
     event = enqueue.assess(tx, destination, newest, copy, wanted)
     if options.again and wanted and event != "created":
         event = event_to_repeat(newest.number, destination.events)
-    if is_awaited:
+    if is_awaited or enqueue.is_held_back(destination, newest):
         return None
     if event is None:
         if copy and copy.queued_revision and not wanted:  # what was queued for it was discarded before it was sent

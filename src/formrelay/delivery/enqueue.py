@@ -89,7 +89,7 @@ def for_destination(tx: Transaction, destination: Destination, newest: Revision,
             queue_again(tx, destination, newest, "deleted", now)
 
 
-def _is_held_back(destination: Destination, newest: Revision) -> bool:
+def is_held_back(destination: Destination, newest: Revision) -> bool:
     """A deletion never waits. But that a condition no longer matches may be only because of what was dropped."""
     return not newest.deleted and destination.is_held_back(newest.respondent_id, newest.form_version)
 
@@ -136,7 +136,7 @@ def queue_again(tx: Transaction, destination: Destination, newest: Revision, eve
     else may still arrive, or if the receiver may have a higher number, the submission gets a new revision first.
     """
     copy = copies.get(tx, destination.id, newest.respondent_id)
-    if event_to_send(event, newest.number, destination.events) and not _is_held_back(destination, newest):
+    if event_to_send(event, newest.number, destination.events) and not is_held_back(destination, newest):
         deliveries.discard_failed_of(tx, destination.id, newest.respondent_id, now)
         contradicts = copy and (
             copy.generation != destination.generation or (copy.queued_revision is None) != (event == "deleted")
@@ -169,7 +169,7 @@ def queue_event(
 ) -> str | None:
     """Queue an event if the destination takes it, and return the delivery's id. `copy` is what is stored."""
     known, wanted = copy or Copy(), event != "deleted"
-    if _is_held_back(destination, newest):
+    if is_held_back(destination, newest):
         assess(tx, destination, newest, copy, wanted)
         return None
     known = replace(
@@ -201,10 +201,6 @@ def queue_first_events(
     tx: Transaction, destination: Destination, events: list[tuple[int, int, Event]], known: dict[int, Copy], now: int
 ) -> None:
     """`queue_event` for many submissions that the destination was never given, as RespondentID, revision and event."""
-    if destination.held_from_version is not None:
-        for respondent_id, number, event in events:
-            queue_event(tx, destination, revisions.get(tx, respondent_id, number), known.get(respondent_id), event, now)
-        return
     numbers = deliveries.add_all(tx, destination.queue_id, destination.id, events, now)
     queued = {
         respondent_id: Copy(revision, revision, numbers[respondent_id], state="in_step", awaiting=True)
