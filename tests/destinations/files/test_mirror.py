@@ -230,3 +230,9 @@ def test_no_answer_changes_the_level_of_a_folder(template, a, b):
     assert len(names) == levels and names[-1].endswith("-7")
     assert all(name.strip(". ") == name != "" and len(name.encode()) < 255 for name in names)
     assert not set("".join(names)) & set("\\\r\n\0")
+
+
+async def test_the_preview_of_a_deletion_does_not_read_as_removing_the_whole_folder(console):
+    opened = await console.get("/forms/1/destinations/new?start=ftp")
+    typed = {"url": "ftp://desk:secret@127.0.0.1/in", "folder": "{{ answers.note }}", "preview": "yes"}
+    assert "REMOVE FROM ftp://127.0.0.1/in" in (await console.submit(opened, "destination", **typed)).text

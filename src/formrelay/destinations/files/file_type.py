@@ -62,7 +62,7 @@ class FileType(DestinationType[_Settings, _Secrets]):
     def preview(self, message: Message[_Settings, _Secrets], resources: Resources) -> Preview:
         url = self.folder_url(message).rstrip("/")
         if _is_removal(message):
-            return Preview("REMOVE", url, {}, b"All that formrelay put there for this submission.")
+            return Preview("REMOVE FROM", url, {}, b"Only what formrelay put there for this submission.")
         layout = _lay_out(message, resources.limits)
         beside = (
             {"Files beside it": ", ".join(name.rpartition("/")[2] for name in layout.files)} if layout.files else {}
