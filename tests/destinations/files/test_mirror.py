@@ -234,5 +234,5 @@ def test_no_answer_changes_the_level_of_a_folder(template, a, b):
 
 async def test_the_preview_of_a_deletion_does_not_read_as_removing_the_whole_folder(console):
     opened = await console.get("/forms/1/destinations/new?start=ftp")
-    typed = {"url": "ftp://desk:secret@127.0.0.1/in", "folder": "{{ answers.note }}", "preview": "yes"}
+    typed = {"url": "ftp://desk:secret@127.0.0.1/in", "folder": BY_VILLAGE, "preview": "yes"}
     assert "REMOVE FROM ftp://127.0.0.1/in" in (await console.submit(opened, "destination", **typed)).text
