@@ -307,3 +307,23 @@ def test_extra_says_which_choice_an_other_text_of_our_own_export_belongs_to(type
     questions = [{"key": "c", "type": "CHECKBOX", "text": "C", "options": options}]
     table = f'_id,_respondent_id,c,c_other,_extra\n,1,a; b,{typed},"{{""c"":[""a"",{{""b"":""mud""}}]}}"\n'
     assert answers(table, make_form({"key": "t", "name": "t", "questions": questions})) == [{"c": expected}]
+
+
+@pytest.mark.parametrize(("sheet", "heading"), [("t", "_id"), ("t", "village"), ("t__members", "_path")])
+def test_a_changed_heading_of_our_own_export_is_named(sheet, heading):
+    row_id = "01a2ca8b-2bf2-71ff-aeca-9492804bd72a"
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, (first, second) in {
+        "t": (["_id", "_respondent_id", "village"], [row_id, 1, "Kita"]),
+        "t__members": (["_id", "_path", "_parent", "height"], [row_id, "members[1]", None, 1.5]),
+        "t__columns": (
+            ["table_name", "column_name", "question", "text", "type"],
+            ["t", "village", "village", "V", "text"],
+        ),
+    }.items():
+        book.create_sheet(name).append(["Reworded" if (name, each) == (sheet, heading) else each for each in first])
+        book[name].append(second)
+    book.save(saved := io.BytesIO())
+    with pytest.raises(BadContent, match=f'Sheet "{sheet}" .*lacks.* "{heading}".* back'):
+        read(saved.getvalue())

@@ -140,6 +140,7 @@ class OwnExport:
         self._tables = [table for table in tables if "_id" in table.headings]
         self._long_texts = [table for table in tables if table.headings == LONG_TEXT_HEADINGS]
         for table in tables:
+            _check_own_headings(table)
             if table.headings[: len(_COLUMNS_HEADINGS)] == _COLUMNS_HEADINGS:
                 for _, (sheet, name, *rest) in table.rows:
                     self._described[sheet][name.lower()] = _Described(*rest[:3])
@@ -246,7 +247,16 @@ class OwnExport:
             )
             columns = _Columns(self._form, level, described)
             names = ((at, name) for at, name in enumerate(table.headings) if not FORMRELAY.owns(name))
-            self._uses[index] = {at: columns.use(name) for at, name in names}
+            uses = self._uses[index] = {at: columns.use(name) for at, name in names}
+            strange = [
+                table.headings[at] for at, use in uses.items() if not use.slot and table.headings[at] not in described
+            ]
+            if strange and (lacking := [name for name in described if name not in table.headings]):
+                raise BadContent(
+                    f"{table.kind} {quoted(table.name)} has the new heading {quoted(strange[0])}, "
+                    f"and lacks {quoted(lacking[0])}. "
+                    "If a heading was changed, change it back. If not, add the missing one above an empty column."
+                )
         return self._uses[index]
 
     def _answers(
@@ -254,9 +264,9 @@ class OwnExport:
     ) -> dict[str, Any]:
         answers: dict[str, Any] = {}
         split: dict[tuple[str, ...], tuple[_Slot, dict[str, Any]]] = {}
-        at = 0
+        at, uses = 0, self._uses_of(table, level)
         try:
-            for at, use in self._uses_of(table, level).items():
+            for at, use in uses.items():
                 if not (cell := self._whole_text(cells[at])).strip():
                     continue
                 if use.slot is None:
@@ -316,6 +326,17 @@ class OwnExport:
                 f"A text continues on the sheet {quoted(note[1])}, which lacks it. Submit the whole workbook."
             )
         return cell[: note.start()] + "".join(text for (text,) in rest)
+
+
+def _check_own_headings(table: Table) -> None:
+    """Refuse a sheet of the export that has lost a column without which its rows cannot be joined."""
+    has = set(table.headings)
+    for needed, beside in (("_id", {"_respondent_id", "_path"}), ("_path", {"_parent"})):
+        if needed not in has and has & beside:
+            raise BadContent(
+                f"{table.kind} {quoted(table.name)} lacks the heading {quoted(needed)}, which the export gave it. "
+                "Change the heading back, or export again."
+            )
 
 
 def _trimmed(cell: str) -> str:

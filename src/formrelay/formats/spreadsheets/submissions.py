@@ -53,7 +53,9 @@ def read_spreadsheet(
     """
     findings, recognise = findings or Findings(), _recogniser(form)
     tables = open_tables(source, recognise, encoding, limits)
-    if any(FORMRELAY.recognises([each.lower() for each in table.headings]) for table in tables):
+    headings = [[each.lower() for each in table.headings] for table in tables]
+    has_own_entries = len(tables) > 1 and any({"_id", "_path", "_parent"} <= set(each) for each in headings)
+    if has_own_entries or any(map(FORMRELAY.recognises, headings)):
         cell_reader = CellReader(date_order, decimal_mark, FORMRELAY)
         export = OwnExport(open_tables(source, is_own_heading, encoding, limits), form, cell_reader, limits, findings)
         yield from _own_rows(export, form, limits)
