@@ -205,8 +205,10 @@ def queue_first_events(
     queued = {
         respondent_id: Copy(revision, revision, numbers[respondent_id], state="in_step", awaiting=True)
         for respondent_id, revision, _ in events
+        if respondent_id in known
     }
     copies.put_all(tx, destination.id, queued, known)
+    copies.add_queued(tx, [number for respondent_id, number in numbers.items() if respondent_id not in known])
     if (
         not queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now)
         and destination.settings.parallel > 1

@@ -190,7 +190,7 @@ def _number(value: Any, links: Links) -> str | None:
     if not isinstance(value, str):
         return None
     if len(value) < 20 and value.isascii() and value.replace(".", "", 1).isdigit():
-        return str(value)  # which is encoded faster than a `Number`
+        return value
     number = as_decimal(value)
     if number is None or number.adjusted() >= _MOST_DIGITS or int(number.as_tuple().exponent) < -_MOST_DECIMALS:
         return None

@@ -37,6 +37,22 @@ _GET_ALL = Statement(
 )
 _UNKNOWN = Copy()
 _ADD = Statement(inserting(copies, *copies.c.keys()))
+_ADD_QUEUED = Statement(
+    insert(copies)
+    .inline()
+    .from_select(
+        ["respondent_id", "destination_id", "queued_revision", "first_revision", "last_delivery", "state", "awaiting"],
+        select(
+            deliveries.c.respondent_id,
+            deliveries.c.destination_id,
+            deliveries.c.revision,
+            deliveries.c.revision.label("first_revision"),
+            deliveries.c.number,
+            literal("in_step"),
+            true(),
+        ).where(among(deliveries.c.number, "numbers")),
+    )
+)
 _REPLACE = Statement(updating(copies, *_FIELDS).where(*_THIS))
 _ALIKE = updating(copies, *(name for name in _FIELDS if name != "last_delivery")).where(
     among(copies.c.respondent_id, "respondent_ids"), copies.c.destination_id + 0 == bindparam("destination")
@@ -152,6 +168,11 @@ def put_all(tx: Transaction, destination_id: int, new: Mapping[int, Copy], old: 
         statement = _CONFIRM_ALIKE if confirms_last else _REPLACE_ALIKE
         tx.run(statement, destination=destination_id, respondent_ids=as_list(respondent_ids), **asdict(copy))
     return None
+
+
+def add_queued(tx: Transaction, delivery_numbers: list[int]) -> None:
+    """Add a copy that awaits each of these deliveries. None may exist yet."""
+    tx.run(_ADD_QUEUED, numbers=as_list(delivery_numbers))
 
 
 def count(tx: Transaction, destination: Destination) -> CopyCounts:
