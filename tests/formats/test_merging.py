@@ -26,6 +26,13 @@ def form():
         ([ANA, BO, CY], [ANA, BO, CY], [ANA, BO, CY], []),
         ([ANA, BO | {"age": "9"}], [ANA], [ANA, {"age": "9"}], ["kids[2]"]),
         ([BO], [ANA | {"age": "5"}, BO], [BO], ["kids[1] (removed)"]),
+        # One side puts Cy in the place of Bo, whom the other side changes or removes.
+        ([ANA, BO | {"age": "9"}], [ANA, CY], [ANA, CY, {"age": "9"}], ["kids[3]"]),
+        ([ANA, BO | {"age": "9"}], [ANA, BO | {"kid": "Cy"}], [ANA, BO | {"kid": "Cy"}, {"age": "9"}], ["kids[3]"]),
+        ([ANA, BO | {"kid": "Cy"}], [ANA, BO | {"age": "9"}], [ANA, BO | {"kid": "Cy"}], ["kids[2] (removed)"]),
+        ([ANA], [ANA, CY], [ANA, CY], []),
+        ([ANA, BO | {"kid": "Cy"}], [ANA], [ANA, BO | {"kid": "Cy"}], []),
+        ([ANA, BO | {"kid": "Cy"}], [ANA, CY], [ANA, CY], []),
     ],
 )
 def test_entries_are_merged_one_by_one(form, field, office, merged, overridden):

@@ -74,6 +74,19 @@ def sure_pairs(
     return sure
 
 
+def doubtful_pairs(
+    repeat: Question, before: Sequence[Answers], after: Sequence[Answers], pairs: dict[int, int]
+) -> dict[int, int]:
+    """Those of `pair_entries` that may be a new entry in the place of a removed one: unsure, and an answer differs."""
+    sure = sure_pairs(repeat, before, after, pairs)
+    return {
+        now: was
+        for now, was in pairs.items()
+        if now not in sure
+        and any(as_text(before[was][key]) != as_text(after[now][key]) for key in before[was].keys() & after[now].keys())
+    }
+
+
 def _keys(repeat: Question, entries: Sequence[Answers]) -> list[str]:
     return in_form_order(dict.fromkeys(key for entry in entries for key in entry), repeat.question_positions)
 

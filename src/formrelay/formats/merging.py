@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from formrelay.formats.entries import as_text, pair_entries
+from formrelay.formats.entries import as_text, doubtful_pairs, pair_entries, sure_pairs
 from formrelay.formats.xforms.answer_text import read_answer, takes_text
 from formrelay.forms.answers import Answers, File, in_form_order
 from formrelay.forms.model import Form, Question, question_at
@@ -70,7 +70,7 @@ def _merge_entries(was: _Answer, sent: _Answer, held: _Answer, place: str) -> tu
         sides = Filled(was.question, old), Filled(sent.question, new), Filled(held.question, own)
         return merge(*sides, f"{place}[{number}].")
 
-    field_to_base, office_to_base = (pair_entries(was.question, base, each) for each in (field, office))
+    field_to_base, office_to_base = _pair_with_base(was.question, base, field, office)
     base_to_office = {old: own for own, old in office_to_base.items()}
     base_to_field = {old: new for new, old in field_to_base.items()}
     # Each entry as its indexes in base, field and office. The office's order stands unless the field changed the order.
@@ -100,6 +100,28 @@ def _merge_entries(was: _Answer, sent: _Answer, held: _Answer, place: str) -> tu
             entries.append(entry)
             overridden += inner
     return entries, overridden
+
+
+def _pair_with_base(
+    repeat: Question, base: list[Answers], field: list[Answers], office: list[Answers]
+) -> tuple[dict[int, int], dict[int, int]]:
+    """The index in `base` of each entry of the field, and of the office.
+
+    An entry that may have replaced another counts as new where the other side's change would otherwise land on it.
+    """
+    field_pairs, office_pairs = (pair_entries(repeat, base, each) for each in (field, office))
+    in_office = {old: own for own, old in office_pairs.items()}
+    twins = {new: in_office[old] for new, old in field_pairs.items() if old in in_office}
+    alike = sure_pairs(repeat, office, field, twins)  # such as one that both gave the same new name
+    safe = {
+        old for new, own in twins.items() if base[old := field_pairs[new]] in (field[new], office[own]) or new in alike
+    }
+
+    def trusted(entries: list[Answers], pairs: dict[int, int]) -> dict[int, int]:
+        doubtful = doubtful_pairs(repeat, base, entries, pairs)
+        return {now: old for now, old in pairs.items() if old in safe or now not in doubtful}
+
+    return trusted(field, field_pairs), trusted(office, office_pairs)
 
 
 def _is_same(one: _Answer, other: _Answer) -> bool:
