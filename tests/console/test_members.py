@@ -2,6 +2,7 @@
 
 import json
 from contextlib import AsyncExitStack
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -47,6 +48,28 @@ async def make_token(api, console, scope):
 
 async def statuses(*clients):
     return [(await client.send("GET", "/api/forms")).status for client in clients]
+
+
+@both_databases
+@pytest.mark.parametrize(("method", "body"), [("DELETE", None), ("PATCH", {"role": "editor"})])
+async def test_the_links_that_a_former_admin_made_stop_working(api, browser, method, body):
+    member, amina = await join(api, browser, "admin")
+    hers = await make_token(api, amina, "admin")
+    invited = [
+        await inviter.post("/api/members", {"email": email, "role": "admin"})
+        for inviter, email in ((hers, "bo@example.org"), (api, "cy@example.org"))
+    ]
+    await api.send(method, f"/api/members/{member['id']}", body)
+    stranger = await browser()
+    assert [(await stranger.get(urlsplit(each["signin_url"]).path)).status for each in invited] == [404, 200]
+
+
+async def test_no_two_tokens_in_use_have_one_name(api):
+    first, second = [await api.post("/api/tokens", {"name": "phone"}) for _ in range(2)]
+    assert [first["name"], second["name"]] == ["phone", "phone 2"]
+    assert (await api.send("PATCH", f"/api/tokens/{second['id']}", {"name": "phone"})).status == 409
+    await api.send("DELETE", f"/api/tokens/{first['id']}")
+    assert (await api.post("/api/tokens", {"name": "phone"}))["name"] == "phone"
 
 
 @both_databases

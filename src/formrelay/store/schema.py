@@ -95,6 +95,7 @@ sign_ins = Table(
     _part_of("member_id", "members.id", index=True),
     _required("kind", Text),  # `queries.sign_ins.Kind` explains them
     _required("expires_at", BigInteger),
+    Column("made_by", BigInteger),  # of a link, the member who made it. Null if the operator did
 )
 
 # What each owner's destinations have emailed in the last hour.

@@ -29,11 +29,11 @@ def read_email(text: str) -> str:
     return email
 
 
-def new_link(tx: Transaction, member: Member, now: int) -> str:
+def new_link(tx: Transaction, member: Member, now: int, made_by: int | None = None) -> str:
     """Make a link at which a member sets a password, once. Their earlier links to this account stop working."""
     secret = secrets.token_urlsafe(32)
     sign_ins.remove_links(tx, member.id)
-    sign_ins.add(tx, member.id, "link", secret, now + LINK_LIFETIME)
+    sign_ins.add(tx, member.id, "link", secret, now + LINK_LIFETIME, made_by)
     public_url = installation.get(tx, "public_url") or f"http://{Settings.host}:{Settings.port}"
     return f"{public_url}/welcome/{secret}"
 

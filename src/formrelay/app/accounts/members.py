@@ -71,7 +71,7 @@ class Members:
         def invite(tx: Transaction) -> tuple[Member, str]:
             check_still_admin(tx, caller)
             member = whom(tx)
-            return member, new_link(tx, member, self._clock.now())
+            return member, new_link(tx, member, self._clock.now(), caller.member_id)
 
         member, link = await self._database.write(caller.owner_id, invite)
         return Invitation(member, link, await email_link(self._resources, member, link))
@@ -94,7 +94,7 @@ class Members:
             new = replace(old, **changes)
             if new.role != old.role:
                 self._record(tx, caller, "changed", old, f"from {old.role} to {new.role}")
-                self._end_tokens(tx, caller, old, new.role)
+                self._end_access(tx, caller, old, new.role)
             return self._save(tx, caller, replace(old, role=new.role), new)
 
         return await self._database.write(caller.owner_id, change)
@@ -113,7 +113,7 @@ class Members:
             member = _find(tx, caller, member_id)
             check_still_admin(tx, caller)
             self._record(tx, caller, "removed", member)
-            self._end_tokens(tx, caller, member, None)
+            self._end_access(tx, caller, member, None)
             sign_ins.remove_all(tx, member.id)
             members.remove(tx, member.id)
 
@@ -125,7 +125,9 @@ class Members:
         members.change(tx, new)
         return new
 
-    def _end_tokens(self, tx: Transaction, caller: Caller, member: Member, role: Role | None) -> None:
+    def _end_access(self, tx: Transaction, caller: Caller, member: Member, role: Role | None) -> None:
+        """A former admin has seen the links that they made for others, and could sign in with one."""
+        sign_ins.remove_links_made_by(tx, member.id)
         for token in _ending_tokens(tx, member, role):
             tokens.revoke(tx, token.id)
             why = f"{member.email} is now {role or 'removed'}"

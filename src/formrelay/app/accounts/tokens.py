@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from formrelay.app.access import Caller, check_still_admin, find_form
 from formrelay.app.activity import record
 from formrelay.base.clock import Clock
-from formrelay.base.errors import BadContent, NotFound, Unauthenticated, Unavailable, quoted
+from formrelay.base.errors import BadContent, Conflict, NotFound, Unauthenticated, Unavailable, quoted
 from formrelay.base.exact_json import expect_object, expect_one_of, optional_text
 from formrelay.store.engine.database import NO_OWNER, Database
 from formrelay.store.engine.pages import Page, Paging
@@ -59,7 +59,7 @@ class Tokens:
         return replace(token, last_used_at=at, last_four=last_four) if at > (token.last_used_at or 0) else token
 
     async def add(self, caller: Caller, document: Any, default_name: str | None = None) -> tuple[Token, str]:
-        """Make a token. Its secret is returned only this once. A default name is numbered if it is taken."""
+        """Make a token. Its secret is returned only this once. Its name is numbered if it is taken."""
         caller.check_all_forms()
         members = expect_object(document, "The token", ("name", "scope", "form"))
         # A blank scope or form is a mistake, such as an unset variable, and must not give the widest rights.
@@ -74,7 +74,9 @@ class Tokens:
             check_still_admin(tx, caller)
             assert caller.member_id
             form, now = find_form(tx, caller, form_name) if form_name else None, self._clock.now()
-            own_name = name or _unused(default_name or f"{scope} token", tokens.names(tx, caller.owner_id))
+            # A person may give a revoked token's name to the one that replaces it.
+            taken = (tokens.names_in_use if name else tokens.names)(tx, caller.owner_id)
+            own_name = _unused(name or default_name or f"{scope} token", taken)
             form_id = form.id if form else None
             token = tokens.add(tx, caller.owner_id, caller.member_id, form_id, own_name, scope, secret, now)
             record(tx, caller, now, "added", "token", token.id, token.name, f"scope {scope}")
@@ -98,6 +100,8 @@ class Tokens:
             if (name := optional_text(given.get("name", old.name), "name")) is None:
                 raise BadContent("name: it is blank. Say who or what uses the token.")
             if name != old.name:
+                if name in tokens.names_in_use(tx, caller.owner_id):
+                    raise Conflict(f"name: another token is called {quoted(name)}. Choose another name.")
                 tokens.rename(tx, old.id, name)
                 record(tx, caller, self._clock.now(), "changed", "token", old.id, name, f"was {quoted(old.name)}")
             return replace(old, name=name)

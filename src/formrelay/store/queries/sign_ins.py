@@ -12,22 +12,27 @@ from formrelay.store.schema import sign_ins
 Kind = Literal["link", "session", "switch"]
 """A switch lets a session move to another account, whose password was the one that it was started with."""
 
-_ADD = Statement(inserting(sign_ins, "digest", "member_id", "kind", "expires_at"))
+_ADD = Statement(inserting(sign_ins, "digest", "member_id", "kind", "expires_at", "made_by"))
 _MEMBER = Statement(
     MEMBERS.join(sign_ins).where(*by(sign_ins, "digest", "kind"), sign_ins.c.expires_at > bindparam("now"))
 )
 _REMOVE = Statement(delete(sign_ins).where(*by(sign_ins, "digest")))
 _REMOVE_LINKS = Statement(delete(sign_ins).where(*by(sign_ins, "member_id"), sign_ins.c.kind == "link"))
+_REMOVE_MADE_BY = Statement(delete(sign_ins).where(*by(sign_ins, "made_by")))
 _REMOVE_ALL = Statement(delete(sign_ins).where(*by(sign_ins, "member_id")))
 _REMOVE_EXPIRED = Statement(delete(sign_ins).where(sign_ins.c.expires_at <= bindparam("now")))
 
 
-def add(tx: Transaction, member_id: int, kind: Kind, secret: str, expires_at: int) -> None:
-    tx.run(_ADD, digest=digest(secret), member_id=member_id, kind=kind, expires_at=expires_at)
+def add(tx: Transaction, member_id: int, kind: Kind, secret: str, expires_at: int, made_by: int | None = None) -> None:
+    tx.run(_ADD, digest=digest(secret), member_id=member_id, kind=kind, expires_at=expires_at, made_by=made_by)
 
 
 def remove_links(tx: Transaction, member_id: int) -> None:
     tx.run(_REMOVE_LINKS, member_id=member_id)
+
+
+def remove_links_made_by(tx: Transaction, member_id: int) -> None:
+    tx.run(_REMOVE_MADE_BY, made_by=member_id)
 
 
 def remove_all(tx: Transaction, member_id: int) -> None:

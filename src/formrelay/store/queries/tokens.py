@@ -37,6 +37,7 @@ _GET = Statement(_TOKENS.where(*by(tokens, "id", "owner_id")))
 _BY_SECRET = Statement(_TOKENS.where(*by(tokens, "digest")))
 _OF_MEMBER = Statement(_TOKENS.where(*by(tokens, "member_id")).order_by(tokens.c.id))
 _NAMES = Statement(select(tokens.c.name).where(*by(tokens, "owner_id")))
+_NAMES_IN_USE = Statement(select(tokens.c.name).where(*by(tokens, "owner_id"), ~tokens.c.revoked))
 _RENAME = Statement(updating(tokens, "name").where(*by(tokens, "id")))
 _NOTE_USE = Statement(
     updating(tokens, "last_used_at", "last_four").where(
@@ -73,6 +74,10 @@ def page(tx: Transaction, owner_id: int, paging: Paging) -> Page[Token]:
 def names(tx: Transaction, owner_id: int) -> set[str]:
     """The names of an account's tokens, also of those that are revoked."""
     return set(tx.values(_NAMES, owner_id=owner_id))
+
+
+def names_in_use(tx: Transaction, owner_id: int) -> set[str]:
+    return set(tx.values(_NAMES_IN_USE, owner_id=owner_id))
 
 
 def rename(tx: Transaction, token_id: int, name: str) -> None:
