@@ -1,6 +1,7 @@
 """Sources in ODK Central, against a stand-in."""
 
 import pytest
+from aiohttp import web
 
 from formrelay.base.clock import MINUTE
 from tests.support.api import multipart
@@ -118,6 +119,23 @@ async def test_a_file_on_another_host_is_fetched_without_the_token_and_under_the
         await server.restart(allow=("127.0.0.1",))
         assert (await source.full_round())["problems"] == []
         assert (await source.photos(), central.bucket.authorizations) == ({"a": b"picture"}, [None])
+
+
+async def test_a_server_with_no_query_options_audits_or_lists_of_files_is_pulled(central, add):
+    def refuse(request):
+        if {"$select", "$count"} & set(request.query) or request.path.endswith("/audits"):
+            return web.Response(status=501)
+        return web.Response(status=404) if request.path.endswith("/attachments") else None
+
+    central.interfere = refuse
+    for key in "abc":
+        central.submit(key, name=key, photo="a.jpg")
+    central.attach("a", "a.jpg", b"picture")
+    source = await add(central)
+    central.edit("a", name="edited", photo="a.jpg")
+    assert (await source.round())["problems"] == []
+    assert await source.answers("name") == {"a": "edited", "b": "b", "c": "c"}
+    assert await source.photos() == {"a": b"picture", "b": None, "c": None}
 
 
 async def test_an_encrypted_form_is_refused_with_the_reason(api, central):

@@ -1,11 +1,12 @@
 """ODK Central. Its OData feed says which submissions have changed, and each one's XML gives its answers."""
 
+import mimetypes
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote, unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 import msgspec
 from msgspec import Struct, field
@@ -14,8 +15,10 @@ from msgspec.structs import replace
 from formrelay.base import exact_json
 from formrelay.base.clock import MINUTE, iso, parse_moment
 from formrelay.base.errors import BadContent
+from formrelay.base.threads import run_in_thread
 from formrelay.formats.record import Record
 from formrelay.formats.xforms.instance import parse_instance, read_instance
+from formrelay.formats.xforms.xml_input import parse_xml
 from formrelay.forms.answers import files_in, in_form_order
 from formrelay.forms.model import Form, Question
 from formrelay.sources.interface import (
@@ -115,7 +118,10 @@ class CentralConnection(Connection):
 
     async def version(self, name: str) -> RemoteVersion:
         url = f"{self.client.url}/versions/{_segment(name or '___')}"
-        return RemoteVersion("form.xml", await self.client.get(f"{url}.xml"), await self._attachments(url))
+        xml, media = await self.client.get(f"{url}.xml"), []
+        with suppress(Missing):
+            media = await self._attachments(url)
+        return RemoteVersion("form.xml", xml, media)
 
     async def _attachments(self, url: str) -> list[RemoteFile]:
         listed = await self.client.json(f"{url}/attachments", list[_Attachment])
@@ -156,16 +162,34 @@ class CentralConnection(Connection):
             query = urlsplit(rows.next or "").query  # its host is whatever Central believes itself to be
 
     async def _rows(self, query: str) -> _Rows:
-        return await self.client.json(f"{self.client.url}.svc/Submissions?{query}", _Rows)
+        url = f"{self.client.url}.svc/Submissions"
+        try:
+            return await self.client.json(f"{url}?{query}", _Rows)
+        except Unobtainable:  # a server may refuse these options, which only save work or check the listing
+            needed = [pair for pair in parse_qsl(query) if pair[0] not in ("$select", "$count")]
+            return await self.client.json(f"{url}?{urlencode(needed, quote_via=quote)}", _Rows)
+
+    async def _files(self, url: str, xml: bytes) -> list[RemoteFile]:
+        """A submission's files. Without Central's list of them, each answer that is a file's name is tried."""
+        with suppress(Missing, NotPermitted, Unobtainable):
+            return await self._attachments(url)
+
+        def names() -> list[str]:
+            with suppress(BadContent):  # reading the record will say what is wrong with it
+                answers = {(each.text or "").strip() for each in parse_xml(xml, self.limits).iter()}
+                return sorted(each for each in answers if "/" not in each and mimetypes.guess_type(each)[0])
+            return []
+
+        return [RemoteFile(name, f"{url}/attachments/{_segment(name)}") for name in await run_in_thread(names)]
 
     async def fetch(self, entry: Entry, *, is_known: bool) -> Fetched:
         system: _System = entry.data
         url = f"{self.client.url}/submissions/{_segment(entry.key)}"
         xml = await self.client.get(f"{url}.xml")
-        files = await self._attachments(url) if system.attachments_present else []
+        files = await self._files(url, xml) if system.attachments_present else []
         audits: list[_Audit] = []
         if is_known and system.updated_at:
-            with suppress(Missing, NotPermitted):
+            with suppress(Missing, NotPermitted, Unobtainable):
                 audits = await self.client.json(f"{url}/audits", list[_Audit], {"X-Extended-Metadata": "true"})
         parse = partial(self._parse, entry, xml, files, audits)
         return Fetched(xml, "application/xml", parse, files, f"{system.edits} {[each.name for each in files]}")

@@ -119,6 +119,8 @@ class KoboConnection(Connection):
         asset = self._asset = await self.client.json(f"{self.client.url}?format=json", _Asset)
         if asset.has_deployment is False:
             raise Unobtainable("This Kobo project is not deployed, so it has no records. Deploy it first.")
+        if asset.deployed_version_id is None:
+            asset.deployed_version_id = next(reversed(await self._deployed_versions()), None)
         stamp = exact_json.digest([asset.deployed, asset.name, self._media()])
         return RemoteForm(stamp, sees_all="partial_submissions" not in str(asset.effective_permissions))
 
@@ -132,6 +134,10 @@ class KoboConnection(Connection):
         ]
 
     async def versions(self) -> list[str]:
+        return [*(uid for uid in await self._deployed_versions() if uid != self._asset.deployed), self._asset.deployed]
+
+    async def _deployed_versions(self) -> list[str]:
+        """Oldest first."""
         found, query = [], "deployed=true&format=json"
         with suppress(Missing, NotPermitted):
             for _ in range(_MOST_VERSION_PAGES):
@@ -140,8 +146,7 @@ class KoboConnection(Connection):
                 if not (query := urlsplit(page.next or "").query):
                     break
         found.sort(key=lambda each: each.date_modified or "", reverse=True)
-        oldest_first = dict.fromkeys(each.uid for each in reversed(found))
-        return [*(uid for uid in oldest_first if uid != self._asset.deployed), self._asset.deployed]
+        return list(dict.fromkeys(each.uid for each in reversed(found)))
 
     async def version(self, name: str) -> RemoteVersion:
         asset, warning = self._asset, None
