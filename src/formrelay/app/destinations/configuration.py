@@ -28,7 +28,7 @@ from formrelay.destinations.events import Event
 from formrelay.destinations.hosts import only_host, with_only_hosts
 from formrelay.destinations.interface import AnyType
 from formrelay.destinations.registry import type_of
-from formrelay.destinations.settings import AuthMethod, Secrets, Settings
+from formrelay.destinations.settings import SIGN_IN, TIMING, AuthMethod, Secrets, Settings
 from formrelay.forms.conditions import Condition, parse_condition, show_condition
 from formrelay.forms.model import Form
 from formrelay.forms.question_names import AllQuestions
@@ -127,9 +127,12 @@ class Destinations:
                 notes.erase_of_destination(tx, old.id)
             controls.move(tx, old, own.queue_name(settings), now, shared=own.shares_queue)
             queues.set_due(tx, old.owner_id, old.queue_id, now)  # its rate may have changed
-            if changed := _changed_names(old, old_secrets, settings, secrets, condition):
-                self._record(tx, caller, "changed", old.id, changed)
-            holds.begin_release(tx, old)
+            changed = _changed_names(old, old_secrets, settings, secrets, condition)
+            is_held = old.held_from_version is not None and old.released_up_to is None
+            if is_confirmed := is_held and _confirms(own, changed or list(document)):
+                holds.begin_release(tx, old)
+            if changed or is_confirmed:
+                self._record(tx, caller, "changed", old.id, ", ".join(changed) or "settings confirmed")
             return self._shown(tx, find_destination(tx, caller, destination_id))
 
         changed = await self._database.write(caller.owner_id, change, slow=True)
@@ -167,8 +170,7 @@ class Destinations:
             lambda: show_condition(old.condition, versions[0], versions[1:])
         ):
             condition = old.condition
-        not_held = replace(old, held_from_version=None)
-        return _changed_names(not_held, old.open_secrets(self._keys), settings, secrets, condition)
+        return ", ".join(_changed_names(old, old.open_secrets(self._keys), settings, secrets, condition))
 
     async def _try_with(
         self, owner_id: int, document: Any, stored: StoredForm | None, versions: Sequence[Form], old: Destination | None
@@ -309,14 +311,18 @@ def unsaved_destination(owner_id: int, form_id: int, settings: Settings, sealed:
 
 def _changed_names(
     old: Destination, old_secrets: Secrets, settings: Settings, secrets: Secrets, condition: Condition
-) -> str:
+) -> list[str]:
     """The names of the fields that a change alters, without their values."""
     before = asdict(old.settings) | asdict(old_secrets) | {"when": old.condition}
     after = asdict(settings) | asdict(secrets) | {"when": condition}
     names = ("url", "kind", "when", *type_of(settings).fields)
-    changed = ", ".join(name for name in names if before.get(name) != after.get(name))
-    is_held = old.held_from_version is not None and old.released_up_to is None
-    return changed or ("settings confirmed" if is_held else "")
+    return [name for name in names if before.get(name) != after.get(name)]
+
+
+def _confirms(own: AnyType, names: Sequence[str]) -> bool:
+    """Whether saving these fields ends a hold. A new name, timing or password says nothing about what is to be sent."""
+    unrelated = {name for name, field in own.fields.items() if field.setting.section in (SIGN_IN, TIMING)}
+    return not names or bool(set(names) - unrelated - {"name", "auth"})
 
 
 def _named(settings: Settings, others: Sequence[Destination]) -> Settings:
