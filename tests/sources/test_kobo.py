@@ -148,6 +148,44 @@ async def test_one_record_that_cannot_be_had_stops_no_other_and_is_tried_again(s
     assert await source.photos() == {"1": b"picture"}
 
 
+async def test_a_file_that_keeps_failing_raises_an_alert_and_hides_no_refused_key(server, api, kobo, add):
+    kobo.records = [kobo.attach(record(1, photo="a.jpg"), "a.jpg", b"picture"), record(2, photo="never.jpg")]
+    kobo.interfere = lambda request: web.Response(status=500) if "attachments" in request.path else None
+    source = await add(kobo)
+    await server.advance(25 * MINUTE)
+    assert ((await source.shown())["state"], await api.items("/api/alerts")) == ("idle", [])
+    await server.advance(10 * MINUTE)
+    [alert], shown = await api.items("/api/alerts"), await source.shown()
+    assert (alert["kind"], shown["state"], "record 1" in shown["last_error"]) == ("source", "failing", True)
+    key, kobo.token = kobo.token, "changed"
+    await source.round()
+    assert sum("401" in each["text"] for each in await api.items("/api/alerts")) == 1
+    kobo.token, kobo.interfere = key, lambda request: None
+    assert ((await source.full_round())["state"], len(await api.items("/api/alerts"))) == ("idle", 3)
+    assert await source.photos() == {"1": b"picture", "2": None}
+
+
+async def test_the_list_of_versions_says_which_is_deployed_if_the_asset_does_not(api, kobo, add):
+    kobo.asset = asset("v2", more=[text("idea")])
+    source = await add(kobo)
+    assert [each["source_version"] for each in await api.items(f"{FORM}/versions")] == ["v1"]
+    kobo.versions["v2"] = kobo.asset["content"]
+    await source.round()
+    assert [each["source_version"] for each in await api.items(f"{FORM}/versions")] == ["v1", "v2"]
+
+
+async def test_kobos_state_wins_when_edits_between_two_rounds_were_never_seen(api, kobo, add):
+    kobo.records = [record(1, "First")]
+    source = await add(kobo)
+    for name, edit in ("Fourth", 3), ("First", 7), ("Fourth", 3):
+        kobo.records = [record(1, name, edit)]
+        await source.full_round()
+        assert await source.answers("name") == {"1": name}
+    await api.post(f"{FORM}/submissions?from=kobo", record(1, "Second", 1))
+    await source.full_round()
+    assert await source.answers("name") == {"1": "Fourth"}
+
+
 async def test_without_files_a_record_links_to_kobo(kobo, add):
     kobo.records = [kobo.attach(record(1, photo="a.jpg"), "a.jpg", b"picture")]
     source = await add(kobo, files=False)
@@ -174,6 +212,8 @@ async def test_a_destination_that_loses_a_question_waits_and_then_gets_what_it_m
     assert (await api.post(f"{path}/backfill"))["queued"] == 1
     await server.restart()
     assert ([key for _, key, _ in receiver.summaries()], (await api.get(path))["held_from_version"]) == (["4", "1"], 2)
+    for unrelated in {"name": "Other"}, {"name": "Other"}, {"timeout": 9, "auth": {"bearer": "new"}}:
+        assert (await api.patch(path, unrelated))["held_from_version"] == 2
     assert (await api.patch(path, change))["held_from_version"] is None
     await server.until_idle()
     assert receiver.summaries()[2:] == [("created", key, 1) for key in keys]

@@ -20,7 +20,7 @@ from formrelay.sources.interface import Refused
 from formrelay.sources.registry import TOOLS
 from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.queries import sources
+from formrelay.store.queries import origins, sources
 from formrelay.store.queries.sources import RoundCounts, Source
 
 log = logging.getLogger(__name__)
@@ -144,11 +144,21 @@ class Scheduler:
 def _note_outcome(tx: Transaction, source: Source, error: FormrelayError | None, started_at: int, now: int) -> Source:
     status, title = source.status, TOOLS[source.settings.type].title
     since = started_at if status.failing_since is None else status.failing_since
+    cause = str(error) if error else None
     if error is None:
+        status = replace(status, last_success_at=now)
+        # A record that the tool keeps failing to give stops no round, but the owner must still hear of it.
+        if failing := origins.first_failing(tx, source.id):
+            cause = f"The record {failing.key} cannot be fetched. {failing.problem}"
+    if cause is None:
         if status.alerted:
             form_alerts.source_recovered(tx, source, title, since, now)
-        return replace(source, status=replace(status, last_success_at=now, failing_since=None, alerted=False))
-    is_urgent = isinstance(error, Refused) or now - since >= ALERT_AFTER
-    if is_urgent and not status.alerted:
-        form_alerts.source_failing(tx, source, title, str(error), since, now)
-    return replace(source, status=replace(status, failing_since=since, alerted=status.alerted or is_urgent))
+        return replace(
+            source, status=replace(status, failing_since=None, cause=None, alerted=False, refusal_alerted=False)
+        )
+    is_refused = isinstance(error, Refused)
+    if (is_refused and not status.refusal_alerted) or (now - since >= ALERT_AFTER and not status.alerted):
+        form_alerts.source_failing(tx, source, title, cause, since, now)
+        status = replace(status, alerted=True, refusal_alerted=status.refusal_alerted or is_refused)
+    shown = cause if error or status.alerted else None
+    return replace(source, status=replace(status, failing_since=since, cause=shown))

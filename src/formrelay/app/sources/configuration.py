@@ -36,7 +36,7 @@ from formrelay.store.queries.sources import Problem, Source, SourceSettings, Sou
 _FIELDS = ("type", "url", "auth", "every", "form", "files", "delete", "language", "paused")
 _LONGEST_PAUSE_SECONDS = 366 * 86400
 _LONGEST_CREDENTIAL = 1000
-_MOST_PROBLEMS = 1000
+MOST_PROBLEMS = 1000
 
 
 class ShownSource(Struct, frozen=True):
@@ -235,7 +235,7 @@ def _changed_names(old: Source, new: Source) -> str:
     return ", ".join(name for name in after if after[name] != before[name])
 
 
-def _shown(tx: Transaction, source: Source, most_problems: int = _MOST_PROBLEMS) -> ShownSource:
+def _shown(tx: Transaction, source: Source, most_problems: int = MOST_PROBLEMS) -> ShownSource:
     tool = TOOLS[source.settings.type]
     of_records = (
         Problem(f"{tool.title} record {each.key}", each.problem or "", each.refused)

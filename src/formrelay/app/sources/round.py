@@ -29,7 +29,7 @@ from formrelay.store.files.changes import erase, write_with_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import forms, origins, sources, submissions
 from formrelay.store.queries.forms import StoredForm
-from formrelay.store.queries.origins import Origin
+from formrelay.store.queries.origins import IN_FULL_ROUNDS, Origin
 from formrelay.store.queries.sources import Source
 
 MOST_NAMED = 100
@@ -139,7 +139,8 @@ class Round:
             return False
         if origin.is_deleted:  # by a person, so it does not come back
             return True
-        return origin.stamp == stamp and (not origin.tries or (origin.tries >= _MOST_TRIES and not self._is_full))
+        can_wait = origin.tries in (IN_FULL_ROUNDS, _MOST_TRIES) and not self._is_full
+        return origin.stamp == stamp and (not origin.tries or can_wait)
 
     async def _take_batch(
         self, batch: list[Wanted], ends: Page | None, known: Sequence[int], changed: Sequence[Origin]
@@ -218,7 +219,7 @@ class Round:
             except _REFUSALS as error:
                 refusal = error
             else:
-                tries = _MOST_TRIES if wanted.lacks_files else 0
+                tries = IN_FULL_ROUNDS if wanted.lacks_files else 0
                 origin = replace(origin, respondent_id=receipt.respondent_id, state="listed", refused=False)
                 origin = replace(origin, files_stamp=wanted.files_stamp, tries=tries, problem=wanted.problem)
                 origins.put(tx, self._source.id, origin)
@@ -268,8 +269,9 @@ class Round:
 
 def _tries(wanted: Wanted) -> int:
     if not wanted.may_work_later:
-        return _MOST_TRIES
-    return min(wanted.origin.tries + 1, _MOST_TRIES) if wanted.origin.stamp == wanted.stamp else 1
+        return IN_FULL_ROUNDS
+    before = max(wanted.origin.tries, 0) if wanted.origin.stamp == wanted.stamp else 0
+    return min(before + 1, _MOST_TRIES)
 
 
 def _batches(wanted: Sequence[Wanted]) -> Iterator[list[Wanted]]:

@@ -11,6 +11,9 @@ from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
 from formrelay.store.schema import origins, submissions
 
+IN_FULL_ROUNDS = -1
+"""The `tries` of a record that lacks something which trying again soon would not bring."""
+
 
 class Origin(Struct, frozen=True):
     key: str  # the tool's id for the record
@@ -46,6 +49,9 @@ _FORGET_UNSEEN = Statement(delete(origins).where(*_UNSEEN, origins.c.respondent_
 _SOME_GONE = Statement(_GONE.where(origins.c.id > bindparam("after")).order_by(origins.c.id).limit(bindparam("most")))
 _COUNT_GONE = Statement(_GONE.with_only_columns(func.count(), maintain_column_froms=True))
 _PROBLEMS = Statement(_ORIGINS.where(origins.c.problem.is_not(None)).order_by(origins.c.id).limit(bindparam("most")))
+_FIRST_FAILING = Statement(
+    _ORIGINS.where(origins.c.problem.is_not(None), origins.c.tries > 0).order_by(origins.c.id).limit(bindparam("most"))
+)
 
 
 def _origin(*row: Any) -> Origin:
@@ -88,6 +94,11 @@ def gone(tx: Transaction, source_id: int, most: int, after: int = 0) -> list[Ori
 
 def count_gone(tx: Transaction, source_id: int) -> int:
     return int(tx.value(_COUNT_GONE, source_id=source_id))
+
+
+def first_failing(tx: Transaction, source_id: int) -> Origin | None:
+    """A record that the tool lists but has failed to give, or to give a file of."""
+    return next(iter(tx.rows(_origin, _FIRST_FAILING, source_id=source_id, most=1)), None)
 
 
 def with_problems(tx: Transaction, source_id: int, most: int) -> list[Origin]:

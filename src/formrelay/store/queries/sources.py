@@ -61,7 +61,9 @@ class SourceStatus(Struct, frozen=True):
     last_full_round: RoundCounts | None = None
     last_success_at: int | None = None
     failing_since: int | None = None
+    cause: str | None = None  # of this failure. None while it is only one record's, and has raised no alert
     alerted: bool = False  # about this failure
+    refusal_alerted: bool = False  # about refused credentials, during it
 
 
 class Source(Struct, frozen=True):
@@ -81,7 +83,7 @@ class Source(Struct, frozen=True):
     def state(self) -> SourceState:
         if self.settings.paused:
             return "paused"
-        if self.status.failing_since is not None:
+        if self.status.cause is not None:
             return "failing"
         return "pulling" if self.status.current_round or self.status.asked_round else "idle"
 
@@ -93,7 +95,7 @@ class Source(Struct, frozen=True):
 
     @property
     def last_error(self) -> str | None:
-        return self.status.last_round.error if self.status.last_round else None
+        return self.status.cause
 
 
 def _source(*row: Any) -> Source:

@@ -4,7 +4,7 @@ from typing import Any
 
 from litestar import get, post
 
-from formrelay.app.sources.configuration import ShownSource
+from formrelay.app.sources.configuration import MOST_PROBLEMS, ShownSource
 from formrelay.base.errors import BadContent, Conflict, NotFound, TooLarge
 from formrelay.base.exact_json import Number, expect_one_of
 from formrelay.base.intervals import read_interval, write_interval
@@ -71,7 +71,7 @@ async def add(request: RelayRequest) -> Html:
 async def source(request: RelayRequest, id: Id) -> Html:
     shown = await request.relay.sources.get(request.caller, id)
     counted_form = await request.relay.overview.form(request.caller, str(shown.source.form_id))
-    return render(request, "source.html", shown=shown, counted_form=counted_form)
+    return render(request, "source.html", shown=shown, counted_form=counted_form, most_problems=MOST_PROBLEMS)
 
 
 @get("/sources/{id:int}/edit")
