@@ -181,9 +181,13 @@ async def test_kobos_state_wins_when_edits_between_two_rounds_were_never_seen(ap
         kobo.records = [record(1, name, edit)]
         await source.full_round()
         assert await source.answers("name") == {"1": name}
-    await api.post(f"{FORM}/submissions?from=kobo", record(1, "Second", 1))
-    await source.full_round()
-    assert await source.answers("name") == {"1": "Fourth"}
+    for late_copy in record(1, "Second", 1), record(1, "Sixth", 5), record(1, "Fourth", 3, status="on_hold"):
+        await api.post(f"{FORM}/submissions?from=kobo", late_copy)
+        await source.full_round()
+        assert (await source.answers("name"), await source.answers("_validation_status")) == (
+            {"1": "Fourth"},
+            {"1": None},
+        )
 
 
 async def test_without_files_a_record_links_to_kobo(kobo, add):

@@ -14,7 +14,7 @@ from formrelay.delivery import enqueue
 from formrelay.formats.kobo import kobo_identity, state_key
 from formrelay.formats.record import fill_in_files
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.queries import field_states, kobo_records, revisions, submissions
+from formrelay.store.queries import field_states, kobo_records, origins, revisions, sources, submissions
 from formrelay.store.queries.field_states import FieldState, SentRecord
 from formrelay.store.queries.submissions import StoredSubmission
 
@@ -61,6 +61,8 @@ def accept_kobo_record(tx: Transaction, incoming: IncomingRecord) -> Receipt:
     submissions.set_instance_id(tx, submission.respondent_id, newest.instance_id)
     if (changed := FieldState(newest, replaces, set_aside)) != state:
         field_states.put(tx, submission.respondent_id, changed)
+        if source := sources.of_form(tx, submission.form_id):  # this copy may be old, and Kobo's own must win
+            origins.fetch_again(tx, source.id, record.key or "")
     current = field_edits.newest_revision(tx, submission)
     outcome = field_edits.with_changes(tx, submission.form_id, current, last, newest)
     # Kobo names the first submitter for ever, and never an editor.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import bindparam, delete, func, select, update
 
 from formrelay.base.keys import digest
@@ -75,6 +76,12 @@ def put(tx: Transaction, source_id: int, origin: Origin) -> None:
         tx.run(_ADD, source_id=source_id, key_hash=_hash(origin.key), **values)
     else:
         tx.run(_PUT, id=origin.id, **values)
+
+
+def fetch_again(tx: Transaction, source_id: int, key: str) -> None:
+    """Have the next round that lists a record take it, even if the tool has not changed it."""
+    if origin := find(tx, source_id, [key]).get(key):
+        put(tx, source_id, replace(origin, stamp=""))
 
 
 def mark_seen(tx: Transaction, ids: Sequence[int], round: int) -> None:
