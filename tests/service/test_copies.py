@@ -64,6 +64,19 @@ async def test_what_is_pending_is_waiting_and_not_queued_twice(server, api, rece
 
 
 @on_sqlite
+async def test_a_submission_whose_edit_is_discarded_waits_for_its_first_delivery(server, api, receiver):
+    receiver.reply = 503
+    await api.add_destination(receiver.url)
+    await api.edit(await api.submit(), note="x")
+    [edit] = [each for each in await api.items("/api/deliveries") if each["event"] == "modified"]
+    await api.post(f"/api/deliveries/{edit['id']}/discard")
+    assert await counts(server, api) == {"waiting": 1}
+    receiver.reply = 200
+    await server.advance(HOUR)
+    assert await counts(server, api) == {"out_of_step": 1}
+
+
+@on_sqlite
 async def test_what_came_while_an_event_was_off_is_sent_once_it_is_on(server, api, receiver):
     await api.add_destination(receiver.url, events=["modified", "deleted"])
     await api.submit("a")

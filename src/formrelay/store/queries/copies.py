@@ -61,7 +61,11 @@ _REPLACE_ALIKE = Statement(_ALIKE)
 _CONFIRM_ALIKE = Statement(_ALIKE.values(confirmed_delivery=copies.c.last_delivery))
 
 _CHECKED = select(func.count()).where(*by(copies, "destination_id"), copies.c.respondent_id <= bindparam("checked"))
-_IS_WAITING = exists().where(deliveries.c.number == copies.c.last_delivery, IS_PENDING)
+_IS_WAITING = exists().where(
+    deliveries.c.respondent_id == copies.c.respondent_id,
+    deliveries.c.destination_id + 0 == copies.c.destination_id,
+    IS_PENDING,
+)
 _AWAITING, _DECIDED = copies.c.awaiting == true(), copies.c.awaiting == false()
 # A delivery that only repeated what the receiver had confirmed leaves the copy as it was, even if it never arrives.
 _WAS_REPEAT = and_(
