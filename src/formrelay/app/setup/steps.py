@@ -9,6 +9,8 @@ from msgspec import Struct
 from formrelay.base.errors import BadContent, FormrelayError, quoted
 from formrelay.forms.uploads import Upload
 
+_DONE = {"add": "Added", "change": "Changed", "remove": "Removed", "keep": "Kept"}
+
 
 class Change(Struct):
     action: Literal["add", "change", "remove", "keep"]  # `keep` is for what differs from the files, and is left
@@ -24,6 +26,10 @@ class Change(Struct):
             return f"the data model {quoted(self.key)}"
         part = {"form": "", "source": "the source of ", "destination": f"the destination {quoted(self.name or '')} of "}
         return f"{part[self.kind]}the form {quoted(self.key)}"
+
+    def sentence(self, dry_run: bool) -> str:
+        verb = f"Would {self.action}" if dry_run else _DONE[self.action]
+        return f"{verb} {self.subject}{f': {self.detail}' if self.detail else ''}."
 
 
 class Step(Struct, frozen=True):

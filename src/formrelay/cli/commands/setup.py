@@ -4,15 +4,16 @@ import io
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import quote
 from zipfile import ZipFile
 
 import msgspec
 import typer
 
-from formrelay.app.setup.document import FILE_NAME, FILE_SUFFIX, Setup, read_setup
-from formrelay.app.setup.steps import Change, concerning
+from formrelay.app.setup.document import FILE_NAME, read_setup
+from formrelay.app.setup.folder import read_folder
+from formrelay.app.setup.steps import Change
 from formrelay.app.setup.variables import filled
 from formrelay.base import exact_json
 from formrelay.base.errors import BadContent, Conflict, quoted
@@ -20,12 +21,10 @@ from formrelay.base.plurals import counted
 from formrelay.cli.client import Client, Part, call
 from formrelay.cli.flags import argument, switch
 from formrelay.cli.output import AsJson, note, print_json, progress, report, say
-from formrelay.destinations import registry
 
 app = typer.Typer(help="Keep forms, data models, destinations and sources as files, and apply them to a server.")
 
 _Folder = Annotated[Path, argument("FOLDER", f"The folder of {FILE_NAME}.")]
-_DONE = {"add": "Added", "change": "Changed", "remove": "Removed", "keep": "Kept"}
 
 
 @app.command()
@@ -56,7 +55,7 @@ def apply(
     as_json: AsJson = False,
 ) -> None:
     """Add and change what differs from the files. Each ${VARIABLE} is read from the environment."""
-    setup = _read_folder(folder)
+    setup = read_folder(lambda name: _existing(folder, name).read_bytes(), os.environ)
     parts: list[Part] = [("setup", (None, exact_json.encode(msgspec.to_builtins(setup)), None))]
     parts += [("file", (quote(path), _existing(folder, path), None)) for path in setup.paths]
     applied = call("POST", "/setup", query={"dry_run": dry_run, "prune": prune}, files=parts)
@@ -70,51 +69,13 @@ def apply(
 
 def _print_changes(changes: list[Change], dry_run: bool) -> None:
     for change in changes:
-        verb = f"Would {change.action}" if dry_run else _DONE[change.action]
-        say(f"{verb} {change.subject}{f': {change.detail}' if change.detail else ''}.")
+        say(change.sentence(dry_run))
         if change.secret:
             say(f"  Its signing secret: {change.secret}")
     if all(change.action == "keep" for change in changes):
         say("Nothing to change.")
     if any(change.secret for change in changes):
         note("Signing secrets are shown only now. Give each to its receiver.")
-
-
-def _read_folder(folder: Path) -> Setup:
-    """The set-up, with its variables and templates filled in."""
-    try:
-        setup = read_setup(tomllib.loads(_text(folder, FILE_NAME)))
-    except tomllib.TOMLDecodeError as error:
-        raise BadContent(f"{FILE_NAME}: {error}.") from None
-    missing: dict[str, None] = {}
-    for form in setup.forms:
-        with concerning(f"the form {quoted(form.key)}"):
-            form.source = filled(form.source, os.environ, missing)
-            form.destinations = [_with_files(folder, filled(each, os.environ, missing)) for each in form.destinations]
-    if missing:
-        raise BadContent(f"Nothing was changed. These variables are not set, or are empty: {', '.join(missing)}")
-    return setup
-
-
-def _with_files(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """Settings with the content of each file, such as `body`, in place of its path, such as `body_file`."""
-    read: dict[str, Any] = {}
-    for name, value in settings.items():
-        plain = name.removesuffix(FILE_SUFFIX)
-        if plain != name and plain in registry.FIELDS and isinstance(value, str):
-            if plain in settings:
-                raise BadContent(f"a destination has both {plain} and {name}. Remove one.")
-            read[plain] = _text(folder, value)
-        else:
-            read[name] = _with_files(folder, value) if isinstance(value, dict) else value
-    return read
-
-
-def _text(folder: Path, name: str) -> str:
-    try:
-        return _existing(folder, name).read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadContent(f"{name} is not text in UTF-8. Save it as UTF-8.") from None
 
 
 def _existing(folder: Path, name: str) -> Path:

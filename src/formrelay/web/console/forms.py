@@ -29,11 +29,6 @@ async def forms(request: RelayRequest) -> Html:
     return render(request, "forms.html", page=await request.relay.overview.forms(request.caller, paging_of(request)))
 
 
-@get("/setup")
-async def export_setup(request: RelayRequest) -> Stream:
-    return await download(*await request.relay.setup_exports.archive(request.caller))
-
-
 async def _version(request: RelayRequest, form_id: int) -> FormVersion:
     version = query_number(request, "version")
     return await request.relay.forms.get(request.caller, str(form_id), version and min(version, 2**31 - 1))
@@ -136,4 +131,4 @@ async def remove(request: RelayRequest, id: Id) -> Html:
     return redirect(request, "/forms", "The form is removed.")
 
 
-ROUTES = [forms, questions, set_label, question, versions, version_file, remove, export_setup]
+ROUTES = [forms, questions, set_label, question, versions, version_file, remove]
