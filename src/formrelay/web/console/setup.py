@@ -8,6 +8,7 @@ from formrelay.base.errors import BadContent, Conflict, TooLarge
 from formrelay.base.threads import run_in_thread
 from formrelay.web.console.pages import Html, refused, render
 from formrelay.web.console.posted import chosen_files, posted_parts
+from formrelay.web.console.wording import without_flags
 from formrelay.web.downloads import download
 from formrelay.web.request import RelayRequest
 
@@ -34,7 +35,7 @@ async def apply_setup(request: RelayRequest) -> Html:
         applied = await request.relay.setups.apply(request.caller, setup, uploads, dry_run=dry_run, prune=prune)
     except (BadContent, Conflict, TooLarge) as error:
         return refused(request, error, "setup_apply.html")
-    return render(request, "setup_applied.html", applied=applied, dry_run=dry_run)
+    return render(request, "setup_applied.html", applied=applied, dry_run=dry_run, words=without_flags)
 
 
 def _read_variables(text: str) -> dict[str, str]:

@@ -17,6 +17,7 @@ _IN_THE_CONSOLE = {
     "--id": "“Id column”",
     "--name": "“Name pattern”",
     "--language": "“Language”",
+    "--prune": "“Remove what the files lack”",
     "first, with: formrelay model add KEY FILE": "first, under “Data models”.",
     "add ?erase=true, or --erase on the command line": "choose to remove the form again",
 }
