@@ -1,11 +1,15 @@
+import asyncio
+import gc
 import itertools
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from formrelay.base.settings import StorageSettings
+from formrelay.store.opening import open_keyless
 from tests.support.postgres import PostgresServer
 from tests.support.receiver import Receiver
 from tests.support.s3 import S3Server
@@ -32,6 +36,10 @@ def pytest_runtest_makereport(call):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only_on(database): runs on sqlite or on postgres, not on both")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through every module and test
 
 
 def pytest_generate_tests(metafunc):
@@ -82,8 +90,22 @@ def storage(new_storage):
     return new_storage()
 
 
+@pytest.fixture(scope="session")
+def migrated_folder(tmp_path_factory):
+    """A data folder with formrelay's empty tables. Copying it is much quicker than running the migrations."""
+
+    async def migrate(folder):
+        async with open_keyless(StorageSettings(folder)):
+            return folder
+
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(migrate(tmp_path_factory.mktemp("migrated") / "data"))
+
+
 @pytest.fixture
-async def server(storage):
+async def server(storage, migrated_folder):
+    if not storage.database and not storage.data_dir.exists():
+        shutil.copytree(migrated_folder, storage.data_dir)
     async with Server(storage) as running:
         yield running
 
