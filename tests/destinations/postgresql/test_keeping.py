@@ -79,7 +79,7 @@ async def test_a_table_that_a_stranger_has_replaced_makes_deliveries_wait(server
     await submit(api, "second")
     await server.until_idle()
     [waiting] = await api.items("/api/deliveries", state="pending")
-    assert "Choose another `table`" in (await api.get(f"/api/deliveries/{waiting['id']}"))["attempts"][0]["error"]
+    assert 'another name in "table"' in (await api.get(f"/api/deliveries/{waiting['id']}"))["attempts"][0]["error"]
     assert villages(warehouse) == []
     warehouse("DROP TABLE households; ALTER TABLE kept RENAME TO households")
     await server.advance(MINUTE)

@@ -59,7 +59,7 @@ async def test_a_certificate_is_verified_against_ca_or_the_servers_authorities(
     by_address, ca = secure.new_database("template0"), authority.ca_file.read_text()
     url = by_address.replace("127.0.0.1", "localhost")
     assert await problem(api, url, ca=ca) is None
-    assert "give its certificate as `ca`" in await problem(api, f"{url}?sslmode=verify-full")
+    assert 'put its certificate in "ca"' in await problem(api, f"{url}?sslmode=verify-full")
     assert "certificate verify failed" in await problem(api, url, ca=Authority(tmp_path).ca_file.read_text())
     assert "Use the host name that its certificate" in await problem(api, by_address, ca=ca)
     assert await problem(api, f"{by_address}?sslmode=require") is None

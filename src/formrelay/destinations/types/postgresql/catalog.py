@@ -26,7 +26,7 @@ from formrelay.payloads.tables.layout import CHOICES_COLUMNS, COLUMNS_COLUMNS, C
 TableTarget = Target[TableSettings, PasswordSecrets]
 
 _MARK = "formrelay_"
-_OTHER_NAME = "Choose another `table` or `schema`."
+_OTHER_NAME = 'Put another name in "table" or in "schema".'
 # Statistics lag behind a table that is being filled, and a plan made from them would read all of it for each batch.
 _BEGIN = """
     SELECT coalesce($1, current_schema()), current_setting('server_encoding'),
@@ -83,7 +83,7 @@ class Catalog:
         milliseconds = str(int(settings.timeout * 1000) + 1000)  # only to free the locks after a lost connection
         [(schema, encoding, *_)] = await fetch(self._connection, _BEGIN, settings.schema, milliseconds)
         if schema is None:
-            raise AttemptFailed("The account has no default schema that it may use. Give `schema`.")
+            raise AttemptFailed('The account has no default schema that it may use. Name one in "schema".')
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise AttemptFailed(f"The database's encoding, {encoding}, cannot hold every answer. Use one with UTF8.")
         name = settings.table or main_name(origin.versions[0].key)

@@ -37,7 +37,7 @@ _SIGN_IN_FIXES = {
     "database .* does not exist": "Create that database, or correct its name in the URL.",
     "permission denied for database": "Grant the account CONNECT on that database.",
     "pg_hba.conf": "The database's administrator must allow this server and account in pg_hba.conf.",
-    "certificate verify failed|root certificate": "If the host uses its own authority, give its certificate as `ca`.",
+    "certificate verify failed|root certificate": 'If the host uses its own authority, put its certificate in "ca".',
     "does not match host name": "Use the host name that its certificate is made out to.",
     "does not support SSL": "Turn on TLS there or, on a network that you trust, add ?sslmode=disable to the URL.",
     "authentication method requirement": "Use an account that signs in with a password.",

@@ -61,7 +61,8 @@ def check(settings: TableSettings, secrets: PasswordSecrets) -> None:
     if settings.table is not None and (not settings.table or settings.table != main_name(settings.table)):
         raise BadContent(
             f"table: {quoted(settings.table)} is not a plain name. Use up to {LONGEST_MAIN_NAME} lower-case letters, "
-            f"digits and _, such as {quoted(main_name(settings.table or 'answers'))}. A schema goes in `schema`."
+            f"digits and _, such as {quoted(main_name(settings.table or 'answers'))}. "
+            'A schema goes in "schema".'
         )
     if settings.ca is not None:
         _check_certificate(settings.ca)
