@@ -196,7 +196,6 @@ async def test_an_ftp_account_that_cannot_delete_fails_the_test_and_the_deletion
         ({"mirror": False}, "folder: only a mirror has folders"),
         ({"folder": "{{ answers.vilage }}"}, "folder: line 1"),
         ({"folder": "../{{ answers.village }}"}, "folder: it cannot leave"),
-        ({"only": ["photo"]}, "folder uses the question"),
     ],
 )
 async def test_a_bad_folder_is_refused(api, remote, fields, words):

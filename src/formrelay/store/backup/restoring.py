@@ -22,6 +22,7 @@ from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import Statement, Transaction, inserting
 from formrelay.store.files import markers
 from formrelay.store.files.file_store import FileStore
+from formrelay.store.files.scratch import using_scratch
 from formrelay.store.opening import key_path, open_backend, open_database, open_files, prepare_folder, unusable
 from formrelay.store.queries import copies, destinations, files, installation, notes, owners, revisions
 
@@ -46,7 +47,7 @@ async def restore(settings: StorageSettings, path: Path, *, moving: bool = False
             await _exclude_servers(database)
             try:
                 await _check_key(database, key_path(settings), backup.key)
-                with current_rows(backup, scratch) as rows:
+                with using_scratch(scratch), current_rows(backup, scratch) as rows:
                     await markers.mark_and_check(database, file_store, alone=True)
                     await _fill(database, file_store, backup, rows, key_path(settings), scratch, moving)
             except OSError as error:

@@ -20,7 +20,7 @@ _MOST_IN_MEMORY = 256 * 1024
 
 @contextmanager
 def using_scratch(folder: Path) -> Iterator[None]:
-    """Mark a scratch folder as in use by a server. If no other uses it, first remove what a crash left there."""
+    """Mark a scratch folder as in use. If no other process uses it, first remove what a crash left there."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(BlockingIOError):
