@@ -1,13 +1,16 @@
 import asyncio
 import gc
+import importlib
 import itertools
 import os
+import pkgutil
 import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import formrelay
 from formrelay.base.settings import StorageSettings
 from formrelay.store.opening import open_keyless
 from tests.support.postgres import PostgresServer
@@ -39,6 +42,10 @@ def pytest_configure(config):
 
 
 def pytest_collection_finish():
+    # Hypothesis also draws the constants of every loaded module, so its examples repeat only if all are loaded first.
+    for module in pkgutil.walk_packages(formrelay.__path__, "formrelay."):
+        if not module.name.endswith(("__main__", ".env")):  # scripts, which do their work when they are imported
+            importlib.import_module(module.name)
     gc.freeze()  # or each full collection would walk through every module and test
 
 
