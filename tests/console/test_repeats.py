@@ -9,7 +9,7 @@ import pytest
 from formrelay.app.actions import OUTCOME_LIFETIME, Actions
 from formrelay.base.clock import MINUTE
 from formrelay.store.engine.database import Database
-from formrelay.web.application import create_routes
+from formrelay.web.application import all_routes
 from formrelay.web.console.repeats import safe_to_repeat
 from tests.console.submissions.editor import field, save
 from tests.console.test_access import POSTS, owned  # noqa: F401
@@ -37,10 +37,10 @@ async def stored_outcomes(server):
     return [bytes(outcome) for (outcome,) in rows]
 
 
-async def test_every_post_of_a_signed_in_owner_is_covered(server):
+def test_every_post_of_a_signed_in_owner_is_covered():
     uncovered = {
         route.path
-        for route in create_routes(server.service.relay).routes
+        for route in all_routes().routes
         for handler in route.route_handlers
         if handler.http_methods - {"GET", "HEAD", "OPTIONS"} and safe_to_repeat not in handler.resolve_middleware()
     }

@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 from msgspec.structs import replace
 
-from formrelay.web.application import create_routes
+from formrelay.web.application import all_routes
 from tests.safety.wire import SUBMISSIONS
 from tests.support.api import VISITS, multipart
 from tests.support.console import Console
@@ -142,7 +142,7 @@ class World:
         receiver.reply = lambda request: web.Response(status=404, text=f"Cannot POST {request.path}")
         self.routes = [
             Route(str(method), re.sub(r":\w+\}", "}", route.path), bool(handler.opt.get("uploads")))
-            for route in create_routes(server.service.relay).routes
+            for route in all_routes().routes
             for handler in route.route_handlers
             for method in handler.http_methods
             if method != "OPTIONS"

@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 
 from formrelay.destinations.documents import FIELDS
 from formrelay.forms.submission import Edit, Submission
-from formrelay.web.application import create_routes
+from formrelay.web.application import all_routes
 from tests.support.api import VISITS
 
 
@@ -14,7 +14,7 @@ async def test_every_route_of_the_api_is_described(server):
     document = await server.api().get("/api/openapi.json")
     served = {
         (re.sub(r":\w+}", "}", route.path), method.lower())
-        for route in create_routes(server.service.relay).routes
+        for route in all_routes().routes
         for method in route.methods - {"OPTIONS"}
         if route.path.startswith("/api/")
     }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from formrelay.web.application import create_routes
+from formrelay.web.application import all_routes
 from tests.cli.commands import OwnerAtTerminal
 
 LIST = "/api/forms/visits/submissions"
@@ -24,7 +24,7 @@ async def test_a_period_starts_at_since_and_ends_before_until(server, api):
 
 
 async def test_every_route_refuses_an_unknown_parameter(server, api):
-    routes = [route for route in create_routes(server.service.relay).routes if route.path.startswith("/api/")]
+    routes = [route for route in all_routes().routes if route.path.startswith("/api/")]
     assert len(routes) > 30
     for route in routes:
         path = "/".join("1" if part.startswith("{") else part for part in route.path.split("/"))

@@ -1,10 +1,10 @@
 """Builds the web application from all routes, middleware and error handlers."""
 
 import re
+from functools import cache
 from typing import Any, cast
 
 from litestar import Litestar, Request, Response
-from litestar.datastructures import State
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from formrelay.app.relay import Relay
@@ -35,11 +35,12 @@ def _failure_reply(request: Request[Any, Any, Any], error: Exception) -> Respons
     return (error_page if wants_page else problem_reply)(request, error)
 
 
-def create_routes(relay: Relay) -> Litestar:
+@cache
+def all_routes() -> Litestar:
+    """Built once, because that is slow. Each request brings its service in its scope."""
     return Litestar(
         [*api_routes(), link_routes(), *openrosa_routes(), *console_routes(), *metrics_routes()],
         request_class=RelayRequest,
-        state=State({"relay": relay}),
         exception_handlers={Exception: _failure_reply},
         openapi_config=None,  # its own routes serve a page that loads scripts from elsewhere
         logging_config=None,
@@ -48,7 +49,7 @@ def create_routes(relay: Relay) -> Litestar:
 
 
 def create_app(relay: Relay) -> ASGIApp:
-    routes = create_routes(relay)
+    routes = all_routes()
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
@@ -59,6 +60,7 @@ def create_app(relay: Relay) -> ASGIApp:
                 message["headers"] = headers
             await send(message)
 
+        scope.setdefault("state", {})["relay"] = relay
         if b"%" in scope["raw_path"]:
             scope["path"] = routing_path(scope["raw_path"])
         if scope.get("method") == "HEAD" and not _PHONES_HEAD.fullmatch(scope["path"]):

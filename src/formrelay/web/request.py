@@ -12,7 +12,7 @@ from formrelay.app.relay import Relay
 class RelayRequest(Request[Caller, None, Any]):
     @property
     def relay(self) -> Relay:
-        relay: Relay = self.app.state["relay"]
+        relay: Relay = self.scope["state"]["relay"]
         return relay
 
     @property

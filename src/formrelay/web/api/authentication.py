@@ -13,7 +13,7 @@ ANY_SCOPE = ("admin", "read", "submit")
 
 
 async def require_token(connection: ASGIConnection[Any, Any, Any, Any]) -> None:
-    caller = await connection.app.state["relay"].tokens.authenticate(presented_token(connection))
+    caller = await connection.scope["state"]["relay"].tokens.authenticate(presented_token(connection))
     scopes = connection.route_handler.opt.get("scopes", ("admin",))
     if caller.scope not in scopes:
         raise Forbidden(f"This needs a token with the scope {' or '.join(scopes)}, but this one has {caller.scope}.")

@@ -10,6 +10,7 @@ from litestar.types import ASGIApp, HTTPResponseStartEvent, Message, Receive, Sc
 
 from formrelay.app.accounts.sessions import SESSION_LIFETIME
 from formrelay.app.actions import Action, Outcome
+from formrelay.app.relay import Relay
 from formrelay.base.errors import NotFound
 from formrelay.store.queries.actions import StoredAction
 from formrelay.web.console.cookies import cookie, read_cookie
@@ -40,7 +41,7 @@ class _Reply:
 
 def safe_to_repeat(app: ASGIApp) -> ASGIApp:
     """Checks a request's origin, session and token, and then lets its route act at most once."""
-    running: dict[tuple[bytes, str], asyncio.Task[_Reply]] = {}
+    running: dict[tuple[Relay, bytes, str], asyncio.Task[_Reply]] = {}
 
     async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
         request = RelayRequest(scope, receive, send)
@@ -55,7 +56,7 @@ def safe_to_repeat(app: ASGIApp) -> ASGIApp:
                 return
             action = _action(request, posted)
             # A double click shares one reply. That also covers what leaves no record, such as a test delivery.
-            key = action.page, action.content
+            key = request.relay, action.page, action.content
             if key in running:
                 reply = await asyncio.shield(running[key])
             else:

@@ -28,7 +28,7 @@ _PIECE_BYTES = 10_000_000
 
 async def _require_token(connection: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler) -> None:
     try:
-        caller = await connection.app.state["relay"].tokens.authenticate(connection.path_params["token"])
+        caller = await connection.scope["state"]["relay"].tokens.authenticate(connection.path_params["token"])
     except Unauthenticated:
         raise Unauthenticated("This server address is no longer valid, or is mistyped. Ask for a new one.") from None
     if caller.scope not in SUBMIT:
