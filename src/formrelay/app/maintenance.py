@@ -7,7 +7,7 @@ from functools import partial
 from formrelay.alerts import rules
 from formrelay.app.accounts.sessions import SESSION_LIFETIME
 from formrelay.app.actions import OUTCOME_LIFETIME
-from formrelay.app.destinations.configuration import check_copies, finish_releases
+from formrelay.app.destinations.backfilling import check_copies, finish_releases
 from formrelay.app.forms.data_models import Models
 from formrelay.app.forms.offers import check_stored_xforms
 from formrelay.app.forms.removal import finish_removal

@@ -1,9 +1,7 @@
 """Adding, changing and removing destinations."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -12,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from formrelay.app.access import Caller, find_destination, find_form
 from formrelay.app.activity import record
+from formrelay.app.destinations.backfilling import check_copies, finish_releases, run_backfill
 from formrelay.app.destinations.inventory import with_inventory
 from formrelay.app.destinations.templates import try_templates, with_template_keys
 from formrelay.app.forms.publishing import FormVersion
@@ -24,7 +23,6 @@ from formrelay.delivery import backfill, controls, holds
 from formrelay.delivery.outbound import Outbound
 from formrelay.destinations import signing
 from formrelay.destinations.documents import auth_method_of, read_destination, show_destination
-from formrelay.destinations.events import Event
 from formrelay.destinations.hosts import only_host, with_only_hosts
 from formrelay.destinations.interface import AnyType
 from formrelay.destinations.registry import type_of
@@ -33,7 +31,6 @@ from formrelay.forms.conditions import Condition, parse_condition, show_conditio
 from formrelay.forms.model import Form
 from formrelay.forms.question_names import AllQuestions
 from formrelay.net.address_rule import AddressRule
-from formrelay.store.engine.database import Database
 from formrelay.store.engine.pages import Page, Paging
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.opening import Store
@@ -337,56 +334,6 @@ def _named(settings: Settings, others: Sequence[Destination]) -> Settings:
     stem = type_of(settings).default_name(settings)[: _LONGEST_NAME - 10]
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     return replace(settings, name=next(name for name in names if name.casefold() not in taken))
-
-
-async def run_backfill(
-    database: Database,
-    clock: Clock,
-    caller: Caller,
-    destination_id: int,
-    options: backfill.Options,
-    most: int | None = None,
-) -> Counter[Event]:
-    """Queue what a destination lacks, and count it by event. A backfill that was interrupted can be run again."""
-    queued = Counter[Event]()
-
-    def step(after: int, tx: Transaction) -> tuple[Counter[Event], int | None]:
-        destination = find_destination(tx, caller, destination_id)
-        more, until = backfill.backfill_some(tx, destination, options, after, clock.now())
-        if most is not None and queued.total() + more.total() > most:
-            raise Conflict(
-                f"The backfill stopped after {queued.total():,} of the {most:,} that you agreed to, "
-                "because there are now more to send. Count them again."
-            )
-        return more, until
-
-    after: int | None = 0
-    while after is not None:
-        more, after = await database.write(caller.owner_id, partial(step, after))
-        queued += more
-    return queued
-
-
-async def finish_releases(database: Database, clock: Clock, destination_id: int | None = None) -> None:
-    """Queue what destinations missed while they were held back, for one of them or for all."""
-
-    def step(released_id: int, tx: Transaction) -> bool:
-        return holds.release_some(tx, released_id, clock.now())
-
-    for destination in await database.read(destinations.being_released):
-        while destination_id in (None, destination.id) and await database.write(
-            destination.owner_id, partial(step, destination.id), slow=True
-        ):
-            pass
-
-
-async def check_copies(database: Database, clock: Clock, destination: Destination, deadline: float) -> None:
-    """Compare a destination's submissions with its new settings, until all are done or the monotonic `deadline`."""
-    while time.monotonic() < deadline:
-        if not await database.write(
-            destination.owner_id, lambda tx: backfill.check_some(tx, destination.id, clock.now())
-        ):
-            return
 
 
 def with_stable_keys(settings: Settings, versions: Sequence[Form]) -> Settings:

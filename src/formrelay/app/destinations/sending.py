@@ -6,7 +6,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from formrelay.app.access import Caller, find_destination
-from formrelay.app.destinations.configuration import form_versions, run_backfill
+from formrelay.app.destinations.backfilling import run_backfill
+from formrelay.app.destinations.configuration import form_versions
 from formrelay.app.destinations.inventory import with_inventory
 from formrelay.app.submissions.reading import find_revision
 from formrelay.base.clock import Clock
