@@ -19,7 +19,8 @@ from formrelay.store.queries.submissions import StoredSubmission
 
 _QUICK_CONDITION = 25_000  # checks times bytes of answers: a few milliseconds at worst
 _BYTES_PER_CHECK = 200  # stands for the work of a check that does not depend on the answers
-_RENUMBERED = "No answer was changed. The new number makes receivers take this in place of what they may hold."
+RENUMBERED = "No answer was changed. The new number makes receivers take this in place of what they may hold."
+"""The comment of a revision that the server makes. The history knows such a revision by it, so it must not change."""
 
 
 def for_new_submission(tx: Transaction, revision: Revision, now: int) -> None:
@@ -151,7 +152,7 @@ def queue_again(tx: Transaction, destination: Destination, newest: Revision, eve
 def _renumber(tx: Transaction, destination: Destination, newest: Revision, now: int) -> Revision:
     """Store the same answers as a new revision, and keep in step the other destinations that are."""
     number = revisions.next_number(tx, newest)
-    renumbered = replace(newest, number=number, modified_at=now, modified_by=None, comment=_RENUMBERED)
+    renumbered = replace(newest, number=number, modified_at=now, modified_by=None, comment=RENUMBERED)
     revisions.add(tx, renumbered, revisions.NO_ORIGINAL, now)
     for other in destinations.of_form(tx, newest.form_id):
         copy = copies.get(tx, other.id, newest.respondent_id)

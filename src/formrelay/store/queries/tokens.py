@@ -10,7 +10,7 @@ from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
 from formrelay.store.schema import members, tokens
 
-Scope = Literal["admin", "read", "submit"]
+Scope = Literal["admin", "editor", "viewer", "read", "submit"]
 
 
 class Token(Struct, frozen=True):
