@@ -72,6 +72,19 @@ async def test_no_two_tokens_in_use_have_one_name(api):
     assert (await api.post("/api/tokens", {"name": "phone"}))["name"] == "phone"
 
 
+async def test_a_token_for_a_role_ends_when_its_maker_falls_below_that_role(api, console, browser):
+    member, amina = await join(api, browser, "admin")
+    editor, viewer = [await make_token(api, amina, scope) for scope in ("editor", "viewer")]
+    await api.patch(f"/api/members/{member['id']}", {"role": "editor"})
+    assert await statuses(editor, viewer) == [200, 200]
+    asked = await console.post(f"/members/{member['id']}/role", {"role": "viewer"})
+    assert ["her editor" in asked.text, "her viewer" in asked.text] == [True, False]
+    await console.confirm(asked)
+    assert await statuses(editor, viewer) == [401, 200]
+    await api.delete(f"/api/members/{member['id']}")
+    assert await statuses(viewer) == [401]
+
+
 @both_databases
 async def test_a_demotion_and_a_removal_hold_at_once_and_end_only_the_tokens_that_were_listed(api, console, browser):
     member, amina = await join(api, browser, "admin")

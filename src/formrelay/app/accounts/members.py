@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from formrelay.app.access import ROLES, Caller, check_still_admin
 from formrelay.app.accounts.invitations import email_link, new_link, read_email
+from formrelay.app.accounts.tokens import SCOPE_ROLES
 from formrelay.app.activity import record
 from formrelay.base.errors import Conflict, NotFound
 from formrelay.base.exact_json import expect_bool, expect_object, expect_one_of, expect_text
@@ -151,5 +152,6 @@ def _ending_tokens(tx: Transaction, member: Member, role: Role | None) -> list[T
         return []
     if [each.id for each in members.of_owner(tx, member.owner_id) if each.role == "admin"] == [member.id]:
         raise Conflict(f"{member.email} is the last admin. Make another member an admin first.")
-    too_powerful = ("admin",) if role else ("admin", "read")
-    return [token for token in tokens.of_member(tx, member.id) if token.scope in too_powerful]
+    above = ROLES[ROLES.index(role) + 1 :] if role else ROLES
+    made = tokens.of_member(tx, member.id)
+    return [token for token in made if token.scope != "submit" and SCOPE_ROLES[token.scope] in above]

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from formrelay.app.access import Caller, check_still_admin, find_form
+from formrelay.app.access import ROLES, Caller, check_still_admin, find_form
 from formrelay.app.activity import record
 from formrelay.base.clock import Clock
 from formrelay.base.errors import BadContent, Conflict, NotFound, Unauthenticated, Unavailable, quoted
@@ -20,7 +20,13 @@ from formrelay.store.queries.members import Role
 from formrelay.store.queries.tokens import Scope, Token
 
 # The least role that covers each scope. The routes narrow `read` and `submit` further.
-_ROLES: dict[Scope, Role] = {"admin": "admin", "read": "viewer", "submit": "editor"}
+SCOPE_ROLES: dict[Scope, Role] = {
+    "admin": "admin",
+    "editor": "editor",
+    "viewer": "viewer",
+    "read": "viewer",
+    "submit": "editor",
+}
 
 
 def new_token() -> str:
@@ -38,8 +44,9 @@ class Tokens:
         if token is None:
             raise Unauthenticated("This token is not known. It may have been revoked, or copied in part.")
         self._unsaved_uses[token.id] = self._clock.now(), secret[-4:]
-        who = token.id, token.name, _ROLES[token.scope], token.member_id, token.member
-        return Caller(token.owner_id, token.scope, token.form_id, *who)
+        who = token.id, token.name, SCOPE_ROLES[token.scope], token.member_id, token.member
+        # A scope that names a role is narrowed by that role alone, as a member in the console is.
+        return Caller(token.owner_id, "admin" if token.scope in ROLES else token.scope, token.form_id, *who)
 
     async def save_uses(self) -> None:
         """Store when tokens were last used. It is done now and then, so that a request needs no write for it."""

@@ -16,7 +16,7 @@ _Id = Annotated[int, argument("ID", "The token's number.")]
 @app.command()
 def add(
     name: Annotated[str | None, flag("What the token is for.")] = None,
-    scope: Annotated[str | None, flag("What it may do. Default: admin.", "admin|read|submit")] = None,
+    scope: Annotated[str | None, flag("What it may do. Default: admin.", "admin|editor|viewer|read|submit")] = None,
     form: Annotated[str | None, flag("Limit it to this form.", "key")] = None,
     as_json: AsJson = False,
 ) -> None:

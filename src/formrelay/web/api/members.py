@@ -69,7 +69,7 @@ async def list_ending_tokens(request: RelayRequest, id: Id, role: FromQuery[str 
 
 @patch("/members/{id:int}")
 async def change_member(request: RelayRequest, id: Id) -> Member:
-    """Change a member's `role` or `alerts`. One who stops being an admin loses the `admin` tokens that they made."""
+    """Change a member's `role` or `alerts`. Their tokens that could do more than the new role are revoked."""
     return _shown(await request.relay.members.change(request.caller, id, await read_json(request)))
 
 
@@ -81,7 +81,7 @@ async def link_member(request: RelayRequest, id: Id) -> InvitedMember:
 
 @delete("/members/{id:int}")
 async def remove_member(request: RelayRequest, id: Id) -> None:
-    """Remove a member, and revoke the `admin` and `read` tokens that they made. Their `submit` tokens stay."""
+    """Remove a member, and revoke the tokens that they made. Their `submit` tokens stay."""
     await request.relay.members.remove(request.caller, id)
 
 

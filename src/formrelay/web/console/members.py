@@ -49,7 +49,8 @@ async def change_role(request: RelayRequest, id: Id) -> Html:
     shown = await request.relay.members.get(request.caller, id)
     role: Role = expect_one_of(fields_of(request).text("role"), "role", ROLES)
     words = f"{'a' if role == 'viewer' else 'an'} {role}"
-    if shown.role == "admin" != role and (asking := await _ask(request, id, role, f"Make {shown.email} {words}?")):
+    is_demotion = ROLES.index(role) < ROLES.index(shown.role)
+    if is_demotion and (asking := await _ask(request, id, role, f"Make {shown.email} {words}?")):
         return asking
     await request.relay.members.change(request.caller, id, {"role": role})
     return redirect(request, "/" if id == request.caller.member_id else "/members", f"{shown.email} is {words}.")
