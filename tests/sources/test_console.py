@@ -54,3 +54,22 @@ async def test_a_viewer_sees_a_source_but_only_its_host_and_no_control(server, a
                 False,
             )
         assert (await viewer.post(f"/sources/{source.id}", {"do": "pause"})).status == 403
+
+
+async def test_the_history_names_the_source_that_pulled_each_revision(server, api, kobo, add):
+    kobo.records = [record(1)]
+    await api.delete((await add(kobo)).path)
+    await server.advance(HOUR)
+    kobo.records = [record(1, "Binta", edit=1)]
+    source = await add(kobo)
+    page = f"/submissions/{(await source.submissions())['1']['id']}"
+    await api.patch(f"/api{page}", {"answers": {"name": "Coumba"}})
+    assert [each["made_by"]["source"] for each in await api.items(f"/api{page}/revisions")] == [
+        {"id": None, "name": None},
+        {"id": source.id, "name": "Visits from Kobo"},
+        None,
+    ]
+    async with Console(server) as console:
+        await console.welcome()
+        text = (await console.get(page)).text
+    assert "by the source Visits from Kobo" in text and "by a source that has been removed" in text

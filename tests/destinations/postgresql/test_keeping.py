@@ -282,7 +282,9 @@ async def test_after_a_restore_the_destination_continues(server, api, warehouse,
     await restore(restored := new_storage(), tmp_path / "backup")
     async with Server(restored) as second:
         await backfill(second, second.api(api.token))
+        history = await second.api(api.token).items(f"/api/submissions/{made['id']}/revisions")
     assert villages(warehouse) == ["backed up"]
+    assert [each["made_by"]["server"] for each in history] == [False, True]
 
 
 async def test_a_link_in_a_row_opens_its_file_after_edits(server, api, warehouse):

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 from yarl import URL
 
 from formrelay.app.access import Caller, find_form
-from formrelay.app.activity import record
+from formrelay.app.activity import record, source_name
 from formrelay.app.sources.round import MOST_NAMED, Round, Services
 from formrelay.app.sources.versions import VersionPublisher
 from formrelay.base.errors import BadContent, Conflict, NotFound, quoted
@@ -218,8 +218,7 @@ class Sources:
         self._clients.pop(source_id, None)
 
     def _record(self, tx: Transaction, caller: Caller, action: str, source: Source, detail: str = "") -> None:
-        name = f"{source.form_name} from {TOOLS[source.settings.type].title}"
-        record(tx, caller, self._clock.now(), action, "source", source.id, name, detail)
+        record(tx, caller, self._clock.now(), action, "source", source.id, source_name(source), detail)
 
 
 def _find(tx: Transaction, caller: Caller, source_id: int) -> Source:

@@ -106,7 +106,15 @@ def remove(id: _Id, by: _By = None, as_json: AsJson = False) -> None:
 def revisions(id: _Id, as_json: AsJson = False) -> None:
     """List a submission's revisions: who made each, when and why."""
     history = items(f"/submissions/{segment(id)}/revisions")
-    print_list(history, as_json, "revision completed submitted_at modified_at modified_by comment", "")
+    shown = history if as_json else (each | {"made_by": _maker(each["made_by"])} for each in history)
+    print_list(shown, as_json, "revision completed submitted_at modified_at modified_by made_by comment", "")
+
+
+def _maker(made_by: dict[str, Any]) -> str | None:
+    for kind in ("token", "source"):
+        if made_by[kind]:
+            return f"{kind} {made_by[kind]['name'] or '(removed)'}"
+    return "formrelay itself" if made_by["server"] else made_by["member"]
 
 
 @app.command()

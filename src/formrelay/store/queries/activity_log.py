@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
-from formrelay.store.engine.transaction import Statement, Transaction, columns_of, inserting
+from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting
 from formrelay.store.schema import activity, members, revisions, submissions, tokens
 
 Kind = Literal["form", "model", "destination", "source", "token", "member", "submission"]
@@ -40,22 +40,36 @@ class TokenLabel(Struct, frozen=True):
     revoked: bool
 
 
+class SourceLabel(Struct, frozen=True):
+    """What tells a source from others. Both are null once it has been removed."""
+
+    id: int | None
+    name: str | None
+
+
 class Origin(Struct, frozen=True):
     """Who made a revision, and how its submission arrived."""
 
-    member: str | None
-    token: TokenLabel | None
-    submitted_through: TokenLabel | None
+    member: str | None = None
+    token: TokenLabel | None = None
+    submitted_through: TokenLabel | None = None
+    stored_at: int = 0
+    source: SourceLabel | None = None
+    server: bool = False
 
 
 _ADD = Statement(inserting(activity, *Entry.__struct_fields__[:-1]))
 _MAKERS = Statement(
-    select(*revisions.c["respondent_id", "number"], members.c.email, revisions.c.token_id, submissions.c.token_id)
+    select(*revisions.c["respondent_id", "number", "created_at"], members.c.email)
+    .add_columns(revisions.c.token_id, submissions.c.token_id)
     .join_from(revisions, submissions)
     .outerjoin(members, members.c.id == revisions.c.member_id)
     .where(among(revisions.c.respondent_id, "respondent_ids"))
 )
 _LABELS = Statement(select(*columns_of(TokenLabel, tokens)).where(among(tokens.c.id, "ids")))
+_FIRST_SOURCE_AT = Statement(
+    select(func.min(activity.c.created_at)).where(*by(activity, "owner_id"), activity.c.kind == "source")
+)
 
 
 def add(tx: Transaction, entry: Entry) -> None:
@@ -67,16 +81,22 @@ def page(tx: Transaction, owner_id: int, kind: Kind | None, paging: Paging) -> P
     return read_page(tx, Entry, query.where(activity.c.kind == kind) if kind else query, activity.c.id, paging)
 
 
+def first_source_at(tx: Transaction, owner_id: int) -> int | None:
+    """When an account first had a source."""
+    moment: int | None = tx.value(_FIRST_SOURCE_AT, owner_id=owner_id)
+    return moment
+
+
 def origins(tx: Transaction, respondent_ids: Collection[int]) -> dict[tuple[int, int], Origin]:
-    """The origin of each revision of some submissions, by RespondentID and revision."""
+    """The member or token of each revision of some submissions, by RespondentID and revision."""
     rows = tx.tuples(_MAKERS, respondent_ids=as_list([*respondent_ids]))
-    token_ids = {token_id for row in rows for token_id in row[3:] if token_id is not None}
+    token_ids = {token_id for row in rows for token_id in row[4:] if token_id is not None}
     labels = {each: TokenLabel(each, None, None, True) for each in token_ids}
     for token_id, name, last_four, revoked in tx.tuples(_LABELS, ids=as_list([*token_ids])):
         labels[token_id] = TokenLabel(token_id, name, last_four, bool(revoked))
     return {
         (respondent_id, number): Origin(
-            email, labels.get(came_through if number == 1 else made_with), labels.get(came_through)
+            email, labels.get(came_through if number == 1 else made_with), labels.get(came_through), stored_at
         )
-        for respondent_id, number, email, made_with, came_through in rows
+        for respondent_id, number, stored_at, email, made_with, came_through in rows
     }

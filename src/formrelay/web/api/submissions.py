@@ -20,7 +20,7 @@ from formrelay.forms.period import read_period
 from formrelay.payloads.options import read_payload_options
 from formrelay.payloads.simple import simple_answers
 from formrelay.store.engine.pages import Page, Paging
-from formrelay.store.queries.activity_log import Origin, TokenLabel
+from formrelay.store.queries.activity_log import Origin, SourceLabel, TokenLabel
 from formrelay.web.api.authentication import READ
 from formrelay.web.api.listing import After, Limit, Listing, OptionalNumber, listing
 from formrelay.web.downloads import download, export_reply, packed_reply, pdf_reply
@@ -31,10 +31,12 @@ Until = Annotated[str | None, QueryParameter(description="Only those submitted b
 
 
 class MadeBy(Struct):
-    """Who made a revision: the member in the console, or the token. With neither, the server did."""
+    """Who made a revision: a member in the console, a token, a source, or the server itself."""
 
     member: str | None
     token: TokenLabel | None
+    source: SourceLabel | None
+    server: bool
 
 
 class Submission(Struct):
@@ -80,7 +82,7 @@ def _shown(request: RelayRequest, origins: dict[tuple[int, int], Origin], revisi
         modified_by=revision.modified_by,
         comment=revision.comment,
         token=origin.submitted_through,
-        made_by=MadeBy(origin.member, origin.token),
+        made_by=MadeBy(origin.member, origin.token, origin.source, origin.server),
         answers=simple_answers(revision.form, revision.answers, request.relay.submissions.links(revision)),
     )
 
@@ -91,7 +93,7 @@ def _exact(content: Any) -> Response[Any]:
 
 
 async def _listed(request: RelayRequest, page: Page[Revision]) -> Response[Listing[Submission]]:
-    origins = await request.relay.activity.origins(page.items)
+    origins = await request.relay.activity.origins(request.caller.owner_id, page.items)
     return await run_in_thread(lambda: _exact(listing(page, partial(_shown, request, origins))))
 
 
@@ -127,7 +129,7 @@ async def get_submission(
 ) -> Response[Submission]:
     """One revision of a submission; by default the newest."""
     shown = await request.relay.submissions.get(request.caller, id, revision)
-    origins = await request.relay.activity.origins([shown])
+    origins = await request.relay.activity.origins(request.caller.owner_id, [shown])
     return await asyncio.to_thread(lambda: _exact(_shown(request, origins, shown)))
 
 
