@@ -128,3 +128,16 @@ async def test_the_editor_of_an_older_submission_says_what_it_lacks_and_why(cons
     text = (await console.get(path)).text
     assert "was made on version 1 of the form, which is now at version 2" in text
     assert "it lacks 1 newer question: “Age”" in text
+
+
+async def test_what_a_surveyjs_survey_requires_is_marked_also_in_a_panel(console, api):
+    name = {"type": "text", "name": "name"}
+    elements = [
+        name,
+        {"type": "rating", "name": "score", "isRequired": True},
+        {"type": "paneldynamic", "name": "kids", "templateElements": [name | {"requiredIf": "{score} > 1"}]},
+    ]
+    form = await api.post("/api/forms?key=survey", {"elements": elements})
+    typed = {"version": 1, "completed": "yes", "a.name": "Ama", "a.kids": "1"}
+    shown = await console.post(f"/forms/{form['id']}/submissions/new", typed, files={})
+    assert [name.partition("~")[0] for name in faults(shown)] == ["a.score", "a.kids.1."]

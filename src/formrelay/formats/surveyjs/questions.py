@@ -9,7 +9,7 @@ from formrelay.base.errors import BadContent
 from formrelay.base.limits import Limits
 from formrelay.formats.surveyjs.choices import Choices, boolean_options, distinct, items, scale
 from formrelay.formats.surveyjs.element import Element
-from formrelay.formats.surveyjs.values import COMMENT_SUFFIX, TYPED_IN_PLACE, as_text, cell_name
+from formrelay.formats.surveyjs.values import COMMENT_SUFFIX, TYPED_IN_PLACE, as_text, cell_name, name_in_result
 from formrelay.forms.groups import add_group
 from formrelay.forms.model import PICK_MANY_TYPES, BoxInput, Column, Group, Option, Question, QuestionType, walk
 
@@ -48,6 +48,17 @@ def inputs(elements: Iterable[Element]) -> Iterator[Element]:
             for choice in element.listed("choices"):
                 if isinstance(choice, dict):
                     yield from inputs(element.with_members(choice | {"title": None}).contents("elements"))
+
+
+def required_keys(elements: Iterable[Element], questions: Iterable[Question]) -> Iterator[str]:
+    """The keys of those among a level's `questions` that its `elements` require, also inside repeats."""
+    by_name = {name_in_result(question): question for question in questions}
+    for element in elements:
+        question = by_name.get(element.value_name)
+        if question and question.type == "REPEAT":
+            yield from required_keys(_entry_inputs(element), question.questions)
+        elif question and (element.flag("isRequired") or element.members.get("requiredIf")):
+            yield question.key
 
 
 class QuestionReader:

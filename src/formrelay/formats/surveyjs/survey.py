@@ -7,7 +7,7 @@ from formrelay.base.exact_json import expect_object
 from formrelay.base.limits import Limits
 from formrelay.formats.surveyjs.element import Element
 from formrelay.formats.surveyjs.keys import with_unique_keys
-from formrelay.formats.surveyjs.questions import QuestionReader, inputs
+from formrelay.formats.surveyjs.questions import QuestionReader, inputs, required_keys
 from formrelay.forms.model import Form, Question
 
 _DEFAULT_LIMITS = Limits()
@@ -37,10 +37,8 @@ def read_survey(document: Any, *, key: str | None, language: str | None, limits:
     if key is None:
         raise BadContent("A SurveyJS survey has no key of its own. Give one, or send it as a file with a name.")
     survey = Element(members, "The survey", _languages(language, members.get("locale")))
-    on_pages = (element for page in survey.children("pages") for element in page.contents("elements", "questions"))
-    elements = list(inputs([*on_pages, *survey.children("elements", "questions")]))
     reader = QuestionReader(survey, limits)
-    questions = {question.key: question for question in reader.level(elements, {})}
+    questions = {question.key: question for question in reader.level(_top_level(survey), {})}
     for value in survey.children("calculatedValues"):
         if value.flag("includeIntoResult"):
             questions.setdefault(value.name, Question(value.name, "SINGLE_LINE", value.name))
@@ -48,6 +46,16 @@ def read_survey(document: Any, *, key: str | None, language: str | None, limits:
         raise BadContent('The survey has no question that takes an answer. Add one to its "elements".')
     unique = with_unique_keys(tuple(questions.values()))
     return Form(key, survey.text("title") or key, unique, groups=tuple(reader.groups), source="surveyjs")
+
+
+def required_in_survey(document: Any, form: Form) -> set[str]:
+    """The keys of the questions that a browser requires, at least sometimes. `form` was read from `document`."""
+    return set(required_keys(_top_level(Element(document, "The survey", ())), form.questions))
+
+
+def _top_level(survey: Element) -> list[Element]:
+    on_pages = (element for page in survey.children("pages") for element in page.contents("elements", "questions"))
+    return list(inputs([*on_pages, *survey.children("elements", "questions")]))
 
 
 def _languages(asked: str | None, locale: Any) -> tuple[str, ...]:

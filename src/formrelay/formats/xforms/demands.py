@@ -25,7 +25,7 @@ class Demand(Struct, frozen=True):
     medium: str | None = None  # "image", "audio" or "video"
 
 
-Demands = dict[str, Demand]  # by the question's path
+Demands = dict[str, Demand]  # here by the question's path
 
 
 def _demand(kind: str, required: str, calculation: str, medium: str) -> Demand:

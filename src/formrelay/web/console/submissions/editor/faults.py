@@ -74,7 +74,7 @@ def mark_refusal(controls: Sequence[Control], refusal: str) -> None:
 
 
 def _demand(control: Control, demands: Demands) -> Demand:
-    return demands.get(control.question.path or "", Demand()) if control.question else Demand()
+    return demands.get(control.question.key, Demand()) if control.question else Demand()
 
 
 def _lacks_answer(control: Control, demands: Demands) -> bool:
