@@ -261,3 +261,15 @@ def test_urls_that_are_secrets():
         assert is_secret_url(secret), secret
     for plain in ("https://example.org/hook", "https://example.org/people?key={{ submission.id }}", "s3://bucket/2026"):
         assert not is_secret_url(plain), plain
+
+
+async def test_a_database_destination_with_a_new_name_keeps_its_tables(api, cli, tmp_path):
+    login = {"username": "ann", "password": "hush"}
+    added = await api.add_destination("postgresql://127.0.0.1:1/db", name="old", auth=login)
+    variables = dict.fromkeys((await cli.json("setup", "export", folder := tmp_path / "setup"))["variables"], "hush")
+    edit(folder / "formrelay.toml", 'name = "old"', 'name = "new"')
+    assert await changes(cli, folder, **variables) == [("change", "destination", "new")]
+    assert [(each["id"], each["name"]) for each in await api.items("/api/destinations")] == [(added["id"], "new")]
+    edit(folder / "formrelay.toml", 'name = "new"', 'name = "other"')
+    edit(folder / "formrelay.toml", ":1/db", ":1/other")
+    assert await changes(cli, folder, **variables) == [("add", "destination", "other"), ("keep", "destination", "new")]

@@ -23,7 +23,10 @@ from formrelay.base.exact_json import Number
 from formrelay.base.limits import Limits
 from formrelay.base.plurals import counted
 from formrelay.base.threads import run_in_thread
+from formrelay.destinations.documents import read_destination
 from formrelay.destinations.objects import outer_name
+from formrelay.destinations.registry import type_of
+from formrelay.destinations.settings import Secrets
 from formrelay.formats.spreadsheets.data_model import read_data_model
 from formrelay.forms.model import Form
 from formrelay.forms.uploads import Upload
@@ -188,11 +191,12 @@ class _Plan:
     async def _destinations(self, entry: FormEntry, stored: StoredForm | None, versions: Sequence[Form]) -> list[Step]:
         held = await self._read(partial(destinations.of_form, form_id=stored.id)) if stored else []
         by_name, steps = {matched_name(each.settings.name): each for each in held}, []
-        for document in entry.destinations:
-            old = by_name.pop(matched_name(document["name"]), None)
-            change = Change("change" if old else "add", "destination", entry.key, document["name"])
+        matched = [(each, by_name.pop(matched_name(each["name"]), None)) for each in entry.destinations]
+        for document, named in matched:
+            change = Change("add", "destination", entry.key, document["name"])
             with concerning(change.subject):
-                if old:
+                if old := named or self._take_renamed(document, by_name, versions[0]):
+                    change.action = "change"
                     steps += await self._changed_destination(change, document, old, stored, versions)
                 else:
                     await self._nouns.destinations.rehearse(self._caller, document, stored, versions, None)
@@ -200,6 +204,16 @@ class _Plan:
         remove = self._nouns.destinations.remove
         gone = [(Change("remove", "destination", entry.key, each.settings.name), each.id) for each in by_name.values()]
         return steps + [self._removal(change, remove, destination_id) for change, destination_id in gone]
+
+    def _take_renamed(self, document: dict[str, Any], others: dict[str, Destination], form: Form) -> Destination | None:
+        """Take from `others` the destination whose tables `document` names, since two cannot share them."""
+        for name, old in others.items():
+            if old.type.inspects_receiver:
+                settings, secrets = read_destination(document, None, Secrets(""))
+                own, had = type_of(settings), old.type.copy_identity(old.settings, old.open_secrets(self._keys))
+                if own is old.type and own.copy_identity(own.with_defaults(settings, form), secrets) == had:
+                    return others.pop(name)
+        return None
 
     async def _add_destination(self, change: Change, document: dict[str, Any]) -> None:
         added, secret = await self._nouns.destinations.add(self._caller, change.key, document)
