@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from formrelay.app.destinations.configuration import ShownDestination
 from formrelay.base.errors import BadContent, quoted
@@ -17,6 +18,8 @@ from formrelay.web.console.posted import Fields
 URL_UNTIL_TYPED = "https://example.org/hook"
 
 _NO_NUMBERS = "none"
+# A password that is not a port may hold any character, since a wrongly written URL is refused and shown again too.
+_ACCOUNT_IN_URL = re.compile(r"(\w+://)([^/?#:\[]*):([^/?#]*|(?![0-9]*[/?#]).*)@(.*)", re.DOTALL)
 
 
 def as_fields(destination: ShownDestination | None, form: Form) -> Fields:
@@ -168,6 +171,18 @@ def _questions(numbers: list[str], form: Form) -> list[str]:
 def _signs_in_by_url(typed: Fields) -> bool:
     """Whether the account is in the URL and not in its boxes, as in a connection string that a database host gives."""
     return not typed.text("username") and re.match(r"\w+://[^/?]*@", typed.text("url")) is not None
+
+
+def with_account_in_boxes(typed: Fields) -> Fields:
+    """The fields to show again. An account that was pasted with the URL moves to its boxes, which hide the password."""
+    if not (found := _ACCOUNT_IN_URL.fullmatch(typed.text("url"))):
+        return typed
+    scheme, username, password, rest = found.groups()
+    moved = {"url": scheme + rest}
+    method = next((each for each in chosen_type(typed).auth_methods if "password" in each.fields), None)
+    if method and not typed.text("username") and typed.text("auth") in ("", method.name):
+        moved |= {"auth": method.name, "username": unquote(username), "password": unquote(password)}
+    return Fields([*moved.items(), *(pair for pair in typed.pairs if pair[0] not in moved)])
 
 
 def _auth(chosen: AnyType, typed: Fields, stored: dict[str, Any]) -> dict[str, str | None] | None:

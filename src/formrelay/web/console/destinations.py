@@ -72,6 +72,7 @@ async def _draft(request: RelayRequest, shown: FormVersion, stored: ShownDestina
 async def _values(
     request: RelayRequest, shown: FormVersion, stored: ShownDestination | None, typed: Fields
 ) -> dict[str, Any]:
+    draft, typed = await _draft(request, shown, stored, typed), destination_fields.with_account_in_boxes(typed)
     chosen = destination_fields.chosen_type(typed)
     start = _start(request, typed)
     preset = start.point.fields if start and request.method == "GET" else {}  # these need no attention
@@ -97,7 +98,7 @@ async def _values(
         "open_sections": {field.setting.section for field in changed} | ({SIGN_IN} if typed.text("auth") else set()),
         "typed_headers": destination_fields.typed_headers,
         "insertable": insertable((await request.relay.forms.get(request.caller, str(shown.stored.id))).form),
-        "draft": await _draft(request, shown, stored, typed),
+        "draft": draft,
     }
 
 
