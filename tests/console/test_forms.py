@@ -146,3 +146,15 @@ async def test_a_token_is_shown_once_and_revoked_after_asking(console, api):
     assert "is revoked" in (await console.confirm(asked)).text
     assert "is revoked" not in (await console.get("/tokens")).text
     assert (await api.using(secret).send("GET", "/api/forms/1/submissions")).status == 401
+
+
+async def test_lists_of_questions_show_no_markup(console):
+    def file(name):
+        rows = f"type|name|label\nselect_one yn|{name}|# **Safe** water?"
+        return {"file": ("water.xlsx", xlsform(rows, choices="list_name|name|label\nyn|yes|**Yes**"))}
+
+    await console.post("/forms/new", files=file("safe"))
+    pages = [await console.get(f"/forms/2{page}") for page in ("", "/destinations/new")]
+    for shown in (*pages, await console.post("/forms/2/versions", files=file("other"))):
+        words = shown.text.partition("What the receiver gets")[0]  # a payload has the texts as they were written
+        assert ("Safe water?" in words, "**" in words) == (True, False)

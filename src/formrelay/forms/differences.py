@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from formrelay.forms.markup import without_markup
 from formrelay.forms.model import BOX_TYPES, Form, Question
 from formrelay.forms.question_names import QuestionNames
 
@@ -44,12 +45,12 @@ class Differences(Struct):
 def differences(before: Form | None, after: Form) -> Differences:
     found, new_names = Differences(), QuestionNames(after)
     if before is None:
-        return Differences([NamedQuestion(new_names.sure_name(each), each.text) for each in after.reading_order])
+        return Differences([_named(after, new_names, each) for each in after.reading_order])
     old_names, continued = QuestionNames(before), set()
     for old in before.reading_order:
         new = after.by_stable_key.get(old.stable_key)
         if new is None:
-            found.dropped.append(NamedQuestion(old_names.sure_name(old), old.text))
+            found.dropped.append(_named(before, old_names, old))
             continue
         continued.add(new.key)
         if old.key != new.key or (before.source == after.source and old_names.path(old) != new_names.path(new)):
@@ -59,9 +60,13 @@ def differences(before: Form | None, after: Form) -> Differences:
         elif options := _dropped_options(old, new):
             found.dropped_options.append(DroppedOptions(new_names.sure_name(new), options))
     added = (each for each in after.reading_order if each.key not in continued)
-    found.added = [NamedQuestion(new_names.sure_name(each), each.text) for each in added]
+    found.added = [_named(after, new_names, each) for each in added]
     found.shares_no_question = bool(found.dropped) and all(key in _AUTOMATIC or key[0] == "_" for key in continued)
     return found
+
+
+def _named(form: Form, names: QuestionNames, question: Question) -> NamedQuestion:
+    return NamedQuestion(names.sure_name(question), without_markup(form, question.text))
 
 
 def type_name(question: Question) -> str:

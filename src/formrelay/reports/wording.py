@@ -1,37 +1,17 @@
 """A form's texts as the respondent saw them: without markup, and with the answers that they quote filled in."""
 
-import html
 import re
 from collections import defaultdict
 from copy import copy
 from typing import Any
 
-from formrelay.base.caches import cached_by_text
 from formrelay.forms.answers import Answers, choice_key
-from formrelay.forms.groups import NO_LABEL, headings
+from formrelay.forms.groups import headings
+from formrelay.forms.markup import without_markup
 from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, Form, Question
 
 _ODK_REFERENCE = re.compile(r"\$\{([^${}]*)\}")
 _SURVEYJS_REFERENCE = re.compile(r"\{([^\s{}][^{}]*)\}")
-# Phones show a few marks of Markdown and HTML, by rules of their own: `#Title` is a heading, and a list is not one.
-_MARKUP = [
-    (re.compile(r"<br\s*/?>|</(?:p|div|li|h[1-6])>", re.IGNORECASE), "\n"),
-    (
-        re.compile(
-            r"</?(?:span|font|[biuap]|em|strong|small|big|su[bp]|div|center|h[1-6]|[uo]l|li|img|hr)(?:\s[^<>]*)?/?>",
-            re.IGNORECASE,
-        ),
-        "",
-    ),
-    (re.compile(r"^ *#{1,6} *(?=[^\s#])", re.MULTILINE), ""),
-    (re.compile(r"\[([^\[\]]+)\]\([^()\s]+\)"), r"\1"),
-    (re.compile(r"(?<!\\)\*\*(?=[^\s*]|\*\w)((?:[^*]|\*(?!\*))+\*?)\*\*"), r"\1"),
-    (re.compile(r"(?<![\\\w])__([^_]+(?:_[^_]+)*)__(?!\w)"), r"\1"),
-    (re.compile(r"(?<![\\\w*])\*([^\s*][^*\n]*)(?<![\s\\])\*"), r"\1"),
-    (re.compile(r"(?<![\\\w{])_([^\s_][^_\n]*(?:(?<=\w)_(?=[^\W_])[^_\n]+){0,20})(?<![\s\\])_(?![\w}])"), r"\1"),
-    (re.compile(r"\\([\\*_#])"), r"\1"),
-]
-_ENTITY = re.compile(r"&#?\w+;")
 _UNKNOWN = "…"  # in place of an answer that was not given, or that the reader may not see
 _LONGEST_QUOTE = 200
 _MOST_NAMESAKES = 20
@@ -69,7 +49,7 @@ class Wording:
             return text
         if self._form.source == "surveyjs":
             return _SURVEYJS_REFERENCE.sub(lambda found: self._quote(found[1], question), text)
-        return _ODK_REFERENCE.sub(lambda found: self._quote(found[1], question), _plain(text))
+        return _ODK_REFERENCE.sub(lambda found: self._quote(found[1], question), without_markup(self._form, text))
 
     def _quote(self, name: str, asking: Question) -> str:
         if name in ("panelIndex", "visiblePanelIndex", "rowIndex") and self._number:
@@ -100,10 +80,3 @@ class Wording:
 
 def _steps(question: Question) -> list[str]:
     return (question.path or question.key).partition("#")[0].split("/")
-
-
-@cached_by_text
-def _plain(text: str) -> str:
-    for pattern, replacement in _MARKUP:
-        text = pattern.sub(replacement, text)
-    return "" if text == NO_LABEL else _ENTITY.sub(lambda found: html.unescape(found[0]), text).strip()

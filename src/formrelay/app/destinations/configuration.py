@@ -28,7 +28,8 @@ from formrelay.destinations.interface import AnyType
 from formrelay.destinations.registry import type_of
 from formrelay.destinations.settings import SIGN_IN, TIMING, AuthMethod, Secrets, Settings
 from formrelay.forms.conditions import Condition, parse_condition, show_condition
-from formrelay.forms.model import Form
+from formrelay.forms.markup import without_markup
+from formrelay.forms.model import Form, Question
 from formrelay.forms.question_names import AllQuestions
 from formrelay.net.address_rule import AddressRule
 from formrelay.store.engine.pages import Page, Paging
@@ -238,10 +239,12 @@ class Destinations:
         def read(tx: Transaction) -> FormVersion:
             stored = find_form(tx, caller, form_name)
             versions = forms.definitions(tx, stored)
-            questions = tuple(
-                each if each.stable_key in versions[0].by_stable_key else replace(each, text=f"(Dropped) {each.text}")
-                for each in AllQuestions(versions).listed()
-            )
+
+            def worded(question: Question) -> Question:
+                mark = "" if question.stable_key in versions[0].by_stable_key else "(Dropped) "
+                return replace(question, text=mark + without_markup(versions[0], question.text))
+
+            questions = tuple(map(worded, AllQuestions(versions).listed()))
             return FormVersion(stored, stored.version, Form(stored.key, stored.name, questions))
 
         return await self._database.read(read, slow=True)

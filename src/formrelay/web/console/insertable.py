@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from formrelay.forms.markup import without_markup
 from formrelay.forms.model import Form, Question
 from formrelay.payloads.templates.names import MEMBERS
 
@@ -35,13 +36,14 @@ def insertable(form: Form) -> dict[str, list[tuple[str, str]]]:
     questions = form.questions[:_MOST_QUESTIONS]
     names = (f"{name}.{member}".strip(".") for name, members in MEMBERS.items() for member in members or [""])
     return {
-        "Answers": [offer for question in questions for offer in _offers(question)],
+        "Answers": [offer for question in questions for offer in _offers(form, question)],
         "The submission": [(_tag(name), f"{_WORDS[name]} — {name}") for name in names],
     }
 
 
-def _offers(question: Question) -> Iterator[tuple[str, str]]:
-    words, answer, text = question.text[:60], _member("answers", question), _member("texts", question)
+def _offers(form: Form, question: Question) -> Iterator[tuple[str, str]]:
+    words = without_markup(form, question.text)[:60]
+    answer, text = _member("answers", question), _member("texts", question)
     if question.type == "REPEAT":
         inner = " ".join(_tag(_member("entry", each)) for each in question.questions[:_MOST_IN_LOOP])
         loop = "{% for entry in " + text + " %}" + inner + "{% if not loop.last %}, {% endif %}{% endfor %}"

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from formrelay.forms.conditions.names import Names
+from formrelay.forms.markup import without_markup
 from formrelay.forms.model import Column, Form, Option, Question, Reference
 
 TYPE_NAMES = {
@@ -25,6 +26,7 @@ TYPE_NAMES = {
 
 class NamedPart(Struct, frozen=True):
     part: Option | Column
+    text: str
     number: str
     name: str
     id_name: str
@@ -32,6 +34,7 @@ class NamedPart(Struct, frozen=True):
 
 class NamedQuestion(Struct, frozen=True):
     question: Question
+    text: str
     position: int
     number: str
     name: str
@@ -55,13 +58,15 @@ def name_questions(form: Form, positions: range, parts: range) -> list[NamedQues
             index -= len(question.columns)
             part = question.options[index]
             reference, position, id_name = Reference(question.stable_key, part.key), f"A{index + 1}", "AnswerID"
-        return NamedPart(part, names.spell(reference, f"{number}.{position}"), names.spell(reference), id_name)
+        text = without_markup(form, part.text)
+        return NamedPart(part, text, names.spell(reference, f"{number}.{position}"), names.spell(reference), id_name)
 
     def name_question(position: int) -> NamedQuestion:
         question, number = form.reading_order[position], f"Q{position + 1}"
         total, whole = len(question.columns) + len(question.options), Reference(question.stable_key)
         return NamedQuestion(
             question,
+            without_markup(form, question.text),
             position + 1,
             names.spell(whole, number),
             names.spell(whole),
