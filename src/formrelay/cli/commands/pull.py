@@ -2,12 +2,14 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import msgspec
 import typer
 
-from formrelay.base.errors import Conflict, Unauthenticated, Unavailable
+from formrelay.base.errors import Conflict, FormrelayError, Unauthenticated, Unavailable
 from formrelay.base.intervals import read_interval, write_interval
 from formrelay.base.plurals import counted
 from formrelay.cli.client import Client, RetryingClient, given, segment
@@ -56,7 +58,7 @@ def _add_command(tool: Tool) -> None:
         delete_once = bool(delete) and seconds is None
         changes = {"every": seconds, "delete": None if delete_once else delete, "files": files, "language": language}
         address, changes = address_in(tool, url), given(changes | {"auth": _auth(tool)})
-        with RetryingClient() as client:
+        with _naming_variables(tool, variables), RetryingClient() as client:
             form_id = None if form is None else client.get(f"/forms/{segment(form)}")["id"]
             sources = [each for each in client.items("/sources") if each["url"] == address.url]
             if sources := [each for each in sources if form_id in (None, each["form"])]:
@@ -68,8 +70,18 @@ def _add_command(tool: Tool) -> None:
                 new = {"type": tool.name, "url": address.url, "form": form, "every": None}
                 with progress("Publishing the form"):
                     source = client.call("POST", "/sources", json=new | changes)
-            source = _after_round(client, source)
-        _report(tool, source, as_json)
+            _report(tool, _after_round(client, source), as_json)
+
+
+@contextmanager
+def _naming_variables(tool: Tool, variables: str) -> Iterator[None]:
+    """Says where refused credentials came from. The server's message does not, since the console shows it too."""
+    try:
+        yield
+    except FormrelayError as error:
+        if tool.check_credentials in str(error):
+            note(f"The credentials were read from {variables}.")
+        raise
 
 
 def _auth(tool: Tool) -> dict[str, str]:

@@ -272,9 +272,7 @@ class Central(Tool):
         Credential("username", "Email", "CENTRAL_EMAIL", "A web user. A Project Viewer is enough.", is_secret=False),
         Credential("password", "Password", "CENTRAL_PASSWORD", keeps_spaces=True),
     )
-    check_credentials = (
-        "Check that the email and password (CENTRAL_EMAIL, CENTRAL_PASSWORD) are those of a user who may see this form."
-    )
+    check_credentials = "Check that the email and password are those of a user who may see this form."
     review_question = Question(_REVIEW_STATE, "SINGLE_LINE", "Review state", path=_REVIEW_STATE)
     has_unique_keys = True
     connection = CentralConnection

@@ -255,7 +255,7 @@ class Kobo(Tool):
     example_url = "https://kobo.example.org/#/forms/UID"
     key_name = "_id"
     credentials = (Credential("token", "API key", "KOBO_TOKEN", "Kobo shows it in Account Settings, Security."),)
-    check_credentials = "Check that the API key (KOBO_TOKEN) is that of an account that may see this project."
+    check_credentials = "Check that the API key is that of an account that may see this project."
     review_question = STATUS_QUESTION
     has_unique_keys = False
     connection = KoboConnection
