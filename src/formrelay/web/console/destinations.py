@@ -51,8 +51,9 @@ def _posted(request: RelayRequest, shown: FormVersion) -> Fields:
     return destination_fields.for_chosen_type(_with_url(typed, url), shown.form)
 
 
-def _in_page_words(request: RelayRequest, message: str, typed: Fields) -> str:
-    return re.sub("^URL:", f"{_address_box(request, typed).label}:", destination_words.in_page_words(message, typed))
+def _in_page_words(request: RelayRequest, message: str, typed: Fields, stored: ShownDestination | None) -> str:
+    label = _address_box(request, typed).label if stored or _start(request, typed) else "URL"
+    return re.sub("^URL:", f"{label}:", destination_words.in_page_words(message, typed))
 
 
 async def _draft(request: RelayRequest, shown: FormVersion, stored: ShownDestination | None, typed: Fields) -> Draft:
@@ -65,7 +66,7 @@ async def _draft(request: RelayRequest, shown: FormVersion, stored: ShownDestina
         draft = await request.relay.previews.draft(
             request.caller, str(shown.stored.id), document.pop("when"), document, stored.settings if stored else None
         )
-    draft.problem = draft.problem and _in_page_words(request, draft.problem, typed)
+    draft.problem = draft.problem and _in_page_words(request, draft.problem, typed, stored)
     return draft
 
 
@@ -144,7 +145,7 @@ async def _save(request: RelayRequest, form_id: int, stored: ShownDestination | 
     except EditedMeanwhile:
         return await _save(request, form_id, await destinations.get(caller, stored.id) if stored else None)
     except (BadContent, Conflict) as error:
-        worded = type(error)(_in_page_words(request, str(error), typed))
+        worded = type(error)(_in_page_words(request, str(error), typed, stored))
         return refused(request, worded, "destination_settings.html", **await _values(request, shown, stored, typed))
     return redirect(request, f"/destinations/{stored.id}", "Saved.")
 

@@ -71,7 +71,7 @@ async def show_submission(request: RelayRequest, submission_id: FromPath[str]) -
         oldest=history[-1],
         origins=await relay.activity.origins(caller.owner_id, history),
         deliveries=deliveries,
-        urls={each.id: each.settings.url for each in destinations.items},
+        destinations={each.id: each.settings for each in destinations.items},
         has_original=await _has_original(request, revision),
         other_files=[attachment(file) for file in await relay.submissions.unnamed_files(revision)],
         file_address=file_addresses(request, revision),
