@@ -78,9 +78,10 @@ def add_batch(numbers, count, tx):
     for number in numbers:
         at = now - (count - number) * 7 * DAY // count
         answers = example | {"status": ("safe", "minor", "unsafe")[number % 3]}
-        envelope = {"key": f"visit-{number:07}", "completed": True, "submitted_at": at, "by": f"tablet-{number % 20}"}
-        submission, _ = history.begin(tx, OWNER, version, answers, (), at, fingerprint=b"", **envelope)
-        delivery, _ = deliveries.add(tx, 1, 1, submission.respondent_id, 1, "created", at)
+        key, by = f"visit-{number:07}", f"tablet-{number % 20}"
+        new = history.NewSubmission(OWNER, version, answers, (), key, {key: b""}, True, at, by)
+        submission, _ = history.begin(tx, new, at)
+        [(delivery, _)] = deliveries.add_all(tx, [(1, 1, submission.respondent_id, 1, "created")], at)
         copies.put(
             tx,
             1,
@@ -90,7 +91,7 @@ def add_batch(numbers, count, tx):
         )
         if number < count * 0.9:
             state, status = ("delivered", 200) if number % 90 else ("failed", 404)
-            attempts.add(tx, [delivery], attempts.Attempt(at, at + 20, status, None, ""))
+            attempts.add_all(tx, [(delivery, at, at + 20, status, None, "")])
             deliveries.end(tx, delivery, state, at + 20)
 
 

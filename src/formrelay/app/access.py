@@ -6,6 +6,7 @@ from typing import get_args
 from msgspec import Struct
 
 from formrelay.base.errors import Forbidden, NotFound, quoted, suggestion
+from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import deliveries, destinations, forms, members, queues, submissions
 from formrelay.store.queries.deliveries import ListedDelivery
@@ -63,6 +64,15 @@ def find_form(tx: Transaction, caller: Caller, name: str) -> StoredForm:
         may_list = caller.form_id is None and caller.scope == "admin" and not by_number
         keys = [each.key for each in forms.of_owner(tx, caller.owner_id)] if may_list else []
         raise NotFound(f"There is no form {quoted(name)}.{suggestion(name, keys)}")
+    caller.check_form(form.id)
+    return form
+
+
+async def look_up_form(database: Database, caller: Caller, name: str) -> StoredForm:
+    """`find_form` for frequent requests, which share one query."""
+    form = await database.look_up(forms.get_all, (caller.owner_id, int(name) if _NUMBER.fullmatch(name) else name))
+    if form is None:
+        return await database.read(lambda tx: find_form(tx, caller, name))
     caller.check_form(form.id)
     return form
 

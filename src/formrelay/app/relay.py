@@ -24,6 +24,7 @@ from formrelay.app.sources.configuration import Sources
 from formrelay.app.sources.round import Services
 from formrelay.app.status.metrics import Monitoring
 from formrelay.app.status.overview import Overview
+from formrelay.app.submissions.accepting import Accepting
 from formrelay.app.submissions.batches import Batches
 from formrelay.app.submissions.editing import Editing
 from formrelay.app.submissions.exports import Exports
@@ -71,8 +72,9 @@ class Relay:
         self.held_uploads = HeldUploads(store)
         self.models = Models(database, clock, limits)
         self.rate_limit = RateLimit(clock, limits)
-        self.intake = Intake(store, clock, limits)
-        self.field_intake = FieldIntake(store, clock, limits)
+        accepting = Accepting(store, clock)
+        self.intake = Intake(store, accepting, clock, limits)
+        self.field_intake = FieldIntake(store, accepting, clock, limits)
         self.editing = Editing(store, clock, limits)
         self.submissions = Submissions(store, signer, limits)
         self.linked_content = LinkedContent(store, signer)
@@ -88,7 +90,7 @@ class Relay:
         self.search = Search(store, limits)
         self.exports = Exports(store, self.submissions, clock, limits)
         self.blank_forms = BlankForms(store)
-        self.batches = Batches(store, self.intake, self.field_intake, limits)
+        self.batches = Batches(store, accepting, self.intake, self.field_intake, limits)
         self.monitoring = Monitoring(database, clock, settings.metrics_token)
         self.silence = Silence(database, clock)
         services = Services(store, self.forms, self.field_intake, background)

@@ -36,31 +36,32 @@ def backfill_some(
     events, deadline = Counter[Event](), time.perf_counter() + _SLICE_SECONDS
     since = _BEFORE_ALL if options.since is None else options.since
     page = submissions.next_after(tx, destination.form_id, after, since, _PAGE)
-    known = copies.get_all(tx, destination.id, [each.respondent_id for each in page])
-    first_events: list[tuple[int, int, Event]] = []  # of submissions that it was never given, which are stored together
+    known = copies.get_all(tx, [(destination.id, each.respondent_id) for each in page])
+    created: list[tuple[Destination, int, int]] = []  # submissions that it was never given, which are stored together
 
     def flush() -> None:
-        events.update(event for _, _, event in first_events)
+        events.update(["created"] * len(created))
         if options.dry_run:
-            copies.put_all(tx, destination.id, dict.fromkeys((each[0] for each in first_events), _LACKING), known)
-        elif first_events:
-            enqueue.queue_first_events(tx, destination, first_events, known, now)
-        first_events.clear()
+            copies.put_all(tx, {(destination.id, each[1]): _LACKING for each in created}, known)
+        else:
+            enqueue.queue_created(tx, created, known, now)
+        created.clear()
 
     until, can_be_first = None, "created" in destination.events and destination.held_from_version is None
     for submission in page:
         until = submission.respondent_id
+        key = destination.id, until
         if until in options.inherited and not _is_wanted(tx, destination, submission):
-            known[until] = _note_held(tx, destination, until, known.get(until))
-        is_new = can_be_first and known.get(until, _LACKING) == _LACKING
+            known[key] = _note_held(tx, destination, until, known.get(key))
+        is_new = can_be_first and known.get(key, _LACKING) == _LACKING
         if (
             is_new
             and submission.enqueue_at is None
             and not submission.revision_floor
             and _is_wanted(tx, destination, submission)
         ):
-            first_events.append((until, submission.revision, "created"))
-        elif until in known or not is_new or submission.revision_floor:
+            created.append((destination, until, submission.revision))
+        elif key in known or not is_new or submission.revision_floor:
             flush()
             if destination.review_up_to and review_backlog(tx, destination, until, now):
                 submission = submissions.get(tx, until) or submission  # it may have got a new revision

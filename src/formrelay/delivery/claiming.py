@@ -4,7 +4,8 @@ Only the runner that holds a queue's lease claims from it, so what is under way 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
@@ -36,72 +37,112 @@ class Claim(Struct):
     parallel: int = 1  # how many attempts the queue may have under way
 
 
-def claim(
-    tx: Transaction, queue_id: int, now: int, room: int, under_way: Sequence[Batch] = (), fresh_since: int = 0
-) -> Claim:
-    """The batches to attempt now, at most `room`. With nothing to do or under way, it records when the queue is due.
+class Ask(Struct, frozen=True):
+    """What one runner wants to claim."""
+
+    queue_id: int
+    room: int  # the most batches
+    under_way: Sequence[Batch] = ()
+
+
+def claim(tx: Transaction, asks: Sequence[Ask], now: int, fresh_since: int = 0) -> dict[int, Claim]:
+    """By queue, the batches to attempt now. Of a queue with nothing to do or under way, it records when it is due.
 
     A delivery that was queued before `fresh_since` may have been attempted by a process that crashed.
     """
-    queue = queues.get(tx, queue_id)
-    if queue is None:
-        return Claim()
-    if waiting := destinations.queues_waiting_for(tx, queue_id):
-        if under_way:  # a destination that has left starts in its new queue once these have ended
-            return Claim()
-        destinations.finish_leaving(tx, queue_id)
-        for other in waiting:
-            queues.set_due(tx, queue.owner_id, other, now)
-    found = _choose(tx, queue, now, room, under_way)
-    if not found.batches and (found.due_at or 0) > now and _follow_clock(tx, queue_id, now):
-        found = _choose(tx, queue, now, room, under_way)
-    if sum(_review(tx, batch, now) for batch in found.batches):
-        found = Claim(due_at=now, parallel=found.parallel)
-    for batch in found.batches:
-        _note_claim(tx, batch, now, fresh_since)
-    if found.batches or under_way:
-        if queue.due_at is None or queue.due_at > now:  # so that the queue is found again after a crash
-            queues.set_due(tx, queue.owner_id, queue_id, now)
-        return found
-    if found.due_at is not None or queue.due_at is not None:
-        queues.set_due(tx, queue.owner_id, queue_id, found.due_at)
-    if found.due_at is None and queue.failing_since is not None and not queue.stalled:
-        queues.set_outage(tx, queue_id, None, stalled=False)
-    return found
+    chosen = _choose_all(tx, asks, now)
+    # Tidying one queue can change others, so it comes after their claims, and reads everything again.
+    untidy = [chosen.pop(each.ask.queue_id).ask for each in [*chosen.values()] if _needs_tidying(each, now)]
+    _record(tx, chosen.values(), now, fresh_since)
+    for ask in untidy:
+        if tidied := _tidy_and_choose(tx, ask, now):
+            _record(tx, [tidied], now, fresh_since)
+            chosen[ask.queue_id] = tidied
+    return {ask.queue_id: chosen[ask.queue_id].claim if ask.queue_id in chosen else Claim() for ask in asks}
 
 
-def claimed_when_queued(tx: Transaction, queue_id: int, now: int, fresh_since: int) -> Claim:
-    """The delivery that `enqueue` claimed because its queue was idle, if it can be attempted with nothing to write."""
-    queue = queues.get(tx, queue_id)
-    if queue is None or queue.due_at is None or destinations.queues_waiting_for(tx, queue_id):
-        return Claim()
-    found = _choose(tx, queue, now, 2, ())
-    match found.batches:
-        case [Batch(destination, [delivery])] if (
-            delivery.created_at >= fresh_since
-            and delivery.number > destination.review_up_to
-            and not (destination.settings.rate and found.parallel > 1)
-        ):
-            copy = copies.get(tx, destination.id, delivery.respondent_id)
-            if copy and (copy.claimed_revision, copy.generation) == (delivery.revision, destination.generation):
-                return found
-    return Claim()
+class _Chosen(Struct):
+    ask: Ask
+    queue: Queue
+    claim: Claim
 
 
-def _choose(tx: Transaction, queue: Queue, now: int, room: int, under_way: Sequence[Batch]) -> Claim:
+def _choose_all(tx: Transaction, asks: Sequence[Ask], now: int) -> dict[int, _Chosen]:
+    """It only reads. A queue that has been removed is left out."""
+    sizes = {ask.queue_id: 1 + sum([len(batch.deliveries) for batch in ask.under_way]) for ask in asks}
+    stored, fronts = queues.get_all(tx, sizes), deliveries.fronts(tx, sizes)
+    known = destinations.get_all(tx, {each.destination_id for front in fronts.values() for each in front})
+    chosen = {}
+    for ask in asks:
+        if queue := stored.get(ask.queue_id):
+            front = [] if queue.paused else fronts[queue.id]
+            pending = chain(front, _following(tx, front[-1])) if len(front) == sizes[queue.id] else front
+            chosen[queue.id] = _Chosen(ask, queue, _choose(tx, queue, pending, known, ask, now))
+    return chosen
+
+
+def _needs_tidying(chosen: _Chosen, now: int) -> bool:
+    if chosen.queue.is_being_left or _is_waiting(chosen.claim, now):
+        return True
+    return any(map(_to_review, chosen.claim.batches))
+
+
+def _is_waiting(found: Claim, now: int) -> bool:
+    return not found.batches and (found.due_at or 0) > now
+
+
+def _tidy_and_choose(tx: Transaction, ask: Ask, now: int) -> _Chosen | None:
+    """Choose for a queue that a destination has left, that waits, or whose settings have changed."""
+    chosen = _choose_all(tx, [ask], now)[ask.queue_id]
+    if chosen.queue.is_being_left:
+        if ask.under_way:  # a destination that has left starts in its new queue once these have ended
+            return None
+        for other in destinations.finish_leaving(tx, ask.queue_id):
+            queues.set_due(tx, chosen.queue.owner_id, other, now)
+        chosen = _choose_all(tx, [ask], now)[ask.queue_id]
+    if _is_waiting(chosen.claim, now) and _follow_clock(tx, ask.queue_id, now):
+        chosen = _choose_all(tx, [ask], now)[ask.queue_id]
+    reviewed = [
+        backfill.review_backlog(tx, batch.destination, each.respondent_id, now)
+        for batch in chosen.claim.batches
+        for each in _to_review(batch)
+    ]
+    if any(reviewed):
+        chosen.claim = Claim(due_at=now, parallel=chosen.claim.parallel)
+    return chosen
+
+
+def _record(tx: Transaction, chosen: Collection[_Chosen], now: int, fresh_since: int) -> None:
+    due: list[tuple[int, int, int | None]] = []
+    for each in chosen:
+        queue, found = each.queue, each.claim
+        if found.batches or each.ask.under_way:
+            if queue.due_at is None or queue.due_at > now:  # so that the queue is found again after a crash
+                due.append((queue.owner_id, queue.id, now))
+            continue
+        if found.due_at is not None or queue.due_at is not None:
+            due.append((queue.owner_id, queue.id, found.due_at))
+        if found.due_at is None and queue.failing_since is not None and not queue.stalled:
+            queues.set_outage(tx, queue.id, None, stalled=False)
+    queues.set_all_due(tx, due)
+    _note_claims(tx, [batch for each in chosen for batch in each.claim.batches], now, fresh_since)
+
+
+def _choose(
+    tx: Transaction, queue: Queue, pending: Iterable[Delivery], known: dict[int, Destination], ask: Ask, now: int
+) -> Claim:
     """Oldest first, passing over each delivery whose submission has an earlier one that is unfinished."""
-    found = Claim()
-    started = {delivery.number for batch in under_way for delivery in batch.deliveries}
-    busy = {delivery.respondent_id for batch in under_way for delivery in batch.deliveries}
-    known: dict[int, Destination] = {}
+    found, room, under_way = Claim(), ask.room, ask.under_way
+    busy = {delivery.respondent_id for batch in under_way for delivery in batch.deliveries} if under_way else set()
     free_at: dict[int, int] = {}  # by destination, when its rate allows the next attempt
-    for delivery in () if queue.paused else _pending(tx, queue.id, len(started) + 1):
-        if (destination := known.get(delivery.destination_id)) is None:
-            destination = destinations.get(tx, delivery.destination_id)
-            assert destination  # removing a destination discards its deliveries
-            if not known and destination.settings.parallel > 1 and not queue.one_at_a_time:
+    for delivery in pending:
+        if delivery.destination_id not in known:  # it is there, since removing a destination discards its deliveries
+            known |= destinations.get_all(tx, [delivery.destination_id])
+        destination = known[delivery.destination_id]
+        if destination.id not in free_at:
+            if not free_at and destination.settings.parallel > 1 and not queue.one_at_a_time:
                 found.parallel = min(each.settings.parallel for each in destinations.of_queue(tx, queue.id))
-            known[destination.id], free_at[destination.id] = destination, destination.rate_limited_until
+            free_at[destination.id] = destination.rate_limited_until
         if delivery.respondent_id in busy and found.parallel > 1:
             continue
         if delivery.respondent_id in busy or delivery.held or destination.leaving_queue_id is not None:
@@ -127,22 +168,19 @@ def _choose(tx: Transaction, queue: Queue, now: int, room: int, under_way: Seque
     return found
 
 
-def _pending(tx: Transaction, queue_id: int, first: int) -> Iterator[Delivery]:
-    """A queue's pending deliveries in order, read in growing pages, since most claims need only the `first` few."""
-    after = None
-    for size in (first, 8, 64, *[_PAGE] * (_FURTHEST // _PAGE)):
-        page = deliveries.next_pending(tx, queue_id, size, after)
+def _following(tx: Transaction, last: Delivery) -> Iterator[Delivery]:
+    """The pending deliveries behind one, read in growing pages, since most claims need none or few."""
+    for size in (8, 64, *[_PAGE] * (_FURTHEST // _PAGE)):
+        page = deliveries.next_pending(tx, last.queue_id, size, last.position)
         yield from page
         if len(page) < size:
             return
-        after = page[-1].position
+        last = page[-1]
 
 
-def _review(tx: Transaction, batch: Batch, now: int) -> int:
-    """How many of a batch's deliveries had to change, because their destination's settings have changed."""
-    destination = batch.destination
-    earlier = (each for each in batch.deliveries if each.number <= destination.review_up_to)
-    return sum(backfill.review_backlog(tx, destination, each.respondent_id, now) for each in earlier)
+def _to_review(batch: Batch) -> list[Delivery]:
+    """The deliveries that were queued before their destination's settings were changed."""
+    return [each for each in batch.deliveries if each.number <= batch.destination.review_up_to]
 
 
 def _follow_clock(tx: Transaction, queue_id: int, now: int) -> bool:
@@ -167,18 +205,19 @@ def _follow_clock(tx: Transaction, queue_id: int, now: int) -> bool:
     return moved
 
 
-def _note_claim(tx: Transaction, batch: Batch, now: int, fresh_since: int) -> None:
-    destination = batch.destination
-    known = copies.get_all(tx, destination.id, [each.respondent_id for each in batch.deliveries])
+def _note_claims(tx: Transaction, batches: list[Batch], now: int, fresh_since: int) -> None:
+    claimed = [(batch.destination, each) for batch in batches for each in batch.deliveries]
+    known = copies.get_all(tx, [(to.id, each.respondent_id) for to, each in claimed])
     noted = {
-        each.respondent_id: known[each.respondent_id].after_claim(
-            sent_by(each), destination.generation, repeated=each.created_at < fresh_since
+        (to.id, each.respondent_id): known[to.id, each.respondent_id].after_claim(
+            sent_by(each), to.generation, repeated=each.created_at < fresh_since
         )
-        for each in batch.deliveries
+        for to, each in claimed
     }
-    copies.put_all(tx, destination.id, noted, known)
-    if rate := destination.settings.rate:
-        destinations.limit_rate(tx, destination.id, now + interval(rate))
+    copies.put_all(tx, noted, known)
+    for batch in batches:
+        if rate := batch.destination.settings.rate:
+            destinations.limit_rate(tx, batch.destination.id, now + interval(rate))
 
 
 def interval(rate: float) -> int:

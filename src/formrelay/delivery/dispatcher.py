@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from formrelay.base.background import Background
 from formrelay.base.clock import Timer
-from formrelay.delivery.runner import Runner
+from formrelay.delivery.runner import Runner, Start
 from formrelay.store.engine.database import Database
-from formrelay.store.engine.transaction import Effects
+from formrelay.store.engine.transaction import Effects, Transaction
 from formrelay.store.queries import attempts, queues
 
 log = logging.getLogger(__name__)
@@ -36,11 +37,30 @@ class Dispatcher:
 
     def start(self) -> None:
         self._database.listeners.append(self._committed)
+        self._database.before_each_commit(self._first_claims)
         backend = self._database.backend
         backend.leases.on_notify = self._background.every(backend.poll_interval, self._find_due).run_now
 
+    def _first_claims(self, effects: list[Effects]) -> Callable[[Transaction], None] | None:
+        """Claim for the runs that a commit will start, in that commit. This may run in the writer's thread."""
+        now, starting, used = self._clock.now(), dict[int, None](), Counter[int]()
+        for owner_id, queue_id, due_at in [due for each in effects for due in each.due_queues]:
+            is_new = due_at <= now and queue_id not in self._running and queue_id not in starting
+            if is_new and used[owner_id] < self.free_slots(owner_id) and not self.must_stop(owner_id, True):
+                starting[queue_id] = None
+                used[owner_id] += 1
+
+        def claim(tx: Transaction) -> None:
+            tx.effects.claims = self._runner.claim_first(tx, [*starting])
+
+        return claim if starting else None
+
     def _committed(self, effects: Effects) -> None:
         self._latest = self._latest and max(self._latest, self._clock.now())
+        for queue_id, start in effects.claims.items():
+            # The same commit's earlier effects have made these runs. Without one, the claim is simply made again.
+            if (run := self._running.get(queue_id)) and not run.has_begun:
+                run.start, run.has_changed = start, False
         for owner_id, queue_id, due_at in effects.due_queues:
             self._schedule(owner_id, queue_id, due_at)
 
@@ -101,8 +121,9 @@ class Dispatcher:
 
     async def _run(self, owner_id: int, queue_id: int) -> None:
         run = self._running[queue_id]
+        run.has_begun = True
         try:
-            await self._runner.run(owner_id, queue_id, run)
+            await self._runner.run(owner_id, queue_id, run, run.start)
         except Exception:
             log.exception("Queue %d stopped, and will be started again shortly", queue_id)
         finally:
@@ -118,6 +139,8 @@ class _Run:
     def __init__(self, dispatcher: Dispatcher, owner_id: int) -> None:
         self.woken = asyncio.Event()
         self.has_changed = False  # the queue changed during the run, so it gets another
+        self.has_begun = False
+        self.start: Start | None = None
         self.slots = 0
         self._dispatcher = dispatcher
         self._owner_id = owner_id

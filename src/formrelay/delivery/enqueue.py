@@ -1,8 +1,9 @@
 """The one way in which deliveries are made, shared by submission, edit, deletion, backfill and replay."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from formrelay.forms.answers import Revision
 from formrelay.forms.conditions import matches
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import copies, deliveries, destinations, queues, revisions, submissions
+from formrelay.store.queries.copies import CopyKey
 from formrelay.store.queries.deliveries import Delivery
 from formrelay.store.queries.destinations import Destination
 from formrelay.store.queries.submissions import StoredSubmission
@@ -23,11 +25,20 @@ RENUMBERED = "No answer was changed. The new number makes receivers take this in
 """The comment of a revision that the server makes. The history knows such a revision by it, so it must not change."""
 
 
-def for_new_submission(tx: Transaction, revision: Revision, now: int) -> None:
-    """Queue `created` for a submission that this transaction has made, and of which no receiver can have a copy."""
-    for destination in destinations.of_form(tx, revision.form_id):
-        if is_wanted(tx, destination, revision):
-            queue_event(tx, destination, revision, None, "created", now)
+def for_new_submissions(tx: Transaction, firsts: Sequence[Revision], now: int) -> None:
+    """Queue `created` for submissions that this transaction has made, and of which no receiver can have a copy."""
+    of_form = destinations.of_forms(tx, {each.form_id for each in firsts})
+    taking = {each.id for each in chain(*of_form.values()) if _event_taken(tx, each, "created", 1)}
+    created: list[tuple[Destination, int, int]] = []
+    for revision in firsts:
+        for destination in of_form[revision.form_id]:
+            if not is_wanted(tx, destination, revision):
+                continue
+            if destination.id in taking and not is_held_back(destination, revision):
+                created.append((destination, revision.respondent_id, revision.number))
+            else:
+                queue_event(tx, destination, revision, None, "created", now)  # which only notes that it is lacking
+    queue_created(tx, created, {}, now)
 
 
 def for_revision(tx: Transaction, revision: Revision, now: int) -> None:
@@ -178,40 +189,48 @@ def queue_event(
         queued_revision=newest.number if wanted else None,
         first_revision=known.first_revision if known.queued_revision else newest.number,
     )
-    taken = event_to_send(event, newest.number, destination.events)
-    if taken is None or (tx.is_history and not destination.type.sends_history):
+    if (taken := _event_taken(tx, destination, event, newest.number)) is None:
         # A receiver that does not take `created` gets its copy in another way, and must still be told to drop it.
         known = replace(known, ever_sent=known.ever_sent or wanted)
         copies.put(tx, destination.id, newest.respondent_id, known, copy)
         assess(tx, destination, newest, known, wanted)
         return None
-    number, delivery_id = deliveries.add(
-        tx, destination.queue_id, destination.id, newest.respondent_id, newest.number, taken, now
-    )
+    [(number, delivery_id)] = _add(tx, [(destination, newest.respondent_id, newest.number)], taken, now)
     known = replace(known, last_delivery=number, state="in_step" if wanted else "absent", awaiting=True)
-    if queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now):
-        # It is next to be sent. Claiming it here lets its runner start without a commit of its own.
-        known = known.after_claim(Sent(newest.number, not wanted), destination.generation, repeated=True)
-    elif destination.settings.parallel > 1:
-        queues.wake(tx, destination.owner_id, destination.queue_id, now)
     copies.put(tx, destination.id, newest.respondent_id, known, copy)
     return delivery_id
 
 
-def queue_first_events(
-    tx: Transaction, destination: Destination, events: list[tuple[int, int, Event]], known: dict[int, Copy], now: int
+def queue_created(
+    tx: Transaction, created: Sequence[tuple[Destination, int, int]], known: Mapping[CopyKey, Copy], now: int
 ) -> None:
-    """`queue_event` for many submissions that the destination was never given, as RespondentID, revision and event."""
-    numbers = deliveries.add_all(tx, destination.queue_id, destination.id, events, now)
-    queued = {
-        respondent_id: Copy(revision, revision, numbers[respondent_id], state="in_step", awaiting=True)
-        for respondent_id, revision, _ in events
-        if respondent_id in known
-    }
-    copies.put_all(tx, destination.id, queued, known)
-    copies.add_queued(tx, [number for respondent_id, number in numbers.items() if respondent_id not in known])
-    if (
-        not queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now)
-        and destination.settings.parallel > 1
-    ):
-        queues.wake(tx, destination.owner_id, destination.queue_id, now)
+    """`queue_event` for many submissions that a destination was never given, each as its RespondentID and revision."""
+    if not created:
+        return
+    added = _add(tx, created, "created", now)
+    unknown, queued = [], {}
+    for (destination, respondent_id, revision), (number, _) in zip(created, added, strict=True):
+        if (key := (destination.id, respondent_id)) in known:
+            queued[key] = Copy(revision, revision, number, state="in_step", awaiting=True)
+        else:
+            unknown.append(number)
+    copies.put_all(tx, queued, known)
+    copies.add_queued(tx, unknown)
+
+
+def _event_taken(tx: Transaction, destination: Destination, event: Event, revision: int) -> Event | None:
+    if tx.is_history and not destination.type.sends_history:
+        return None
+    return event_to_send(event, revision, destination.events)
+
+
+def _add(tx: Transaction, new: Sequence[tuple[Destination, int, int]], event: Event, now: int) -> list[tuple[int, str]]:
+    """Add deliveries, and see to it that their queues' runners learn of them."""
+    rows = [(to.queue_id, to.id, respondent_id, revision, event) for to, respondent_id, revision in new]
+    added = deliveries.add_all(tx, rows, now)
+    by_queue = {to.queue_id: to for to, _, _ in new}
+    queues.set_due_if_idle(tx, by_queue, now)
+    for destination in by_queue.values():
+        if destination.settings.parallel > 1:
+            queues.wake(tx, destination.owner_id, destination.queue_id, now)
+    return added

@@ -25,7 +25,7 @@ def replay(tx: Transaction, destination: Destination, delivery: Delivery, now: i
     ):
         deliveries.requeue(tx, delivery)
         enqueue.assess(tx, destination, newest, copy, wanted)
-        queues.set_due_if_idle(tx, destination.owner_id, destination.queue_id, now)
+        queues.set_due_if_idle(tx, [destination.queue_id], now)
         return delivery.id
 
     # The newest state stands in for every failed delivery of this submission, so it is queued once for them all.

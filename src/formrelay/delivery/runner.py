@@ -2,32 +2,31 @@
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Collection
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from formrelay.base.clock import SECOND, Clock, iso_seconds
+from formrelay.base.clock import Clock
 from formrelay.base.errors import FormrelayError, Unavailable
-from formrelay.delivery import claiming
-from formrelay.delivery.claiming import Batch, Claim, claimed_when_queued
+from formrelay.delivery.attempt_log import log_attempt
+from formrelay.delivery.claiming import Batch, Claim
 from formrelay.delivery.outbound import OpenSessions, Outbound
-from formrelay.delivery.settling import Attempted, is_settled, settle
-from formrelay.destinations.interface import AnyMessage
-from formrelay.destinations.retries import Decision, Result
-from formrelay.destinations.urls import host_of
-from formrelay.store.engine.backend import LEASE_SECONDS
+from formrelay.delivery.settling import Attempted
+from formrelay.delivery.steps import Step, Steps
+from formrelay.destinations.interface import AnyMessage, Origin
+from formrelay.destinations.retries import Result
+from formrelay.forms.answers import Revision
 from formrelay.store.engine.database import Database
-from formrelay.store.engine.transaction import EndedAttempt, Transaction
+from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import revisions
 from formrelay.store.queries.deliveries import Delivery
 
 log = logging.getLogger(__name__)
 
-_T = TypeVar("_T")
 _STORE_RETRY_SECONDS = 0.5
 
 
@@ -43,30 +42,28 @@ class Run(Protocol):
         """Report how many attempts are under way."""
 
 
+class Start(Struct, frozen=True):
+    lease: str
+    claim: Claim
+
+
 class Runner:
     def __init__(self, database: Database, outbound: Outbound, clock: Clock) -> None:
         self._database = database
         self._outbound = outbound
         self._clock = clock
         self._leases = database.backend.leases
-        self._started_at = clock.now()
+        self._take_steps = Steps(self._leases, clock).take
 
-    def _fresh_since(self) -> int:
-        """No delivery that was queued since then can have been attempted by a process that has crashed."""
-        return max(self._started_at, self._clock.now() - LEASE_SECONDS * SECOND)
+    def claim_first(self, tx: Transaction, queue_ids: list[int]) -> dict[int, Start]:
+        """Make the first claim of runs that have yet to start, so that they need no commit of their own for it."""
+        lease = self._leases.current
+        claims = self._take_steps(tx, [Step(each, lease, lambda *_: 1) for each in queue_ids])
+        return {queue_id: Start(lease, claim) for queue_id, claim in zip(queue_ids, claims, strict=True)}
 
-    async def run(self, owner_id: int, queue_id: int, run: Run) -> None:
-        lease = self._leases.current  # a run ends with the lease that it began under
-        settle_and_claim = partial(self._settle_and_claim, owner_id, queue_id, lease, run)
-        claim = Claim()
-        if self._database.backend.embedded and run.room(0, False):
-            # No other process runs queues, so the first attempt need not wait for a commit.
-            read = partial(
-                claimed_when_queued, queue_id=queue_id, now=self._clock.now(), fresh_since=self._fresh_since()
-            )
-            claim = await _when_store_is_up(lambda: self._database.read(read))
-        if not claim.batches:
-            claim = await settle_and_claim(None, [])
+    async def run(self, owner_id: int, queue_id: int, run: Run, start: Start | None) -> None:
+        lease = start.lease if start else self._leases.current  # a run ends with the lease that it began under
+        claim = start.claim if start else await self._step(owner_id, Step(queue_id, lease, run.room))
         under_way: dict[asyncio.Task[Attempted | None], Batch] = {}
         async with self._outbound.sessions() as sessions, asyncio.TaskGroup() as tasks:
             while claim.batches or under_way:
@@ -81,7 +78,8 @@ class Runner:
                     ended = [task.result() for task in under_way if task.done()]
                     under_way = {task: batch for task, batch in under_way.items() if not task.done()}
                     run.occupy(len(under_way))
-                claim = await settle_and_claim(list(filter(None, ended)), list(under_way.values()))
+                step = Step(queue_id, lease, run.room, [*filter(None, ended)], [*under_way.values()])
+                claim = await self._step(owner_id, step)
 
     async def _until_something_changes(self, under_way: Collection[asyncio.Task[Any]], run: Run, claim: Claim) -> None:
         """Wait until an attempt ends or, if there is room for another, until a delivery is added or becomes due."""
@@ -95,46 +93,31 @@ class Runner:
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         run.woken.clear()
 
-    async def _settle_and_claim(
-        self, owner_id: int, queue_id: int, lease: str, run: Run, ended: list[Attempted] | None, under_way: list[Batch]
-    ) -> Claim:
-        """`ended` is None at the start of a run."""
-        decisions: list[list[Decision | None]] = []
-        in_doubt = False  # whether an earlier try got as far as its commit, whose reply may have been lost
-
-        def change(tx: Transaction) -> Claim:
-            nonlocal decisions, in_doubt
-            if not (self._leases.holds if ended or under_way else self._leases.acquire)(tx, queue_id, lease):
-                decisions = []
-                return Claim()
-            if ended and not (in_doubt and is_settled(tx, ended[0])):
-                decisions = settle(tx, ended)
-            tx.effects.attempts = [
-                each for pair in zip(ended or (), decisions, strict=False) for each in _for_metrics(*pair)
-            ]
-            in_doubt = not self._database.backend.embedded
-            room = run.room(len(under_way), ended is not None)
-            claim = claiming.claim(tx, queue_id, self._clock.now(), room, under_way, self._fresh_since())
-            if not claim.batches and not under_way:
-                self._leases.release(tx, queue_id, notify=not room)
-            return claim
-
-        claim = await _when_store_is_up(lambda: self._database.write(owner_id, change))
-        for attempted, decided in zip(ended or (), decisions, strict=False):
-            _log(attempted, decided)
+    async def _step(self, owner_id: int, step: Step) -> Claim:
+        """It waits for a full disk or an absent database. Results are kept meanwhile, so no attempt is repeated."""
+        while True:
+            try:
+                claim = await self._database.write_together(owner_id, self._take_steps, step, last=True)
+                break
+            except Unavailable:
+                step.in_doubt = not self._database.backend.embedded
+                await asyncio.sleep(_STORE_RETRY_SECONDS)
+        for attempted in step.ended or ():
+            log_attempt(attempted, step.decisions)
         return claim
 
     async def _attempt(self, sessions: OpenSessions, batch: Batch, lease: str) -> Attempted | None:
         """None if the lease may have ended, or if the batch's submissions were erased since the claim."""
         started_at = self._clock.now()
         try:
-            messages = await _when_store_is_up(lambda: self._database.read(partial(self._messages, batch)))
+            messages = await self._messages(batch)
             if not messages:
                 return None
             if not self._leases.may_send(lease):
                 await asyncio.sleep(_STORE_RETRY_SECONDS)
                 return None
-            batch = replace(batch, deliveries=[each for each in batch.deliveries if each.id in messages])
+            if len(messages) < len(batch.deliveries):
+                batch = replace(batch, deliveries=[each for each in batch.deliveries if each.id in messages])
             started_at = self._clock.now()
             results = await sessions.send(list(messages.values()))
         except Exception as error:
@@ -146,76 +129,37 @@ class Runner:
             results = [Result("permanent", error=f"The delivery could not be built. {reason}")]
         return Attempted(batch, results, started_at, self._clock.now())
 
-    def _messages(self, batch: Batch, tx: Transaction) -> dict[str, AnyMessage]:
-        """By delivery id. A batch ends at its first large submission, so that its memory is bounded."""
-        make = self._outbound.message_maker(batch.destination, self._outbound.origin(tx, batch.destination))
-        messages = {}
+    async def _messages(self, batch: Batch) -> dict[str, AnyMessage]:
+        """By delivery id. One small delivery, the usual case, shares its query with other runners."""
+        destination, first = batch.destination, batch.deliveries[0]
+        while True:
+            try:
+                if len(batch.deliveries) == 1 and not destination.type.inspects_receiver:
+                    revision = await self._database.look_up(revisions.to_send, first.number)
+                    if not isinstance(revision, str):
+                        return self._made(batch, None, [(first, revision, False)])
+                return await self._database.read(partial(self._read_messages, batch))
+            except Unavailable:
+                await asyncio.sleep(_STORE_RETRY_SECONDS)
+
+    def _read_messages(self, batch: Batch, tx: Transaction) -> dict[str, AnyMessage]:
+        """A batch ends at its first large submission, so that its memory is bounded."""
         loaded = revisions.to_send(tx, [each.number for each in batch.deliveries])
+        carried: list[tuple[Delivery, Revision | None, bool]] = []
         for delivery in batch.deliveries:
-            revision = loaded.get(delivery.number)
-            large = revision is None and delivery.number in loaded
-            if large:
-                revision = revisions.find(tx, delivery.respondent_id, delivery.revision)
-            if revision and (delivery.event == "deleted" or not revision.deleted):
-                messages[delivery.id] = make(delivery.id, revision, delivery.event, large)
-                if large:
-                    break
-        return messages
+            if isinstance(revision := loaded.get(delivery.number), str):
+                carried.append((delivery, revisions.find(tx, delivery.respondent_id, delivery.revision), True))
+                break
+            carried.append((delivery, revision, False))
+        return self._made(batch, self._outbound.origin(tx, batch.destination), carried)
 
-
-def _for_metrics(attempted: Attempted, decisions: list[Decision | None]) -> Iterator[EndedAttempt]:
-    end = attempted.finished_at
-    for delivery, decision in zip(attempted.batch.deliveries, decisions, strict=True):
-        if not decision or decision.action != "later":
-            yield EndedAttempt(
-                decision.action if decision else None, end - attempted.started_at, end - delivery.created_at
-            )
-
-
-async def _when_store_is_up(use_store: Callable[[], Awaitable[_T]]) -> _T:
-    """Try until a full disk or an absent database is back. Results are kept meanwhile, so no attempt is repeated."""
-    while True:
-        try:
-            return await use_store()
-        except Unavailable:
-            await asyncio.sleep(_STORE_RETRY_SECONDS)
-
-
-def _log(attempted: Attempted, decisions: list[Decision | None]) -> None:
-    """One line for each delivery that failed, and one for all of a batch that ended in another way."""
-    counts, logged = Counter(each.action for each in decisions if each), set()
-    for delivery, result, decision in zip(attempted.batch.deliveries, attempted.results, decisions, strict=True):
-        if decision and decision.action == "fail":
-            _log_one(attempted, delivery, result, decision, 0)
-        elif decision and decision.action not in logged:
-            logged.add(decision.action)
-            _log_one(attempted, delivery, result, decision, counts[decision.action] - 1)
-
-
-def _log_one(attempted: Attempted, delivery: Delivery, result: Result, decision: Decision, others: int) -> None:
-    destination = attempted.batch.destination
-    which = f"{delivery.id} and {others} more" if others else delivery.id
-    next_at = iso_seconds(attempted.finished_at + decision.wait)
-    level, consequence = logging.INFO, "delivered"
-    match decision.action:
-        case "later":
-            log.info("%s to destination %d waits until %s. %s", which, destination.id, next_at, result.error)
-            return
-        case "retry":
-            level, consequence = logging.WARNING, f"next attempt at {next_at}"
-        case "fail":
-            level, consequence = logging.ERROR, "failed, and moved to the error queue"
-        case "hold":
-            level, consequence = logging.ERROR, f"queue {delivery.queue_id} is held until its owner resumes it"
-    log.log(
-        level,
-        "%s (%s) to destination %d at %s, attempt %d: %s in %d ms; %s",
-        which,
-        delivery.event,
-        destination.id,
-        host_of(destination.settings.url),
-        delivery.tries + 1,
-        result.status or (result.error or "accepted").rstrip("."),
-        attempted.finished_at - attempted.started_at,
-        consequence,
-    )
+    def _made(
+        self, batch: Batch, origin: Origin | None, carried: list[tuple[Delivery, Revision | None, bool]]
+    ) -> dict[str, AnyMessage]:
+        """`carried` has each delivery with its revision, if that is still there, and whether it is large."""
+        make = self._outbound.message_maker(batch.destination, origin)
+        return {
+            delivery.id: make(delivery.id, revision, delivery.event, large)
+            for delivery, revision, large in carried
+            if revision and (delivery.event == "deleted" or not revision.deleted)
+        }

@@ -40,7 +40,7 @@ class Tokens:
         self._unsaved_uses: dict[int, tuple[int, str]] = {}  # by token: when, and its last four characters
 
     async def authenticate(self, secret: str) -> Caller:
-        token = await self._database.read(lambda tx: tokens.by_secret(tx, secret))
+        token = await self._database.look_up(tokens.by_secrets, secret)
         if token is None:
             raise Unauthenticated("This token is not known. It may have been revoked, or copied in part.")
         self._unsaved_uses[token.id] = self._clock.now(), secret[-4:]

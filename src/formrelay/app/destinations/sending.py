@@ -21,7 +21,7 @@ from formrelay.payloads.made_up import made_up_revision
 from formrelay.store.engine.database import Database
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries.attempts import Attempt
-from formrelay.store.queries.identifiers import new_delivery_id
+from formrelay.store.queries.identifiers import new_delivery_ids
 
 
 class CountNotAgreed(Conflict):
@@ -70,7 +70,7 @@ class Sending:
             if revision.form_id != destination.form_id:
                 raise BadContent("submission: it is of another form than this destination.")
             return self._outbound.message(
-                tx, new_delivery_id(), destination, revision, event_to_repeat(revision.number), test=True
+                tx, new_delivery_ids(1)[0], destination, revision, event_to_repeat(revision.number), test=True
             )
 
         message = await self._database.read(build, slow=True)

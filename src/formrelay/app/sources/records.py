@@ -62,7 +62,7 @@ def accept_pulled(pulled: Pulled, tx: Transaction, incoming: IncomingRecord) -> 
     if submission is None:
         submission, first = field_edits.begin(tx, incoming)
         field_states.add(tx, submission.respondent_id, FieldState(replaces=_link(record)), record.digest)
-        enqueue.for_new_submission(tx, first, incoming.now)
+        enqueue.for_new_submissions(tx, [first], incoming.now)
         receipt, held = history.receipt(first, "new"), record.uploads
         free_keys = keys - {origin.key}
     elif submission.deleted:

@@ -14,9 +14,9 @@ from formrelay.app.forms.publishing import Forms, FormVersion
 from formrelay.app.sources.fetching import Wanted, fetch_all
 from formrelay.app.sources.records import Pulled, accept_pulled, with_fetched_files
 from formrelay.app.sources.versions import VersionPublisher
+from formrelay.app.submissions.accepting import Prepared
 from formrelay.app.submissions.editing import erase_submission
 from formrelay.app.submissions.field_intake import FieldIntake, best_fitting
-from formrelay.app.submissions.intake import Prepared
 from formrelay.base.background import Background
 from formrelay.base.errors import BadContent, Conflict, TooLarge
 from formrelay.base.threads import run_in_thread

@@ -4,6 +4,7 @@ They are an import, so a type of destination that sends no history gets nothing 
 """
 
 import asyncio
+import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Literal
@@ -11,31 +12,33 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from formrelay.app.access import Caller, find_form
+from formrelay.app.access import Caller, find_form, look_up_form
 from formrelay.app.submissions import history
+from formrelay.app.submissions.accepting import REFUSALS, Accepting, Prepared
 from formrelay.app.submissions.field_intake import FieldIntake
 from formrelay.app.submissions.history import Receipt
-from formrelay.app.submissions.intake import Intake, Prepared
+from formrelay.app.submissions.intake import Intake
 from formrelay.app.submissions.json_body import JsonBody
-from formrelay.base.errors import BadContent, Conflict, Forbidden, FormrelayError, TooLarge
+from formrelay.base.errors import BadContent, Forbidden, FormrelayError
 from formrelay.base.limits import Limits
 from formrelay.delivery import enqueue
 from formrelay.formats.xforms.instance import INCOMPLETE
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.pages import Page, Paging
-from formrelay.store.engine.transaction import Transaction, undone, undone_if_refused
+from formrelay.store.engine.transaction import Transaction, undone
 from formrelay.store.files.changes import write_with_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import deliveries, kobo_records, submissions
+from formrelay.store.queries.forms import StoredForm
 from formrelay.store.queries.kobo_records import KoboRecord
 from formrelay.store.queries.revisions import LARGE_BYTES
 
 Kind = Literal["submission", "row", "instance", "kobo", "surveyjs"]
 
 MOST_RECORDS = 200
-"""The size of the writer's largest commit, so that a batch delays other intake no more than many requests do."""
+"""So that a batch delays other intake no more than many requests do."""
 
-_REFUSALS = (BadContent, Conflict, Forbidden, TooLarge)
+_SLICE_SECONDS = 0.001
 
 
 class Item(Struct, frozen=True):
@@ -53,8 +56,11 @@ class Outcome(Struct, frozen=True):
 
 
 class Batches:
-    def __init__(self, store: Store, intake: Intake, field_intake: FieldIntake, limits: Limits) -> None:
+    def __init__(
+        self, store: Store, accepting: Accepting, intake: Intake, field_intake: FieldIntake, limits: Limits
+    ) -> None:
         self._store = store
+        self._accepting = accepting
         self._intake = intake
         self._field_intake = field_intake
         self._limits = limits
@@ -62,15 +68,12 @@ class Batches:
     async def submit(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Outcome]:
         prepared = await self._prepare(caller, form_name, items)
         uploads = [upload for each in prepared if isinstance(each, Prepared) for upload in each.uploads]
-
-        def accept(tx: Transaction) -> list[Outcome]:
-            return [_accept(tx, each) for each in prepared]
-
+        accept = partial(self._accept, prepared)
         return await write_with_files(self._store, caller.owner_id, uploads, accept, slow=_is_slow(prepared))
 
     async def check(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Outcome]:
         """Check only that each record can be read against the form and its data models."""
-        prepared = await self._prepare(caller, form_name, items)
+        prepared = await self._prepare(caller, form_name, items, to_store=False)
         return [Outcome(refusal=None if isinstance(each, Prepared) else each) for each in prepared]
 
     async def dry_run(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Outcome]:
@@ -83,7 +86,7 @@ class Batches:
             outcomes = []
             with undone(tx):
                 for each in prepared:
-                    mark, outcome = deliveries.last_number(tx), _accept(tx, each)
+                    mark, [outcome] = deliveries.last_number(tx), self._accept([each], tx)
                     if outcome.receipt:
                         made = deliveries.made_since(tx, outcome.receipt.respondent_id, mark)
                         outcome = Outcome(outcome.receipt, deliveries=made)
@@ -98,26 +101,35 @@ class Batches:
             lambda tx: kobo_records.page(tx, find_form(tx, caller, form_name).id, paging), slow=True
         )
 
-    async def _prepare(self, caller: Caller, form_name: str, items: Sequence[Item]) -> list[Prepared | FormrelayError]:
+    def _accept(self, prepared: list[Prepared | FormrelayError], tx: Transaction) -> list[Outcome]:
+        with enqueue.as_history(tx):
+            accepted = iter(self._accepting.all(tx, [each for each in prepared if isinstance(each, Prepared)]))
+        outcomes = [next(accepted) if isinstance(each, Prepared) else each for each in prepared]
+        return [Outcome(each) if isinstance(each, Receipt) else Outcome(refusal=each) for each in outcomes]
+
+    async def _prepare(
+        self, caller: Caller, form_name: str, items: Sequence[Item], *, to_store: bool = True
+    ) -> list[Prepared | FormrelayError]:
         """Prepare records until their answers reach the size limit, since a few bytes can look up megabytes."""
-        form = await self._store.database.read(partial(find_form, caller=caller, name=form_name))
+        form = await look_up_form(self._store.database, caller, form_name)
         prepared: list[Prepared | FormrelayError] = []
-        held = 0
+        held, pause_at = 0, time.perf_counter() + _SLICE_SECONDS
         for item in items:
             if held >= self._limits.answers_bytes:
                 break
             try:
-                one = await self._prepare_one(caller, form_name, item)
-                if item.origin:
-                    one = replace(one, accept=partial(_accept_once, form.id, item.origin, one))
-                prepared.append(one)
+                one = await self._prepare_one(caller, form, item, to_store)
+                prepared.append(_once(form.id, f"origin\n{item.origin}", one) if item.origin else one)
                 held += one.size
-            except _REFUSALS as error:
+            except REFUSALS as error:
                 prepared.append(error)
-            await asyncio.sleep(0)  # reading from SQLite never gives way by itself
+            if time.perf_counter() > pause_at:  # checking never gives way by itself
+                await asyncio.sleep(0)
+                pause_at = time.perf_counter() + _SLICE_SECONDS
         return prepared
 
-    async def _prepare_one(self, caller: Caller, form_name: str, item: Item) -> Prepared:
+    async def _prepare_one(self, caller: Caller, form: StoredForm, item: Item, to_store: bool) -> Prepared:
+        form_name = str(form.id)
         if item.kind in ("instance", "kobo"):
             self._limits.check("answers_bytes", item.body.size, "The record")
         if item.files and item.kind in ("kobo", "surveyjs"):
@@ -125,7 +137,7 @@ class Batches:
         match item.kind:
             case "submission" | "row":
                 return await self._intake.prepare(
-                    caller, form_name, item.as_json, item.files, is_row=item.kind == "row"
+                    caller, form, item.as_json, item.files, is_row=item.kind == "row", to_store=to_store
                 )
             case "instance":
                 incomplete = any(file.name == INCOMPLETE for file in item.files)
@@ -143,22 +155,15 @@ def _is_slow(prepared: Sequence[Prepared | FormrelayError]) -> bool:
     return any(each.slow for each in taken) or sum(each.size for each in taken) > LARGE_BYTES
 
 
-def _accept_once(form_id: int, origin: str, prepared: Prepared, tx: Transaction) -> Receipt:
-    """Accept a record unless one has come from its origin. The origin is kept like a key, but is never shown."""
-    key = f"origin\n{origin}"
-    if earlier := history.by_key(tx, form_id, key):
-        return history.known(earlier)
-    receipt = prepared.accept(tx)
-    if submission := submissions.get(tx, receipt.respondent_id):
-        submissions.add_key(tx, submission, key, b"")
-    return receipt
+def _once(form_id: int, origin: str, prepared: Prepared) -> Prepared:
+    """The same record, unless one has come from its origin. The origin is kept like a key, but is never shown."""
 
+    def accept(tx: Transaction) -> Receipt:
+        if earlier := history.by_key(tx, form_id, origin):
+            return history.known(earlier)
+        receipt = prepared.accept(tx)
+        submissions.add_keys(tx, [(form_id, origin, receipt.respondent_id, b"")])
+        return receipt
 
-def _accept(tx: Transaction, prepared: Prepared | FormrelayError) -> Outcome:
-    if not isinstance(prepared, Prepared):
-        return Outcome(refusal=prepared)
-    try:
-        with undone_if_refused(tx), enqueue.as_history(tx):
-            return Outcome(prepared.accept(tx))
-    except _REFUSALS as error:
-        return Outcome(refusal=error)
+    new = prepared.new and replace(prepared.new, keys={**prepared.new.keys, origin: b""})
+    return replace(prepared, accept=accept, new=new)

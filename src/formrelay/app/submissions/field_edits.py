@@ -7,6 +7,7 @@ from msgspec import Struct
 from formrelay.app.access import Caller
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.app.submissions import history
+from formrelay.app.submissions.history import NewSubmission
 from formrelay.base.errors import Forbidden
 from formrelay.delivery import enqueue
 from formrelay.formats.kobo import VALIDATION_STATUS
@@ -59,23 +60,27 @@ def check_may_edit(caller: Caller, submission: StoredSubmission) -> None:
         raise Forbidden("A submit token can edit only the submissions that came through it.")
 
 
-def begin(tx: Transaction, incoming: IncomingRecord) -> tuple[StoredSubmission, Revision]:
-    record = incoming.record
-    return history.begin(
-        tx,
-        incoming.caller,
-        incoming.version,
+def as_new(
+    caller: Caller, version: FormVersion, record: Record, fingerprint: bytes, original: Original
+) -> NewSubmission:
+    return NewSubmission(
+        caller,
+        version,
         record.answers,
-        (upload.id for upload in record.uploads),
-        incoming.now,
-        key=record.key,
-        fingerprint=incoming.fingerprint,
-        completed=record.completed,
-        submitted_at=record.submitted_at,
-        by=record.by,
-        instance_id=record.instance_id,
-        original=incoming.original,
+        [upload.id for upload in record.uploads],
+        record.key,
+        {} if record.key is None else {record.key: fingerprint},
+        record.completed,
+        record.submitted_at,
+        record.by,
+        record.instance_id,
+        original,
     )
+
+
+def begin(tx: Transaction, incoming: IncomingRecord) -> tuple[StoredSubmission, Revision]:
+    new = as_new(incoming.caller, incoming.version, incoming.record, incoming.fingerprint, incoming.original)
+    return history.begin(tx, new, incoming.now)
 
 
 def filled(tx: Transaction, form_id: int, each: SentRecord | Revision | Outcome) -> Filled:

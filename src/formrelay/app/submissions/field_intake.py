@@ -5,13 +5,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from formrelay.app.access import Caller, find_form
+from formrelay.app.access import Caller, find_form, look_up_form
 from formrelay.app.forms.former_names import version_answered
 from formrelay.app.forms.publishing import FormVersion
-from formrelay.app.submissions.field_edits import IncomingRecord
-from formrelay.app.submissions.field_records import accept_instance, accept_result, successor_of
+from formrelay.app.submissions.accepting import Accepting, Prepared
+from formrelay.app.submissions.field_edits import IncomingRecord, as_new
+from formrelay.app.submissions.field_records import accept_instance, accept_result, keys_to_be_free, successor_of
 from formrelay.app.submissions.history import Receipt
-from formrelay.app.submissions.intake import Prepared, check_size
+from formrelay.app.submissions.intake import check_size
 from formrelay.app.submissions.json_body import Body, decode_body
 from formrelay.app.submissions.kobo_edits import accept_kobo_record
 from formrelay.base import exact_json
@@ -37,8 +38,9 @@ _Reading = tuple[FormVersion, Record]
 
 
 class FieldIntake:
-    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+    def __init__(self, store: Store, accepting: Accepting, clock: Clock, limits: Limits) -> None:
         self._store = store
+        self._accepting = accepting
         self._clock = clock
         self._limits = limits
 
@@ -62,7 +64,7 @@ class FieldIntake:
         return await self._submit(caller, await self.surveyjs_result(caller, form_name, body, key))
 
     async def _submit(self, caller: Caller, prepared: Prepared) -> Receipt:
-        return await prepared.write(self._store, caller.owner_id)
+        return await self._accepting.one(caller.owner_id, prepared)
 
     async def instance(
         self,
@@ -91,9 +93,8 @@ class FieldIntake:
                 record = replace(record, unnamed_files=(*record.unnamed_files, late))
             return version, record
 
-        return await self._prepare(
-            caller, xml, "application/xml", read, partial(accept_instance, incomplete=incomplete)
-        )
+        accept = partial(accept_instance, incomplete=incomplete)
+        return await self._prepare(caller, xml, "application/xml", read, accept, may_be_new=not incomplete)
 
     async def kobo_record(self, caller: Caller, form_name: str, body: bytes) -> Prepared:
         def read(tx: Transaction) -> _Reading:
@@ -105,13 +106,18 @@ class FieldIntake:
         return await self._prepare(caller, body, "application/json", read, accept_kobo_record)
 
     async def surveyjs_result(self, caller: Caller, form_name: str, body: Body, key: str | None) -> Prepared:
+        stored = await look_up_form(self._store.database, caller, form_name)
+
         def read(tx: Transaction) -> _Reading:
-            stored, document = find_form(tx, caller, form_name), decode_body(body, self._limits)
+            document = decode_body(body, self._limits)
             number = version_answered(tx, stored, document)
             version = FormVersion(stored, number, forms.definition(tx, stored.id, number))
-            return version, read_result(document, version.form)
+            return version, replace(read_result(document, version.form), key=key)
 
-        return await self._prepare(caller, body, "application/json", read, partial(accept_result, key=key))
+        return await self._store.database.read_if_needed(
+            lambda tx: self.prepared(tx, caller, body, "application/json", read, accept_result, may_be_new=True),
+            slow=len(body) > LARGE_BYTES,
+        )
 
     async def _prepare(
         self,
@@ -120,9 +126,12 @@ class FieldIntake:
         content_type: str,
         read: Callable[[Transaction], _Reading],
         accept: Callable[[Transaction, IncomingRecord], Receipt],
+        *,
+        may_be_new: bool = False,
     ) -> Prepared:
         return await self._store.database.read(
-            lambda tx: self.prepared(tx, caller, body, content_type, read, accept), slow=len(body) > LARGE_BYTES
+            lambda tx: self.prepared(tx, caller, body, content_type, read, accept, may_be_new=may_be_new),
+            slow=len(body) > LARGE_BYTES,
         )
 
     def prepared(
@@ -133,8 +142,10 @@ class FieldIntake:
         content_type: str,
         read: Callable[[Transaction], _Reading],
         accept: Callable[[Transaction, IncomingRecord], Receipt],
+        *,
+        may_be_new: bool = False,
     ) -> Prepared:
-        """Read and measure a record, for a later change that will `accept` it."""
+        """Read and measure a record, for a later change that will `accept` it. See `Prepared` for `may_be_new`."""
         version, record = read(tx)
         # Many answers can name one file, and each would be written out with its type and link.
         files = files_in(version.form, record.answers)
@@ -152,7 +163,9 @@ class FieldIntake:
         def take(tx: Transaction) -> Receipt:
             return accept(tx, IncomingRecord(caller, version, record, fingerprint, original, self._clock.now()))
 
-        return Prepared(take, uploads, slow, size)
+        if not may_be_new or (other_keys := keys_to_be_free(record)) is None:
+            return Prepared(take, uploads, slow, size)
+        return Prepared(take, uploads, slow, size, as_new(caller, version, record, fingerprint, original), other_keys)
 
 
 def _version(

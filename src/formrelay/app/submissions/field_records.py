@@ -23,7 +23,7 @@ from formrelay.app.submissions.history import Receipt
 from formrelay.base.clock import MINUTE
 from formrelay.base.errors import Conflict, quoted
 from formrelay.delivery import enqueue
-from formrelay.formats.record import fill_in_files, reuse_stored_files
+from formrelay.formats.record import Record, fill_in_files, reuse_stored_files
 from formrelay.forms.answers import Revision, files_in
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction
@@ -35,11 +35,11 @@ from formrelay.store.queries.submissions import StoredSubmission
 PIECE_TIMEOUT = 15 * MINUTE
 
 
-def accept_result(tx: Transaction, incoming: IncomingRecord, *, key: str | None) -> Receipt:
-    if earlier := history.by_key(tx, incoming.form_id, key, incoming.fingerprint):
+def accept_result(tx: Transaction, incoming: IncomingRecord) -> Receipt:
+    if earlier := history.by_key(tx, incoming.form_id, incoming.record.key, incoming.fingerprint):
         return history.known(earlier)
-    _, revision = field_edits.begin(tx, replace(incoming, record=replace(incoming.record, key=key)))
-    enqueue.for_new_submission(tx, revision, incoming.now)
+    _, revision = field_edits.begin(tx, incoming)
+    enqueue.for_new_submissions(tx, [revision], incoming.now)
     return history.receipt(revision, "new")
 
 
@@ -70,6 +70,13 @@ def accept_instance(tx: Transaction, incoming: IncomingRecord, *, incomplete: bo
         elif revision and tx.is_history:
             enqueue.skip_history(tx, revision, incoming.now)
     return history.receipt(revision, "new" if is_new else "changed") if revision else history.known(submission)
+
+
+def keys_to_be_free(record: Record) -> tuple[str, ...] | None:
+    """The keys besides its own that must be free for a whole record to be simply new. None if it cannot be."""
+    if record.deprecated_id or record.unnamed_files:
+        return None
+    return (_awaited_key(record.instance_id),) if record.instance_id else ()
 
 
 def successor_of(tx: Transaction, form_id: int, instance_id: str | None) -> StoredSubmission | None:

@@ -1,6 +1,6 @@
 """Starting a submission's history and adding to it, whichever way its answers came."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -21,6 +21,20 @@ class Receipt(Struct, frozen=True):
     respondent_id: int
     revision: int
     result: Literal["new", "changed", "known"]
+
+
+class NewSubmission(Struct, frozen=True):
+    caller: Caller
+    version: FormVersion
+    answers: Answers
+    file_ids: Collection[str]
+    key: str | None  # as it is shown
+    keys: dict[str, bytes]  # all that it takes, each with a fingerprint. None of them may be taken yet
+    completed: bool
+    submitted_at: int | None
+    by: str | None
+    instance_id: str | None = None
+    original: Original = NO_ORIGINAL
 
 
 def receipt(revision: Revision, result: Literal["new", "changed"]) -> Receipt:
@@ -55,44 +69,53 @@ def key_for_reuse(tx: Transaction, form_id: int, key: str | None) -> str | None:
     return key
 
 
-def begin(
-    tx: Transaction,
-    caller: Caller,
-    version: FormVersion,
-    answers: Answers,
-    file_ids: Iterable[str],
-    now: int,
-    *,
-    key: str | None,
-    fingerprint: bytes,
-    completed: bool,
-    submitted_at: int | None,
-    by: str | None,
-    instance_id: str | None = None,
-    original: Original = NO_ORIGINAL,
-    looked_up_as: str | None = None,
-) -> tuple[StoredSubmission, Revision]:
+def begin(tx: Transaction, new: NewSubmission, now: int) -> tuple[StoredSubmission, Revision]:
     """Store a new submission. The caller enqueues its deliveries."""
-    form_id, submitted_at = version.stored.id, now if submitted_at is None else submitted_at
-    forms.check_exists(tx, version.stored)
-    submission = submissions.add(tx, form_id, key, submitted_at, by, caller.token_id, instance_id, now)
-    if key is not None:
-        submissions.add_key(tx, submission, looked_up_as or key, fingerprint)
-    revision = Revision(
-        form=version.form,
-        form_id=form_id,
-        form_version=version.version,
-        respondent_id=submission.respondent_id,
-        submission_id=submission.submission_id,
-        key=key,
-        submitted_at=submitted_at,
-        by=by,
-        number=1,
-        completed=completed,
-        answers=answers,
-    )
-    _store(tx, caller, revision, file_ids, original, now)
-    return submission, revision
+    forms.check_exists(tx, new.version.stored)
+    [first] = begin_all(tx, [new], now)
+    ids = first.respondent_id, first.submission_id, first.form_id
+    return StoredSubmission(*ids, 1, new.caller.token_id, new.instance_id, None, False), first
+
+
+def begin_all(tx: Transaction, new: Sequence[NewSubmission], now: int) -> list[Revision]:
+    """Store new submissions of forms that are known to exist, and return their first revisions."""
+    envelopes = [
+        (
+            each.version.stored.id,
+            each.key,
+            now if each.submitted_at is None else each.submitted_at,
+            each.by,
+            each.caller.token_id,
+            each.instance_id,
+        )
+        for each in new
+    ]
+    made, keys = [], []
+    for each, envelope, (respondent_id, submission_id) in zip(
+        new, envelopes, submissions.add_all(tx, envelopes, now), strict=True
+    ):
+        version, form_id = each.version, envelope[0]
+        first = Revision(
+            form=version.form,
+            form_id=form_id,
+            form_version=version.version,
+            respondent_id=respondent_id,
+            submission_id=submission_id,
+            key=each.key,
+            submitted_at=envelope[2],
+            by=each.by,
+            number=1,
+            completed=each.completed,
+            answers=each.answers,
+        )
+        made.append((first, each.original, *_maker(each.caller)))
+        for key, fingerprint in each.keys.items():
+            keys.append((form_id, key, respondent_id, fingerprint))
+        if each.file_ids or each.original.original_file:
+            _add_files(tx, first, each.file_ids, each.original)
+    submissions.add_keys(tx, keys)
+    revisions.add_all(tx, made, now)
+    return [each[0] for each in made]
 
 
 def revise(
@@ -116,13 +139,15 @@ def revise(
         comment=comment,
         **changes,
     )
-    _store(tx, caller, revision, file_ids, original, now)
+    revisions.add(tx, revision, original, now, *_maker(caller))
+    _add_files(tx, revision, file_ids, original)
     return revision
 
 
-def _store(
-    tx: Transaction, caller: Caller, revision: Revision, file_ids: Iterable[str], original: Original, now: int
-) -> None:
-    member_id = caller.member_id if caller.token_id is None else None  # a phone is not the admin who set it up
-    revisions.add(tx, revision, original, now, member_id, caller.token_id)
+def _maker(caller: Caller) -> tuple[int | None, int | None]:
+    """The member or the token that makes a revision. A phone is not the admin who set it up."""
+    return caller.member_id if caller.token_id is None else None, caller.token_id
+
+
+def _add_files(tx: Transaction, revision: Revision, file_ids: Iterable[str], original: Original) -> None:
     files.add(tx, revision.form_id, revision.respondent_id, filter(None, (*file_ids, original.original_file)))

@@ -1,22 +1,24 @@
 """Takes in submissions in formrelay's own JSON, which are checked strictly."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from formrelay.app.access import Caller, find_form
+from formrelay.app.access import Caller, look_up_form
 from formrelay.app.forms.former_names import version_answered
 from formrelay.app.forms.lookups import find_object
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.app.submissions import history
+from formrelay.app.submissions.accepting import Accepting, Prepared
 from formrelay.app.submissions.exported_rows import check_unchanged, exported_from
-from formrelay.app.submissions.history import Receipt
+from formrelay.app.submissions.history import NewSubmission, Receipt
 from formrelay.app.submissions.json_body import Body, decode_body
 from formrelay.base import exact_json
 from formrelay.base.clock import Clock
-from formrelay.base.errors import BadContent, Conflict, quoted
+from formrelay.base.errors import BadContent, Conflict, FormrelayError, quoted
 from formrelay.base.exact_json import optional_text
 from formrelay.base.limits import Limits
 from formrelay.delivery import enqueue
@@ -25,36 +27,13 @@ from formrelay.forms.checking import AnswerChecker
 from formrelay.forms.submission import ROW_MEMBERS, Submission, read_submission
 from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction
-from formrelay.store.files.changes import write_with_files
 from formrelay.store.opening import Store
 from formrelay.store.queries import forms, submissions
+from formrelay.store.queries.forms import StoredForm
 from formrelay.store.queries.revisions import LARGE_BYTES, NO_ORIGINAL, Original
 from formrelay.store.queries.submissions import StoredSubmission
 
 _MANY_PARTS = 100
-
-
-class Prepared(Struct, frozen=True):
-    accept: Callable[[Transaction], Receipt]
-    uploads: Collection[Upload] = ()  # to be stored first
-    slow: bool = False
-    size: int = 0  # of its answers, which can be far more than that of what was sent
-
-    async def write(self, store: Store, owner_id: int) -> Receipt:
-        """Store one prepared submission in a transaction of its own. A batch writes many in one."""
-        return await write_with_files(store, owner_id, self.uploads, self.accept, slow=self.slow)
-
-
-class _Checked(Struct, frozen=True):
-    version: FormVersion
-    submission: Submission
-    fingerprint: bytes
-    answers: Answers
-    uploads: dict[str, Upload]
-    size: int
-    instance_id: str | None
-    original: Original
-    by_hand: bool
 
 
 def check_size(answers: Answers, limits: Limits) -> int:
@@ -68,24 +47,44 @@ def _row_key(key: str) -> str:
     return f"row\n{key}"
 
 
-def _earlier(
-    tx: Transaction, form_id: int, key: str | None, fingerprint: bytes, instance_id: str | None
-) -> StoredSubmission | None:
-    """The submission that this one repeats. An export's row also repeats the record that it was made from."""
-    if not (key and instance_id):
-        return history.by_key(tx, form_id, key, fingerprint)
-    earlier, row = history.by_key(tx, form_id, key), submissions.find_key(tx, form_id, _row_key(key))
-    if earlier is None or (row.fingerprint == fingerprint if row else earlier.instance_id == instance_id):
-        return earlier
-    raise Conflict(
-        f"The submission {quoted(key)} is stored with other answers, and an export does not replace them. "
-        "Edit the stored one, or send the tool's own record."
-    )
+class _Envelope(Struct, frozen=True):
+    """What tells whether a submission has come before."""
+
+    form_id: int
+    key: str | None
+    fingerprint: bytes
+    instance_id: str | None  # of the record that a row of an export was made from
+    by_hand: bool
+
+    def own_key(self, tx: Transaction) -> str | None:
+        return history.key_for_reuse(tx, self.form_id, self.key) if self.by_hand else self.key
+
+    def keys(self, *, is_kobos: bool) -> dict[str, bytes]:
+        """The keys that it takes if they are all free."""
+        keys = [] if self.key is None else [self.key]
+        if self.key and self.instance_id:
+            # An edited row is keyed by its first instance id, and its next edit names the newest one.
+            keys += [_row_key(self.key), *([] if is_kobos else [self.instance_id])]
+        return dict.fromkeys(keys, self.fingerprint)
+
+    def earlier(self, tx: Transaction) -> StoredSubmission | None:
+        """The submission that this one repeats. An export's row also repeats the record that it was made from."""
+        key = self.own_key(tx)
+        if not (key and self.instance_id):
+            return history.by_key(tx, self.form_id, key, self.fingerprint)
+        earlier, row = history.by_key(tx, self.form_id, key), submissions.find_key(tx, self.form_id, _row_key(key))
+        if earlier is None or (row.fingerprint == self.fingerprint if row else earlier.instance_id == self.instance_id):
+            return earlier
+        raise Conflict(
+            f"The submission {quoted(key)} is stored with other answers, and an export does not replace them. "
+            "Edit the stored one, or send the tool's own record."
+        )
 
 
 class Intake:
-    def __init__(self, store: Store, clock: Clock, limits: Limits) -> None:
+    def __init__(self, store: Store, accepting: Accepting, clock: Clock, limits: Limits) -> None:
         self._store = store
+        self._accepting = accepting
         self._clock = clock
         self._limits = limits
 
@@ -93,48 +92,81 @@ class Intake:
         self, caller: Caller, form_name: str, body: Body, parts: Sequence[Upload] = (), *, by_hand: bool = False
     ) -> Receipt:
         """A submission that a person types in, `by_hand`, may have the key of a deleted one."""
-        prepared = await self.prepare(caller, form_name, body, parts, by_hand=by_hand)
-        return await prepared.write(self._store, caller.owner_id)
+        form = await look_up_form(self._store.database, caller, form_name)
+        return await self._accepting.one(
+            caller.owner_id, await self.prepare(caller, form, body, parts, by_hand=by_hand)
+        )
 
     async def prepare(
         self,
         caller: Caller,
-        form_name: str,
+        form: StoredForm,
         body: Body,
         parts: Sequence[Upload],
         *,
         is_row: bool = False,
         by_hand: bool = False,
+        to_store: bool = True,
     ) -> Prepared:
-        """Check a submission without storing it, so that a batch can store many in one transaction."""
+        """Check a submission without storing it. Unless it is `to_store`, its key is checked now too."""
         slow = len(body) > LARGE_BYTES or len(parts) > _MANY_PARTS
-        checked = await self._store.database.read(
-            partial(self._check, caller, form_name, body, parts, is_row, by_hand), slow=slow
-        )
-        if isinstance(checked, Receipt):
-            return Prepared(lambda tx: checked)
-        return Prepared(partial(self._accept, caller, checked), checked.uploads.values(), slow, checked.size)
+        check = partial(self._check, caller, form, body, parts, is_row, by_hand, to_store, slow)
+        return await self._store.database.read_if_needed(check, slow=slow)
 
     def _check(
         self,
         caller: Caller,
-        form_name: str,
+        stored: StoredForm,
         body: Body,
         parts: Sequence[Upload],
         is_row: bool,
         by_hand: bool,
+        to_store: bool,
+        slow: bool,
         tx: Transaction,
-    ) -> _Checked | Receipt:
-        stored = find_form(tx, caller, form_name)
+    ) -> Prepared:
         document = decode_body(body, self._limits)
         submission = read_submission(document, is_row=is_row)
-        instance_id, tool, submission_id = (optional_text(document.pop(name, None), name) for name in ROW_MEMBERS)
+        instance_id = tool = exported = None
+        if is_row:
+            instance_id, tool, submission_id = [optional_text(document.pop(name, None), name) for name in ROW_MEMBERS]
+            exported = exported_from(tx, stored, submission_id)
         fingerprint = b"" if submission.key is None else self._fingerprint(document, parts)
-        exported = exported_from(tx, stored, submission_id)
-        key = history.key_for_reuse(tx, stored.id, submission.key) if by_hand else submission.key
-        # Before the answers are checked: a retry must succeed even if the form or a data model has changed since.
-        if earlier := None if exported else _earlier(tx, stored.id, key, fingerprint, instance_id):
-            return history.known(earlier)
+        envelope = _Envelope(stored.id, submission.key, fingerprint, instance_id, by_hand)
+        # A retry must succeed even if the form or a data model has changed since, and must not store its files again.
+        # For most submissions it is enough that the change which stores them looks for their key.
+        if (slow or parts or not to_store) and not exported and (earlier := envelope.earlier(tx)):
+            return _known(earlier)
+        try:
+            version, answers, uploads = self._answers(tx, stored, submission, parts, is_row)
+            if exported:
+                check_unchanged(tx, exported, version.form, answers)
+                return _known(exported)
+            size = check_size(answers, self._limits)
+        except FormrelayError:
+            if not exported and (earlier := envelope.earlier(tx)):
+                return _known(earlier)
+            raise
+        # With an original, the submission counts as Kobo's, so that Kobo's own records can edit it later.
+        original = Original("application/json", original=exact_json.encode(document)) if tool == "kobo" else NO_ORIGINAL
+        new = NewSubmission(
+            caller,
+            version,
+            answers,
+            uploads.keys(),
+            submission.key,
+            envelope.keys(is_kobos=tool == "kobo"),
+            submission.completed,
+            submission.submitted_at,
+            submission.by,
+            instance_id,
+            original,
+        )
+        return Prepared(partial(self._accept, envelope, new), uploads.values(), slow, size, None if by_hand else new)
+
+    def _answers(
+        self, tx: Transaction, stored: StoredForm, submission: Submission, parts: Sequence[Upload], is_row: bool
+    ) -> tuple[FormVersion, Answers, dict[str, Upload]]:
         number = submission.form_version
         if number is None:
             number = version_answered(tx, stored, submission.answers)
@@ -143,46 +175,25 @@ class Intake:
         form = forms.definition(tx, stored.id, number)
         checker = AnswerChecker(form, partial(find_object, tx), parts, limits=self._limits, is_row=is_row)
         answers = checker.check(submission.answers, completed=submission.completed)
-        if exported:
-            check_unchanged(tx, exported, form, answers)
-            return history.known(exported)
-        size = check_size(answers, self._limits)
-        # With an original, the submission counts as Kobo's, so that Kobo's own records can edit it later.
-        original = Original("application/json", original=exact_json.encode(document)) if tool == "kobo" else NO_ORIGINAL
-        version = FormVersion(stored, number, form)
-        return _Checked(
-            version, submission, fingerprint, answers, checker.uploads, size, instance_id, original, by_hand
-        )
+        return FormVersion(stored, number, form), answers, checker.uploads
 
     def _fingerprint(self, document: Any, parts: Sequence[Upload]) -> bytes:
-        sent = [document, sorted((part.name, part.digest) for part in parts)]
+        sent = [document, sorted([(part.name, part.digest) for part in parts])]
         return self._store.keys.fingerprint(exact_json.digest(sent).encode())
 
-    def _accept(self, caller: Caller, checked: _Checked, tx: Transaction) -> Receipt:
-        submission, form_id, now = checked.submission, checked.version.stored.id, self._clock.now()
-        key = history.key_for_reuse(tx, form_id, submission.key) if checked.by_hand else submission.key
-        if earlier := _earlier(tx, form_id, key, checked.fingerprint, checked.instance_id):
+    def _accept(self, envelope: _Envelope, new: NewSubmission, tx: Transaction) -> Receipt:
+        if earlier := envelope.earlier(tx):
             return history.known(earlier)
-        stored, revision = history.begin(
-            tx,
-            caller,
-            checked.version,
-            checked.answers,
-            checked.uploads,
-            now,
-            key=submission.key,
-            fingerprint=checked.fingerprint,
-            completed=submission.completed,
-            submitted_at=submission.submitted_at,
-            by=submission.by,
-            instance_id=checked.instance_id,
-            original=checked.original,
-            looked_up_as=key,
-        )
-        if checked.instance_id and submission.key:
-            submissions.add_key(tx, stored, _row_key(submission.key), checked.fingerprint)
-            # An edited row is keyed by its first instance id, and its next edit names the newest one.
-            if checked.original == NO_ORIGINAL and not history.by_key(tx, stored.form_id, checked.instance_id):
-                submissions.add_key(tx, stored, checked.instance_id, checked.fingerprint)
-        enqueue.for_new_submission(tx, revision, now)
-        return history.receipt(revision, "new")
+        own, now = envelope.own_key(tx), self._clock.now()
+        keys = {own if key == envelope.key and own else key: each for key, each in new.keys.items()}
+        if envelope.instance_id not in (None, envelope.key) and history.by_key(
+            tx, envelope.form_id, envelope.instance_id
+        ):
+            keys.pop(envelope.instance_id or "", None)
+        _, first = history.begin(tx, replace(new, keys=keys), now)
+        enqueue.for_new_submissions(tx, [first], now)
+        return history.receipt(first, "new")
+
+
+def _known(submission: StoredSubmission) -> Prepared:
+    return Prepared(lambda tx: history.known(submission))

@@ -33,7 +33,7 @@ def accept_kobo_record(tx: Transaction, incoming: IncomingRecord) -> Receipt:
         _remember_ids(tx, incoming, submission)
         state = FieldState(replaces={instance_id: record.deprecated_id})
         field_states.add(tx, submission.respondent_id, state, record.digest)
-        enqueue.for_new_submission(tx, first, incoming.now)
+        enqueue.for_new_submissions(tx, [first], incoming.now)
         return history.receipt(first, "new")
     if submission.deleted:
         return history.known(submission)

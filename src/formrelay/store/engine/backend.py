@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from sqlalchemy import Connection, Dialect
 
+from formrelay.base.errors import Unavailable
 from formrelay.store.engine.transaction import Transaction
 
 NO_OWNER = 0
@@ -19,6 +20,10 @@ class Busy(Exception):
     """Another process is writing. Nothing was begun, and a later try may succeed."""
 
 
+def unreadable(reason: str) -> Unavailable:
+    return Unavailable(f"Nothing can be read now: {reason}. Try again later.")
+
+
 class Leases(Protocol):
     """The right to run a queue, which one process has at a time."""
 
@@ -30,14 +35,14 @@ class Leases(Protocol):
 
     async def leave(self) -> None: ...
 
-    def acquire(self, tx: Transaction, queue_id: int, lease: str) -> bool:
-        """Take a queue, or confirm that it is taken under this lease."""
+    def acquire(self, tx: Transaction, queue_ids: list[int], lease: str) -> Collection[int]:
+        """Take queues, or confirm that they are taken under this lease. Returns those that now are."""
 
-    def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
-        """Whether the queue has been held without a break since it was acquired."""
+    def held(self, tx: Transaction, queue_ids: list[int], lease: str) -> Collection[int]:
+        """Those of the queues that have been held without a break since they were acquired."""
 
-    def release(self, tx: Transaction, queue_id: int, *, notify: bool) -> None:
-        """Give up a queue's lease. With `notify`, the other processes are told to look for due queues."""
+    def release(self, tx: Transaction, queue_ids: list[int], *, notify: bool) -> None:
+        """Give up the leases of queues. With `notify`, the other processes are told to look for due queues."""
 
     def may_send(self, lease: str) -> bool:
         """Whether the lease is certainly valid at this moment. The answer needs no query."""
@@ -49,7 +54,8 @@ class Backend(Protocol):
     embedded: bool  # its statements take microseconds and wait for nothing, so they may run on the event loop
     poll_interval: int  # how often to look for due queues that no commit of this process pointed at
 
-    def connect(self) -> Any: ...
+    def connect(self, *, by_index: bool = False) -> Any:
+        """With `by_index`, every row is found through an index, however small the planner believes its table to be."""
 
     def holds_schema(self) -> bool:
         """Whether formrelay has ever set this database up. Asking creates nothing."""

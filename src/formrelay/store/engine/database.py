@@ -4,22 +4,25 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from formrelay.base.errors import Unavailable
+from formrelay.base.errors import FormrelayError
 from formrelay.store.engine.backend import NO_OWNER as NO_OWNER
-from formrelay.store.engine.backend import Backend, Busy
+from formrelay.store.engine.backend import Backend, Busy, unreadable
+from formrelay.store.engine.look_ups import LookUps
 from formrelay.store.engine.transaction import Effects, FormCache, Transaction
-from formrelay.store.engine.writer import Change, Writer
+from formrelay.store.engine.writer import Change, FollowUp, NotTogether, Together, Writer
 from formrelay.store.queries import actions, installation
 
 log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
+_Key = TypeVar("_Key", bound=Hashable)
+_Item = TypeVar("_Item")
 Guard = Callable[[Callable[[Transaction], Any], Transaction], Any]
 
 _READER_THREADS = 4
@@ -36,6 +39,7 @@ class Database:
         self._scrub_position: int | None = None  # where the scrubbing of the file continues, if it has begun
         self.form_cache = FormCache(_FORM_CACHE_BYTES)
         self._writer = Writer(backend, self.form_cache, self._committed)
+        self._look_ups = LookUps(backend, self.form_cache)
         self._readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-reader")
         self._slow_readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-slow-reader")  # intake never waits for them
         self._computers = ThreadPoolExecutor(2, "formrelay-compute")
@@ -51,6 +55,21 @@ class Database:
         threads = self._slow_readers if slow else self._readers
         return await asyncio.get_running_loop().run_in_executor(threads, self.read_blocking, query)
 
+    def look_up(
+        self, find_all: Callable[[Transaction, list[_Key]], Mapping[_Key, _T]], key: _Key
+    ) -> Awaitable[_T | None]:
+        """What `find_all` gives for one key. It runs once for all the keys that wait, and not on one snapshot."""
+        return self._look_ups.ask(find_all, key)
+
+    async def read_if_needed(self, query: Callable[[Transaction], _T], *, slow: bool = False) -> _T:
+        """`read`, for a query that mostly needs nothing but cached forms. It starts again if it does need more."""
+        if not slow:
+            try:
+                return query(Transaction(_NO_CONNECTION, self.backend.dialect, self.form_cache))
+            except _NeedsDatabase:
+                pass
+        return await self.read(query, slow=slow)
+
     def read_blocking(self, query: Callable[[Transaction], _T]) -> _T:
         connection = None
         try:
@@ -63,7 +82,7 @@ class Database:
                 connection = None
         except Exception as error:
             if reason := self.backend.outage(error):
-                raise Unavailable(f"Nothing can be read now: {reason}. Try again later.") from error
+                raise unreadable(reason) from error
             raise
         finally:
             if connection:
@@ -105,6 +124,31 @@ class Database:
                 async with self._computing_for[owner_id]:  # so that one owner never has all the threads
                     for key, work in postponed.work.items():
                         computed[key] = await asyncio.get_running_loop().run_in_executor(self._computers, work)
+
+    async def write_together(
+        self,
+        owner_id: int,
+        change_all: Callable[[Transaction, list[_Item]], Sequence[_T | FormrelayError]],
+        item: _Item,
+        *,
+        last: bool = False,
+    ) -> _T:
+        """`write`, for a frequent kind of change. `change_all` is called once, with all such items of one commit.
+
+        It returns each item's result, or its refusal if it has written nothing for it. If it raises, each item is
+        written by itself instead. With `last`, it sees what the commit's other kinds of change have done.
+        """
+        if not (self._guards and asyncio.current_task() in self._guards):
+            done: asyncio.Future[_T | FormrelayError] = asyncio.get_running_loop().create_future()
+            self._writer.submit(Change(owner_id, Together(change_all, last), False, done, item))
+            try:
+                return _unless_refused(await done)
+            except NotTogether:
+                pass
+        return await self.write(owner_id, lambda tx: _unless_refused(change_all(tx, [item])[0]))
+
+    def before_each_commit(self, follow_up: FollowUp) -> None:
+        self._writer.follow_up = follow_up
 
     async def _write_once(self, owner_id: int, change: Callable[[Transaction], _T], slow: bool) -> _T:
         done: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
@@ -184,6 +228,7 @@ class Database:
         if self.scrubs_at_close and self.backend.embedded:
             await self._scrub_all()
         self._writer.close()
+        self._look_ups.close()
         self._readers.shutdown()
         self._computers.shutdown(wait=False)
         self._slow_readers.shutdown()
@@ -195,6 +240,24 @@ class Database:
         self.scrubs_at_close |= effects.erased
         for listener in self.listeners:
             listener(effects)
+
+
+class _NeedsDatabase(Exception):
+    pass
+
+
+class _NoConnection:
+    def execute(self, *_: Any) -> None:
+        raise _NeedsDatabase
+
+
+_NO_CONNECTION = _NoConnection()
+
+
+def _unless_refused(result: _T | FormrelayError) -> _T:
+    if isinstance(result, FormrelayError):
+        raise result
+    return result
 
 
 class _Postponed(Exception):

@@ -1,6 +1,6 @@
 """A list of numbers as one parameter, so that a statement on a set is compiled once whatever the set's size."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -19,8 +19,8 @@ def among(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
     return _Among(column, bindparam(name))
 
 
-def as_list(numbers: Sequence[int]) -> str:
-    return msgspec.json.encode(numbers).decode()
+def as_list(numbers: Collection[int]) -> str:
+    return msgspec.json.encode([*numbers]).decode()
 
 
 @compiles(_Among, "sqlite")

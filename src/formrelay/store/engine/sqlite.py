@@ -68,7 +68,7 @@ class Sqlite:
             raise
         return connection
 
-    def connect(self) -> sqlite3.Connection:
+    def connect(self, *, by_index: bool = False) -> sqlite3.Connection:
         connection = self._connect_blocking()
         # The event loop uses these connections, so they never wait for a lock: the writer tries again.
         connection.execute("PRAGMA busy_timeout = 0")
@@ -180,13 +180,13 @@ class SoleLease:
         if self._lock:
             self._lock.close()
 
-    def acquire(self, tx: Transaction, queue_id: int, lease: str) -> bool:
-        return True
+    def acquire(self, tx: Transaction, queue_ids: list[int], lease: str) -> Collection[int]:
+        return queue_ids
 
-    def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
-        return True
+    def held(self, tx: Transaction, queue_ids: list[int], lease: str) -> Collection[int]:
+        return queue_ids
 
-    def release(self, tx: Transaction, queue_id: int, *, notify: bool) -> None:
+    def release(self, tx: Transaction, queue_ids: list[int], *, notify: bool) -> None:
         pass
 
     def may_send(self, lease: str) -> bool:

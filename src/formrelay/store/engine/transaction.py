@@ -20,7 +20,8 @@ from formrelay.forms.model import Form
 from formrelay.forms.outline import Outline
 
 _Row = TypeVar("_Row")
-_COMPUTING_SECONDS = 0.02
+COMPUTING_SECONDS = 0.02
+"""How long one change may spend on quick computations before it postpones the rest."""
 
 FormCache = SizedCache[tuple[int, int, type], Form | Outline]
 """Versions of forms, by the form's id, the version, and the class of what is kept."""
@@ -72,6 +73,7 @@ class Effects(Struct):
     """What must follow once a transaction is committed."""
 
     due_queues: list[tuple[int, int, int]] = []  # owner, queue, and when to look at it
+    claims: dict[int, Any] = {}  # by queue: what was claimed for a runner that has yet to start
     erased_files: list[str] = []
     alerted: bool = False
     accepted: int = 0  # new submissions
@@ -88,7 +90,8 @@ class Transaction:
         self.is_history = False  # see `enqueue.as_history`
         self.computed: dict[Hashable, Any] | None = None  # what `compute` was asked for in earlier runs of this change
         self.postponed: dict[Hashable, Callable[[], Any]] = {}
-        self._computing_seconds = 0.0
+        self.computing_seconds_left = COMPUTING_SECONDS
+        self.is_embedded = dialect.name == "sqlite"
         self._dialect = dialect
 
     def compute(self, key: Callable[[], Hashable], work: Callable[[], _Row], *, quick: bool, meanwhile: _Row) -> _Row:
@@ -99,21 +102,21 @@ class Transaction:
         """
         if self.computed and key() in self.computed:
             return cast(_Row, self.computed[key()])
-        if self.computed is None or (quick and (self.computed or self._computing_seconds < _COMPUTING_SECONDS)):
+        if self.computed is None or (quick and (self.computed or self.computing_seconds_left > 0)):
             started, result = time.perf_counter(), work()
-            self._computing_seconds += time.perf_counter() - started
+            self.computing_seconds_left -= time.perf_counter() - started
             return result
         self.postponed[key()] = work
         return meanwhile
 
-    def _execute(self, statement: Statement, parameters: dict[str, Any]) -> Any:
+    def execute(self, statement: Statement, parameters: dict[str, Any]) -> Any:
         self.has_written |= statement.writes
         sql, values = statement.compiled(self._dialect)
         return self.connection.execute(sql, values | parameters if values else parameters)
 
     def run(self, statement: Statement, /, **parameters: Any) -> int:
         """Run a statement, and return how many rows it changed."""
-        changed: int = self._execute(statement, parameters).rowcount
+        changed: int = self.execute(statement, parameters).rowcount
         return changed
 
     def run_many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -121,21 +124,21 @@ class Transaction:
         self.connection.cursor().executemany(statement.compiled(self._dialect)[0], rows)
 
     def tuples(self, statement: Statement, /, **parameters: Any) -> list[Any]:
-        rows: list[Any] = self._execute(statement, parameters).fetchall()
+        rows: list[Any] = self.execute(statement, parameters).fetchall()
         return rows
 
     def rows(self, row: Callable[..., _Row], statement: Statement, /, **parameters: Any) -> list[_Row]:
-        return [row(*values) for values in self._execute(statement, parameters).fetchall()]
+        return [row(*values) for values in self.execute(statement, parameters).fetchall()]
 
     def row(self, row: Callable[..., _Row], statement: Statement, /, **parameters: Any) -> _Row | None:
-        found = self._execute(statement, parameters).fetchall()
+        found = self.execute(statement, parameters).fetchall()
         return row(*found[0]) if found else None
 
     def values(self, statement: Statement, /, **parameters: Any) -> list[Any]:
-        return [values[0] for values in self._execute(statement, parameters).fetchall()]
+        return [values[0] for values in self.execute(statement, parameters).fetchall()]
 
     def value(self, statement: Statement, /, **parameters: Any) -> Any:
-        found = self._execute(statement, parameters).fetchall()
+        found = self.execute(statement, parameters).fetchall()
         return found[0][0] if found else None
 
 

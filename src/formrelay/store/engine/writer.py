@@ -1,10 +1,13 @@
-"""Group commit: changes that arrive during one commit share the next. Each has a savepoint to fall back to."""
+"""Group commit: changes that arrive during one commit share the next. Each has a savepoint to fall back to.
+
+Changes of one frequent kind, such as new submissions, are made together, so that they share their statements too.
+"""
 
 import asyncio
 import logging
 import time
-from collections import deque
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
@@ -13,25 +16,41 @@ from msgspec import Struct
 
 from formrelay.base.errors import Unavailable
 from formrelay.store.engine.backend import Backend, Busy
-from formrelay.store.engine.transaction import Effects, FormCache, Transaction
+from formrelay.store.engine.transaction import COMPUTING_SECONDS, Effects, FormCache, Transaction
 
 log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
+FollowUp = Callable[[list[Effects]], Callable[[Transaction], None] | None]
+"""Given the effects of a commit's changes, a further change for that commit. If it fails, it alone is undone."""
 
-_LARGEST_GROUP = 200
+_LARGEST_GROUP = 400
 _LOCK_TIMEOUT_SECONDS = 5
 _LOCK_POLL_SECONDS = 0.005
 
 
+class Together(Struct, frozen=True):
+    """A kind of change that is made for many items at once. See `Database.write_together`."""
+
+    change_all: Callable[[Transaction, list[Any]], Sequence[Any]]
+    last: bool
+
+    def apply(self, items: list[Any], tx: Transaction) -> Sequence[Any]:
+        return self.change_all(tx, items)
+
+
+class NotTogether(Exception):
+    """Changes could not be made together, and were undone."""
+
+
 class Change(Struct):
     owner_id: int
-    apply: Callable[[Transaction], Any]
+    apply: Callable[[Transaction], Any] | Together
     slow: bool
     done: asyncio.Future[Any]
+    item: Any = None  # what a change that is made together is about
     result: Any = None
     error: Exception | None = None
-    effects: Effects | None = None
 
 
 class Writer:
@@ -39,6 +58,8 @@ class Writer:
         self.failing = False
         self.log_needs_purge = False
         self.turn = asyncio.Lock()  # held for each group; other work on the database's file takes it to come between
+        self.follow_up: FollowUp = lambda effects: None
+        self._effects: list[Effects] = []  # of the group that is being written
         self._backend = backend
         self._form_cache = form_cache
         self._committed = committed
@@ -71,6 +92,9 @@ class Writer:
                     await self._write_when_free(group)
             except Exception as error:
                 self._fail(group, error)
+            effects, self._effects = self._effects, []
+            for each in effects:
+                self._committed(each)
             for change in group:
                 self._finish(change)
         self._task = None
@@ -94,38 +118,57 @@ class Writer:
                 if time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(_LOCK_POLL_SECONDS)
-        await self.in_thread(partial(self._commit, any(each.effects and each.effects.erased for each in group)))
+        await self.in_thread(partial(self._commit, any(each.erased for each in self._effects)))
 
     def _apply_and_commit(self, group: list[Change]) -> None:
         self._apply(group)
         self._commit(purge=False)
 
-    def _begin(self, owner_ids: set[int]) -> Any:
+    def _begin(self, owner_ids: set[int]) -> None:
         if self._connection:
             try:
                 self._backend.begin_write(self._connection, owner_ids)
-                return self._connection
+                return
             except Exception:
                 if not getattr(self._connection, "closed", False):
                     raise
                 self._disconnect()  # it went stale while it lay idle, and nothing was begun
-        self._connection = self._backend.connect()
+        self._connection = self._backend.connect(by_index=True)
         self._backend.begin_write(self._connection, owner_ids)
-        return self._connection
 
     def _apply(self, group: list[Change]) -> None:
-        connection = self._begin({change.owner_id for change in group})
+        self._begin({change.owner_id for change in group})
+        kinds: defaultdict[Together, list[Change]] = defaultdict(list)
         for change in group:
-            tx = Transaction(connection, self._backend.dialect, self._form_cache)
-            connection.execute("SAVEPOINT change")
-            try:
-                change.result, change.effects = change.apply(tx), tx.effects
-            except Exception as error:
-                if self._backend.outage(error):
-                    raise
-                change.error = error
-                connection.execute("ROLLBACK TO change")
+            if isinstance(change.apply, Together):
+                kinds[change.apply].append(change)
+            else:
+                change.result, change.error = self._try(change.apply)
+        for kind in sorted(kinds, key=lambda each: each.last):
+            changes = kinds[kind]
+            items = [change.item for change in changes]
+            results, error = self._try(partial(_for_several_owners, partial(kind.apply, items), len(items)))
+            for index, change in enumerate(changes):
+                change.result, change.error = (None, NotTogether()) if error else (results[index], None)
+        if follow_up := self.follow_up(self._effects):
+            self._try(partial(_for_several_owners, follow_up, 1))
+
+    def _try(self, change: Callable[[Transaction], Any]) -> tuple[Any, Exception | None]:
+        """A change's result, or its error once it has been undone."""
+        connection, result, failure = self._connection, None, None
+        tx = Transaction(connection, self._backend.dialect, self._form_cache)
+        connection.execute("SAVEPOINT change")
+        try:
+            result = change(tx)
+            self._effects.append(tx.effects)
+        except Exception as error:
+            if self._backend.outage(error):
+                raise
+            failure = error
+            connection.execute("ROLLBACK TO change")
+        if self._backend.embedded:  # elsewhere it would cost a round trip, and the commit releases them all
             connection.execute("RELEASE change")
+        return result, failure
 
     def _commit(self, purge: bool) -> None:
         self._connection.execute("COMMIT")
@@ -140,13 +183,11 @@ class Writer:
         if reason and not self.failing:
             log.error("Nothing can be stored: %s.", reason)
         self.failing = True
+        self._effects = []
         for change in group:
-            change.effects = None
             change.error = Unavailable(f"Nothing can be stored now: {reason}. Try again later.") if reason else error
 
     def _finish(self, change: Change) -> None:
-        if change.effects:
-            self._committed(change.effects)
         if change.done.cancelled():
             return
         if change.error:
@@ -158,3 +199,12 @@ class Writer:
         if self._connection:
             self._connection.close()
             self._connection = None
+
+
+def _for_several_owners(change: Callable[[Transaction], _T], count: int, tx: Transaction) -> _T:
+    """Make what stands for `count` changes, unless it needs what `Database.write` does for one owner's change."""
+    tx.computed, tx.computing_seconds_left = {}, count * COMPUTING_SECONDS
+    result = change(tx)
+    if tx.postponed or tx.effects.erased:
+        raise NotTogether
+    return result

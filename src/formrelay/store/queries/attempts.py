@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
-from sqlalchemy import bindparam, cast, insert, select, update
+from sqlalchemy import select, update
 
-from formrelay.store.engine.lists import among, as_list
-from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of
+from formrelay.store.engine.for_each import ForEach
+from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting
 from formrelay.store.queries.deliveries import IS_FAILED
 from formrelay.store.schema import attempts, deliveries
 
@@ -21,17 +21,8 @@ class Attempt(Struct, frozen=True):
 
 
 _ATTEMPTS = select(*columns_of(Attempt, attempts))
-_OUTCOME = ("started_at", "finished_at", "status", "error", "response")
-_ADD = Statement(
-    insert(attempts)
-    .inline()
-    .from_select(
-        ["delivery_number", *_OUTCOME],
-        select(deliveries.c.number, *(cast(bindparam(name), attempts.c[name].type) for name in _OUTCOME)).where(
-            among(deliveries.c.number, "numbers")
-        ),
-    )
-)
+_NEW = ("delivery_number", "started_at", "finished_at", "status", "error", "response")
+_ADD = ForEach(inserting(attempts, *_NEW), *attempts.c[_NEW])
 _GET = Statement(_ATTEMPTS.where(*by(attempts, "id")))
 _LAST_FINISHED_AT = Statement(select(attempts.c.finished_at).order_by(attempts.c.id.desc()).limit(1))
 _OF_DELIVERY = Statement(_ATTEMPTS.where(*by(attempts, "delivery_number")).order_by(attempts.c.id))
@@ -48,16 +39,9 @@ _ERASE_REPLIES_TO = Statement(
 )
 
 
-def add(tx: Transaction, delivery_numbers: list[int], attempt: Attempt) -> None:
-    tx.run(
-        _ADD,
-        numbers=as_list(delivery_numbers),
-        started_at=attempt.started_at,
-        finished_at=attempt.finished_at,
-        status=attempt.status,
-        error=attempt.error,
-        response=attempt.response,
-    )
+def add_all(tx: Transaction, ended: Sequence[tuple[int, int, int, int | None, str | None, str | None]]) -> None:
+    """Each is a delivery's number, and then the fields of an `Attempt`."""
+    _ADD.run(tx, ended)
 
 
 def of_delivery(tx: Transaction, delivery_number: int) -> list[Attempt]:

@@ -1,19 +1,21 @@
 """Queries on what each destination's receiver has of each submission."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import astuple
 from sqlalchemy import and_, bindparam, exists, false, func, insert, literal, select, true, update
 
 from formrelay.destinations.copies import Copy
+from formrelay.store.engine.for_each import ForEach
 from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.queries.deliveries import IS_FAILED, IS_PENDING
 from formrelay.store.queries.destinations import Destination
 from formrelay.store.schema import copies, deliveries, destinations, submissions
+
+CopyKey = tuple[int, int]
+"""A destination's id and a RespondentID."""
 
 
 class CopyCounts(Struct, frozen=True):
@@ -30,13 +32,10 @@ class CopyCounts(Struct, frozen=True):
 _FIELDS = Copy.__struct_fields__
 _THIS = by(copies, "respondent_id", "destination_id")
 _GET = Statement(select(*columns_of(Copy, copies)).where(*_THIS))
-_GET_ALL = Statement(
-    select(copies.c.respondent_id, *columns_of(Copy, copies)).where(
-        among(copies.c.respondent_id, "respondent_ids"), copies.c.destination_id + 0 == bindparam("destination_id")
-    )
-)
+_KEY = copies.c["destination_id", "respondent_id"]
+_GET_ALL = ForEach(select(*_KEY, *columns_of(Copy, copies)).where(*_THIS), *_KEY)
 _UNKNOWN = Copy()
-_ADD = Statement(inserting(copies, *copies.c.keys()))
+_ADD = ForEach(inserting(copies, *copies.c.keys()), *_KEY, *copies.c[_FIELDS])
 _ADD_QUEUED = Statement(
     insert(copies)
     .inline()
@@ -53,12 +52,7 @@ _ADD_QUEUED = Statement(
         ).where(among(deliveries.c.number, "numbers")),
     )
 )
-_REPLACE = Statement(updating(copies, *_FIELDS).where(*_THIS))
-_ALIKE = updating(copies, *(name for name in _FIELDS if name != "last_delivery")).where(
-    among(copies.c.respondent_id, "respondent_ids"), copies.c.destination_id + 0 == bindparam("destination")
-)
-_REPLACE_ALIKE = Statement(_ALIKE)
-_CONFIRM_ALIKE = Statement(_ALIKE.values(confirmed_delivery=copies.c.last_delivery))
+_REPLACE = ForEach(updating(copies, *_FIELDS).where(*_THIS), *_KEY, *copies.c[_FIELDS])
 
 _CHECKED = select(func.count()).where(*by(copies, "destination_id"), copies.c.respondent_id <= bindparam("checked"))
 _IS_WAITING = exists().where(
@@ -135,48 +129,27 @@ def get(tx: Transaction, destination_id: int, respondent_id: int) -> Copy | None
     return tx.row(Copy, _GET, destination_id=destination_id, respondent_id=respondent_id)
 
 
-def get_all(tx: Transaction, destination_id: int, respondent_ids: list[int]) -> dict[int, Copy]:
-    rows = tx.tuples(_GET_ALL, destination_id=destination_id, respondent_ids=as_list(respondent_ids))
-    return {row[0]: Copy(*row[1:]) for row in rows}
+def get_all(tx: Transaction, keys: Sequence[CopyKey]) -> dict[CopyKey, Copy]:
+    return {row[:2]: Copy(*row[2:]) for row in _GET_ALL.select(tx, keys)}
 
 
 def put(tx: Transaction, destination_id: int, respondent_id: int, copy: Copy, old: Copy | None) -> None:
     """Store a copy in place of `old`, which is what `get` gave."""
-    if copy != (old or Copy()):
-        tx.run(_REPLACE if old else _ADD, destination_id=destination_id, respondent_id=respondent_id, **asdict(copy))
+    if copy != (old or _UNKNOWN):
+        (_REPLACE if old else _ADD).run(tx, [(destination_id, respondent_id, *astuple(copy))])
 
 
-def put_all(tx: Transaction, destination_id: int, new: Mapping[int, Copy], old: Mapping[int, Copy]) -> None:
-    """Store copies by their RespondentIDs, in place of what `get_all` gave."""
-    if len(new) == 1:
-        [(respondent_id, copy)] = new.items()
-        return put(tx, destination_id, respondent_id, copy, old.get(respondent_id))
-    added: list[dict[str, Any]] = []
-    # The copies of a batch mostly differ only in their last delivery. Those are replaced by one statement.
-    alike: defaultdict[tuple[Copy, bool], list[int]] = defaultdict(list)
-    for respondent_id, copy in new.items():
-        stored = old.get(respondent_id)
-        if copy == (stored or _UNKNOWN):
-            continue
-        if stored is None:
-            added.append(dict(asdict(copy), destination_id=destination_id, respondent_id=respondent_id))
-        elif copy.last_delivery != stored.last_delivery:
-            put(tx, destination_id, respondent_id, copy, stored)
-        elif copy.confirmed_delivery == copy.last_delivery:
-            alike[replace(copy, last_delivery=None, confirmed_delivery=0), True].append(respondent_id)
-        else:
-            alike[replace(copy, last_delivery=None), False].append(respondent_id)
-    if added:
-        tx.run_many(_ADD, added)
-    for (copy, confirms_last), respondent_ids in alike.items():
-        statement = _CONFIRM_ALIKE if confirms_last else _REPLACE_ALIKE
-        tx.run(statement, destination=destination_id, respondent_ids=as_list(respondent_ids), **asdict(copy))
-    return None
+def put_all(tx: Transaction, new: Mapping[CopyKey, Copy], old: Mapping[CopyKey, Copy]) -> None:
+    """Store copies in place of what `get_all` gave."""
+    changed = [key + astuple(copy) for key, copy in new.items() if copy != old.get(key, _UNKNOWN)]
+    _REPLACE.run(tx, [row for row in changed if row[:2] in old])
+    _ADD.run(tx, [row for row in changed if row[:2] not in old])
 
 
 def add_queued(tx: Transaction, delivery_numbers: list[int]) -> None:
     """Add a copy that awaits each of these deliveries. None may exist yet."""
-    tx.run(_ADD_QUEUED, numbers=as_list(delivery_numbers))
+    if delivery_numbers:
+        tx.run(_ADD_QUEUED, numbers=as_list(delivery_numbers))
 
 
 def count(tx: Transaction, destination: Destination) -> CopyCounts:

@@ -1,16 +1,32 @@
 """Queries on deliveries. A queue's order is the position of its pending ones."""
 
-from itertools import count
+from collections.abc import Sequence
+from itertools import starmap
 from typing import Any, Literal
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Update, bindparam, case, delete, func, literal_column, or_, select, update
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Integer,
+    Update,
+    bindparam,
+    case,
+    delete,
+    func,
+    literal_column,
+    or_,
+    select,
+    update,
+)
 
 from formrelay.destinations.events import Event
+from formrelay.store.engine.for_each import ForEach
 from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
-from formrelay.store.queries.identifiers import new_delivery_id, new_delivery_ids
+from formrelay.store.queries.identifiers import new_delivery_ids
 from formrelay.store.schema import deliveries, destinations, forms, submissions
 
 DeliveryState = Literal["pending", "delivered", "failed", "discarded"]
@@ -60,6 +76,7 @@ _THIS = by(deliveries, "number")
 _PAIR = by(deliveries, "respondent_id")[0], deliveries.c.destination_id + 0 == bindparam("destination_id")
 # Deliveries that were put ahead have positions below 0, in the order of their numbers.
 _AHEAD = deliveries.c.number - literal_column(str(2**62))
+_BEFORE_ALL = -(2**62)
 _LAST_POSITION = (
     select(func.coalesce(func.max(deliveries.c.position), 0))
     .where(*_IN_QUEUE, IS_PENDING, deliveries.c.position > 0)
@@ -74,32 +91,12 @@ def _ending(state: DeliveryState) -> Update:
     return updating(deliveries, "finished_at").values(state=state, next_attempt_at=None, held=False)
 
 
-_ADD = Statement(
-    inserting(deliveries, "id", "queue_id", "destination_id", "respondent_id", "revision", "event", "created_at")
-    .values(position=_END, state="pending")
-    .returning(deliveries.c.number)
+_NEW = ("id", "position", "created_at", "queue_id", "destination_id", "respondent_id", "revision", "event")
+# Positions need only rise. The parameter sets apart the rows of one statement, which may all find the same end.
+_ADD = ForEach(
+    inserting(deliveries, *_NEW).values(position=_END + bindparam("position"), state="pending"), *deliveries.c[_NEW]
 )
-_THESE = among(deliveries.c.number, "numbers")
-_GET_ALL = Statement(_DELIVERIES.where(_THESE))
-_ADD_MANY = Statement(
-    inserting(
-        deliveries,
-        "id",
-        "queue_id",
-        "destination_id",
-        "respondent_id",
-        "revision",
-        "event",
-        "created_at",
-        "position",
-        "state",
-    )
-)
-_ADDED = Statement(
-    select(*deliveries.c["respondent_id", "number"]).where(
-        *by(deliveries, "destination_id"), deliveries.c.number > bindparam("after")
-    )
-)
+_GET_ALL = Statement(_DELIVERIES.where(among(deliveries.c.number, "numbers")))
 _FRONT = (
     select(deliveries.c.number).where(*_IN_QUEUE, IS_PENDING).order_by(deliveries.c.position).limit(500).correlate(None)
 )
@@ -109,15 +106,21 @@ _END_WAITS = Statement(
     .where(deliveries.c.number.in_(_FRONT), deliveries.c.next_attempt_at.is_not(None))
 )
 _BY_ID = Statement(_LISTED.join(forms).where(*by(deliveries, "id"), *by(forms, "owner_id")))
-_NEXT_PENDING = Statement(
+_NEXT_PENDING = ForEach(
     _DELIVERIES.where(*_IN_QUEUE, IS_PENDING, deliveries.c.position > bindparam("after"))
     .order_by(deliveries.c.position)
-    .limit(bindparam("most"))
+    .limit(bindparam("most")),
+    deliveries.c.queue_id,
+    Column("most", Integer),
+    Column("after", BigInteger),
 )
 _FAILED_AFTER = _DELIVERIES.where(*_IN_QUEUE, IS_FAILED, deliveries.c.number > bindparam("after"))
 _NEXT_FAILED = Statement(_FAILED_AFTER.order_by(deliveries.c.number).limit(1))
 _NEXT_FAILED_TO = Statement(_FAILED_AFTER.where(_PAIR[1]).order_by(deliveries.c.number).limit(1))
-_END_AS = {state: Statement(_ending(state).where(_THESE)) for state in ("delivered", "failed", "discarded")}
+_END_AS = {
+    state: ForEach(_ending(state).where(*_THIS), *deliveries.c["number", "finished_at"])
+    for state in ("delivered", "failed", "discarded")
+}
 _SCHEDULE = Statement(updating(deliveries, *_FRESH_SCHEDULE).where(*_THIS))
 _PENDING_AGAIN = update(deliveries).values(state="pending", finished_at=None, **_FRESH_SCHEDULE).where(*_THIS)
 _REQUEUE = Statement(_PENDING_AGAIN.values(position=_END))
@@ -164,43 +167,14 @@ _EXPIRED = (
 _REMOVE_EXPIRED = Statement(delete(deliveries).where(deliveries.c.number.in_(_EXPIRED)))
 
 
-def add(
-    tx: Transaction, queue_id: int, destination_id: int, respondent_id: int, revision: int, event: Event, now: int
-) -> tuple[int, str]:
-    """Add a delivery at the end of its queue, and return its number and its id."""
-    delivery_id = new_delivery_id()
-    number: int = tx.value(
-        _ADD,
-        id=delivery_id,
-        queue_id=queue_id,
-        destination_id=destination_id,
-        respondent_id=respondent_id,
-        revision=revision,
-        event=event,
-        created_at=now,
-    )
-    return number, delivery_id
+def add_all(tx: Transaction, new: Sequence[tuple[int, int, int, int, Event]], now: int) -> list[tuple[int, str]]:
+    """Add deliveries at the ends of their queues, and return the number and the id of each.
 
-
-def add_all(
-    tx: Transaction, queue_id: int, destination_id: int, events: list[tuple[int, int, Event]], now: int
-) -> dict[int, int]:
-    """Add a delivery for each RespondentID, revision and event. Returns their numbers, by RespondentID."""
-    before, end = last_number(tx), tx.value(_LAST_IN_QUEUE, queue_id=queue_id) + 1
-    common = {"queue_id": queue_id, "destination_id": destination_id, "created_at": now, "state": "pending"}
-    rows = (
-        {
-            "id": delivery_id,
-            "respondent_id": each[0],
-            "revision": each[1],
-            "event": each[2],
-            "position": position,
-            **common,
-        }
-        for position, each, delivery_id in zip(count(end), events, new_delivery_ids(len(events)), strict=False)
-    )
-    tx.run_many(_ADD_MANY, rows)
-    return dict(tx.tuples(_ADDED, destination_id=destination_id, after=before))
+    Each is given as its queue, destination, RespondentID, revision and event.
+    """
+    ids = new_delivery_ids(len(new))
+    numbers = _ADD.insert(tx, [(ids[index], index, now, *each) for index, each in enumerate(new)])
+    return [*zip(numbers, ids, strict=True)]
 
 
 def get_all(tx: Transaction, numbers: list[int]) -> dict[int, Delivery]:
@@ -220,13 +194,21 @@ def made_since(tx: Transaction, respondent_id: int, after: int) -> list[tuple[in
     return tx.tuples(_MADE_SINCE, respondent_id=respondent_id, after=after)
 
 
-def next_pending(tx: Transaction, queue_id: int, most: int, after: int | None = None) -> list[Delivery]:
+def next_pending(tx: Transaction, queue_id: int, most: int, after: int) -> list[Delivery]:
     """`after` is a position."""
-    return tx.rows(Delivery, _NEXT_PENDING, queue_id=queue_id, most=most, after=-(2**62) if after is None else after)
+    return [*starmap(Delivery, _NEXT_PENDING.select(tx, [(queue_id, most, after)]))]
+
+
+def fronts(tx: Transaction, sizes: dict[int, int]) -> dict[int, list[Delivery]]:
+    """For each queue, that many of its first pending deliveries."""
+    found: dict[int, list[Delivery]] = {queue_id: [] for queue_id in sizes}
+    for each in starmap(Delivery, _NEXT_PENDING.select(tx, [(*size, _BEFORE_ALL) for size in sizes.items()])):
+        found[each.queue_id].append(each)
+    return found
 
 
 def first_pending(tx: Transaction, queue_id: int) -> Delivery | None:
-    return next(iter(next_pending(tx, queue_id, 1)), None)
+    return next(iter(next_pending(tx, queue_id, 1, _BEFORE_ALL)), None)
 
 
 def next_failed(tx: Transaction, queue_id: int, destination_id: int | None, after: int) -> Delivery | None:
@@ -252,11 +234,12 @@ def page(tx: Transaction, owner_id: int, wanted: DeliveryFilter, paging: Paging)
 
 
 def end(tx: Transaction, number: int, state: DeliveryState, now: int) -> None:
-    end_all(tx, [number], state, now)
+    end_all(tx, state, [(number, now)])
 
 
-def end_all(tx: Transaction, numbers: list[int], state: DeliveryState, now: int) -> None:
-    tx.run(_END_AS[state], numbers=as_list(numbers), finished_at=now)
+def end_all(tx: Transaction, state: DeliveryState, ended: Sequence[tuple[int, int]]) -> None:
+    """Each is a delivery's number, and when it ended."""
+    _END_AS[state].run(tx, ended)
 
 
 def end_waits(tx: Transaction, queue_id: int) -> None:

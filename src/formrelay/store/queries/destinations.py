@@ -1,6 +1,7 @@
 """Queries on destinations, whose settings and condition are stored as JSON, and whose secrets are encrypted."""
 
 import secrets
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from formrelay.destinations.interface import AnyType
 from formrelay.destinations.registry import decode_settings, type_of
 from formrelay.destinations.settings import Secrets, Settings
 from formrelay.forms.conditions import Condition
+from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.queries import notes
@@ -81,6 +83,8 @@ _ADD = Statement(
 )
 _GET = Statement(_LIVE.where(*_THIS))
 _OF_FORM = Statement(_LIVE.where(*by(destinations, "form_id")).order_by(destinations.c.id))
+_GET_ALL = Statement(_LIVE.where(among(destinations.c.id, "ids")))
+_OF_FORMS = Statement(_LIVE.where(among(destinations.c.form_id, "form_ids")).order_by(destinations.c.id))
 _OF_QUEUE = Statement(_LIVE.where(*by(destinations, "queue_id")))
 _CHANGE = Statement(updating(destinations, "settings", "condition").values(rate_limited_until=0).where(*_THIS))
 _CHECK_AGAIN = update(destinations).values(checked_up_to=0)
@@ -110,9 +114,11 @@ _MOVE = Statement(
     )
     .where(*_THIS)
 )
-_LEAVING = Statement(select(destinations.c.queue_id).where(destinations.c.leaving_queue_id == bindparam("left")))
 _LEFT = Statement(
-    update(destinations).values(leaving_queue_id=None).where(destinations.c.leaving_queue_id == bindparam("left"))
+    update(destinations)
+    .values(leaving_queue_id=None)
+    .where(destinations.c.leaving_queue_id == bindparam("left"))
+    .returning(destinations.c.queue_id)
 )
 _REMOVE = Statement(update(destinations).values(deleted=True, secrets=b"", settings=b"", condition=b"").where(*_THIS))
 
@@ -149,6 +155,17 @@ def get(tx: Transaction, destination_id: int) -> Destination | None:
 
 def of_form(tx: Transaction, form_id: int) -> list[Destination]:
     return tx.rows(_destination, _OF_FORM, form_id=form_id)
+
+
+def get_all(tx: Transaction, ids: Collection[int]) -> dict[int, Destination]:
+    return {each.id: each for each in tx.rows(_destination, _GET_ALL, ids=as_list(ids))} if ids else {}
+
+
+def of_forms(tx: Transaction, form_ids: Collection[int]) -> dict[int, list[Destination]]:
+    found: dict[int, list[Destination]] = {form_id: [] for form_id in form_ids}
+    for each in tx.rows(_destination, _OF_FORMS, form_ids=as_list(found)):
+        found[each.form_id].append(each)
+    return found
 
 
 def of_queue(tx: Transaction, queue_id: int) -> list[Destination]:
@@ -220,13 +237,9 @@ def move(tx: Transaction, destination_id: int, queue_id: int) -> None:
     tx.run(_MOVE, id=destination_id, queue_id=queue_id)
 
 
-def queues_waiting_for(tx: Transaction, queue_id: int) -> list[int]:
-    """The new queues of the destinations that are leaving this one."""
-    return tx.values(_LEAVING, left=queue_id)
-
-
-def finish_leaving(tx: Transaction, queue_id: int) -> None:
-    tx.run(_LEFT, left=queue_id)
+def finish_leaving(tx: Transaction, queue_id: int) -> list[int]:
+    """Let the destinations that have left a queue start in their new ones, which are returned."""
+    return tx.values(_LEFT, left=queue_id)
 
 
 def remove(tx: Transaction, destination_id: int) -> None:

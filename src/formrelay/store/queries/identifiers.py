@@ -4,15 +4,14 @@ import os
 import time
 
 
-def new_submission_id() -> str:
-    """A version 7 UUID."""
-    moment, random = f"{time.time_ns() // 1_000_000:012x}", os.urandom(10).hex()
-    variant = "89ab"[int(random[3], 16) % 4]
-    return f"{moment[:8]}-{moment[8:]}-7{random[:3]}-{variant}{random[4:7]}-{random[7:19]}"
-
-
-def new_delivery_id() -> str:
-    return new_delivery_ids(1)[0]
+def new_submission_ids(count: int) -> list[str]:
+    """UUIDs of version 7."""
+    moment = f"{time.time_ns() // 1_000_000:012x}"
+    start = f"{moment[:8]}-{moment[8:]}-7"
+    return [
+        f"{start}{random[:3]}-{'89ab'[int(random[3], 16) % 4]}{random[4:7]}-{random[7:19]}"
+        for random in os.urandom(10 * count).hex(" ", 10).split()
+    ]
 
 
 def new_delivery_ids(count: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -10,9 +11,10 @@ from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select
 
 from formrelay.base.keys import digest
 from formrelay.destinations.registry import decode_settings
+from formrelay.store.engine.for_each import ForEach
 from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
-from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
+from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
 from formrelay.store.queries.deliveries import IS_FAILED, IS_PENDING
 from formrelay.store.schema import deliveries, destinations, nodes, queues
 
@@ -30,6 +32,7 @@ class Queue(Struct, frozen=True):
     failures_alerted_at: int | None
     unalerted_failures: int
     one_at_a_time: bool
+    is_being_left: bool  # a destination has moved to another queue, where it waits until no attempt is under way here
 
 
 class QueueSummary(Struct, frozen=True):
@@ -81,11 +84,15 @@ _SUMMARIES = select(
     *map(of_first, ("id", "created_at", "held", "next_attempt_at", "tries")),
 )
 IN_USE = exists().where(destinations.c.queue_id == queues.c.id, ~destinations.c.deleted)
-_COLUMNS = columns_of(Queue, queues)
+_COLUMNS = (
+    *queues.c[Queue.__struct_fields__[:-1]],
+    exists().where(destinations.c.leaving_queue_id == queues.c.id).correlate(queues),
+)
 _THIS = by(queues, "id")
-_ADD = Statement(inserting(queues, "owner_id", "url", "url_digest").returning(*_COLUMNS))
+_ADD = Statement(inserting(queues, "owner_id", "url", "url_digest").returning(queues.c.id))
+_GET_ALL = Statement(select(*_COLUMNS).where(among(queues.c.id, "ids")))
 _GET = Statement(select(*_COLUMNS).where(*_THIS))
-_BY_URL = Statement(select(*_COLUMNS).where(*by(queues, "owner_id", "url_digest")))
+_BY_URL = Statement(select(queues.c.id).where(*by(queues, "owner_id", "url_digest")))
 _IN_USE = Statement(select(queues.c.id).where(*_THIS, IN_USE))
 _SUMMARY = Statement(_SUMMARIES.where(*_THIS))
 _SETTINGS = Statement(
@@ -99,8 +106,12 @@ _NEEDING_ATTENTION = Statement(
         IN_USE, or_(queues.c.paused, IS_STALLED, of_first("held"), exists().where(_IN_QUEUE, IS_FAILED))
     ).order_by(queues.c.id)
 )
-_SET_DUE = Statement(updating(queues, "due_at").where(*_THIS))
-_SET_DUE_IF_IDLE = Statement(updating(queues, "due_at").where(*_THIS, queues.c.due_at.is_(None), ~queues.c.paused))
+_SET_DUE = ForEach(updating(queues, "due_at").where(*_THIS), *queues.c["id", "due_at"])
+_SET_DUE_IF_IDLE = Statement(
+    updating(queues, "due_at")
+    .where(among(queues.c.id, "ids"), queues.c.due_at.is_(None), ~queues.c.paused)
+    .returning(*queues.c["owner_id", "id", "due_at"])
+)
 _RUN_BY_ANOTHER = exists().where(nodes.c.lease == queues.c.leased_to, nodes.c.lease != bindparam("lease"))
 _DUE = Statement(
     select(*queues.c["owner_id", "id", "due_at"])
@@ -114,18 +125,17 @@ _SET_FAILURES = Statement(updating(queues, "failures_alerted_at", "unalerted_fai
 _UNALERTED = Statement(
     select(*_COLUMNS).where(queues.c.unalerted_failures > 0, queues.c.failures_alerted_at <= bindparam("before"))
 )
-_RESET = Statement(
-    update(queues).values(paused=False, failing_since=None, stalled=False).where(*_THIS, ~IN_USE).returning(*_COLUMNS)
-)
+_RESET = Statement(update(queues).values(paused=False, failing_since=None, stalled=False).where(*_THIS, ~IN_USE))
 
 
 def for_url(tx: Transaction, owner_id: int, url: str, *, shared: bool = True) -> Queue:
     """The owner's queue for a `queue_url`, made if need be. One that nothing used any more starts as new."""
-    if not shared:
-        return tx.rows(Queue, _ADD, owner_id=owner_id, url=url, url_digest=secrets.token_bytes(32))[0]
-    if queue := tx.row(Queue, _BY_URL, owner_id=owner_id, url_digest=digest(url)):
-        return tx.row(Queue, _RESET, id=queue.id) or queue
-    return tx.rows(Queue, _ADD, owner_id=owner_id, url=url, url_digest=digest(url))[0]
+    url_digest = digest(url) if shared else secrets.token_bytes(32)
+    if queue_id := tx.value(_BY_URL, owner_id=owner_id, url_digest=url_digest):
+        tx.run(_RESET, id=queue_id)
+    else:
+        queue_id = tx.value(_ADD, owner_id=owner_id, url=url, url_digest=url_digest)
+    return tx.rows(Queue, _GET, id=queue_id)[0]
 
 
 def is_in_use(tx: Transaction, queue_id: int) -> bool:
@@ -134,6 +144,10 @@ def is_in_use(tx: Transaction, queue_id: int) -> bool:
 
 def get(tx: Transaction, queue_id: int) -> Queue | None:
     return tx.row(Queue, _GET, id=queue_id)
+
+
+def get_all(tx: Transaction, queue_ids: Collection[int]) -> dict[int, Queue]:
+    return {each.id: each for each in tx.rows(Queue, _GET_ALL, ids=as_list(queue_ids))} if queue_ids else {}
 
 
 def summary(tx: Transaction, queue_id: int) -> QueueSummary:
@@ -166,16 +180,18 @@ def needing_attention(tx: Transaction) -> list[QueueSummary]:
 
 def set_due(tx: Transaction, owner_id: int, queue_id: int, moment: int | None) -> None:
     """Have a runner look at a queue then. Anything that changes what the queue should do calls this with now."""
-    tx.run(_SET_DUE, id=queue_id, due_at=moment)
-    if moment is not None:
-        tx.effects.due_queues.append((owner_id, queue_id, moment))
+    set_all_due(tx, [(owner_id, queue_id, moment)])
 
 
-def set_due_if_idle(tx: Transaction, owner_id: int, queue_id: int, now: int) -> bool:
-    """Mark a queue as due after a delivery was added. False if it is paused, or a runner will look at it anyway."""
-    if was_idle := tx.run(_SET_DUE_IF_IDLE, id=queue_id, due_at=now) > 0:
-        tx.effects.due_queues.append((owner_id, queue_id, now))
-    return was_idle
+def set_all_due(tx: Transaction, changes: list[tuple[int, int, int | None]]) -> None:
+    """`set_due` for several queues, each with its owner first."""
+    _SET_DUE.run(tx, [each[1:] for each in changes])
+    tx.effects.due_queues += [(owner_id, queue_id, at) for owner_id, queue_id, at in changes if at is not None]
+
+
+def set_due_if_idle(tx: Transaction, queue_ids: Collection[int], now: int) -> None:
+    """Mark queues as due after deliveries were added, unless they are paused or a runner will look at them anyway."""
+    tx.effects.due_queues += tx.tuples(_SET_DUE_IF_IDLE, ids=as_list(queue_ids), due_at=now)
 
 
 def wake(tx: Transaction, owner_id: int, queue_id: int, now: int) -> None:

@@ -1,8 +1,9 @@
 """The revisions of submissions. One that a delivery carries never changes, except by being erased."""
 
+from collections.abc import Iterable
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -11,7 +12,7 @@ from sqlalchemy import ColumnElement, Select, bindparam, case, delete, func, sel
 
 from formrelay.forms.answers import Answers, Revision
 from formrelay.forms.period import Period
-from formrelay.store.engine.lists import among, as_list
+from formrelay.store.engine.for_each import ForEach
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.queries import forms
@@ -74,14 +75,14 @@ _REVISIONS = select(
 ).join_from(submissions, revisions)
 _OF_SUBMISSION = by(revisions, "respondent_id")
 _THIS = by(revisions, "respondent_id", "number")
-_ADD = Statement(inserting(revisions, *revisions.c.keys()))
+_ADD = ForEach(inserting(revisions, *revisions.c.keys()), *revisions.c)
 _MAKE_NEWEST = Statement(updating(submissions, "revision").where(*by(submissions, "respondent_id")))
 _FLOOR = Statement(select(submissions.c.revision_floor).where(*by(submissions, "respondent_id")))
 _HIGHEST = Statement(select(func.max(submissions.c.revision), func.max(submissions.c.revision_floor)))
 _RAISE_FLOOR = Statement(updating(submissions, "revision_floor"))
 _GET = Statement(_REVISIONS.where(*_THIS))
 _IS_LARGE = func.length(revisions.c.answers) > LARGE_BYTES
-_TO_SEND = Statement(
+_TO_SEND = ForEach(
     select(*(case((~_IS_LARGE, each)) if each is revisions.c.answers else each for each in _REVISIONS.selected_columns))
     .add_columns(_IS_LARGE, deliveries.c.number)
     .select_from(deliveries)
@@ -90,7 +91,8 @@ _TO_SEND = Statement(
         (revisions.c.respondent_id == deliveries.c.respondent_id) & (revisions.c.number == deliveries.c.revision),
     )
     .join(submissions, submissions.c.respondent_id == deliveries.c.respondent_id)
-    .where(among(deliveries.c.number, "numbers"))
+    .where(*by(deliveries, "number")),
+    deliveries.c.number,
 )
 _NEWEST_FROM_VERSION = Statement(
     select(submissions.c.respondent_id, revisions.c.number)
@@ -125,24 +127,32 @@ def add(
     member_id: int | None = None,
     token_id: int | None = None,
 ) -> None:
-    tx.run(
-        _ADD,
-        respondent_id=revision.respondent_id,
-        number=revision.number,
-        form_version=revision.form_version,
-        completed=revision.completed,
-        created_at=now,
-        modified_by=revision.modified_by,
-        comment=revision.comment,
-        answers=None if revision.deleted else msgspec.json.encode(revision.answers),
-        original_type=original.original_type,
-        original_file=original.original_file,
-        original=original.original,
-        member_id=member_id,
-        token_id=token_id,
-    )
+    add_all(tx, [(revision, original, member_id, token_id)], now)
     if revision.number > 1:
         tx.run(_MAKE_NEWEST, respondent_id=revision.respondent_id, revision=revision.number)
+
+
+def add_all(tx: Transaction, made: Iterable[tuple[Revision, Original, int | None, int | None]], now: int) -> None:
+    """Store revisions, each with its original and the member and token that made it. It makes none the newest."""
+    rows = [
+        (
+            revision.respondent_id,
+            revision.number,
+            revision.form_version,
+            revision.completed,
+            now,
+            revision.modified_by,
+            revision.comment,
+            None if revision.deleted else msgspec.json.encode(revision.answers),
+            original.original_type,
+            original.original_file,
+            original.original,
+            member_id,
+            token_id,
+        )
+        for revision, original, member_id, token_id in made
+    ]
+    _ADD.run(tx, rows)
 
 
 def floor(tx: Transaction, respondent_id: int) -> int:
@@ -172,10 +182,10 @@ def get(tx: Transaction, respondent_id: int, number: int) -> Revision:
     return revision
 
 
-def to_send(tx: Transaction, delivery_numbers: list[int]) -> dict[int, Revision | None]:
-    """The revisions that deliveries carry, by their numbers. None stands for a large one, which must be read alone."""
-    rows = tx.tuples(_TO_SEND, numbers=as_list(delivery_numbers))
-    return {row[-1]: None if row[-2] else _revision(tx, *row[:-2]) for row in rows}
+def to_send(tx: Transaction, delivery_numbers: list[int]) -> dict[int, Revision | Literal["large"]]:
+    """The revisions that deliveries carry, by their numbers. A large one must be read alone."""
+    rows = _TO_SEND.select(tx, [*zip(delivery_numbers)])
+    return {row[-1]: "large" if row[-2] else _revision(tx, *row[:-2]) for row in rows}
 
 
 def newest_from_version(tx: Transaction, form_id: int, version: int, after: int, most: int) -> list[tuple[int, int]]:

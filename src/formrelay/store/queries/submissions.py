@@ -1,11 +1,14 @@
 """Submissions, and the keys by which they are known."""
 
+from collections.abc import Iterable, Sequence
+
 from msgspec import Struct
 from sqlalchemy import bindparam, delete, func, select, update
 
 from formrelay.base.keys import digest
+from formrelay.store.engine.for_each import ForEach
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
-from formrelay.store.queries.identifiers import new_submission_id
+from formrelay.store.queries.identifiers import new_submission_ids
 from formrelay.store.schema import forms, submission_keys, submissions
 
 
@@ -28,20 +31,8 @@ class KnownKey(Struct, frozen=True):
 
 _STORED = select(*columns_of(StoredSubmission, submissions))
 _THIS = by(submissions, "respondent_id")
-_ADD = Statement(
-    inserting(
-        submissions,
-        "submission_id",
-        "form_id",
-        "key",
-        "revision",
-        "submitted_at",
-        "submitted_by",
-        "token_id",
-        "instance_id",
-        "received_at",
-    ).returning(submissions.c.respondent_id)
-)
+_NEW = ("submission_id", "form_id", "key", "submitted_at", "submitted_by", "token_id", "instance_id", "received_at")
+_ADD = ForEach(inserting(submissions, *_NEW).values(revision=1), *submissions.c[_NEW])
 _GET = Statement(_STORED.where(*_THIS))
 _OWNER_ID = Statement(select(forms.c.owner_id).join_from(submissions, forms).where(*_THIS))
 _BY_ID = Statement(
@@ -83,34 +74,22 @@ _DELETE_SOME = [
     for key in (submissions.c.respondent_id, submission_keys.c.key_digest)
 ]
 _REMOVE_KEY = Statement(delete(submission_keys).where(*by(submission_keys, "form_id", "key_digest")))
-_ADD_KEY = Statement(inserting(submission_keys, "form_id", "key_digest", "respondent_id", "fingerprint"))
+_KEY = ("form_id", "key_digest", "respondent_id", "fingerprint")
+_ADD_KEY = ForEach(inserting(submission_keys, *_KEY), *submission_keys.c[_KEY])
+_TAKEN = ForEach(
+    select(*submission_keys.c[_KEY[:2]]).where(*by(submission_keys, *_KEY[:2])), *submission_keys.c[_KEY[:2]]
+)
+
+Envelope = tuple[int, str | None, int, str | None, int | None, str | None]
+"""Of a new submission: its form, its key, when and by whom it was submitted, its token, and its instance id."""
 
 
-def add(
-    tx: Transaction,
-    form_id: int,
-    key: str | None,
-    submitted_at: int,
-    submitted_by: str | None,
-    token_id: int | None,
-    instance_id: str | None,
-    now: int,
-) -> StoredSubmission:
-    submission_id = new_submission_id()
-    respondent_id = tx.value(
-        _ADD,
-        submission_id=submission_id,
-        form_id=form_id,
-        key=key,
-        revision=1,
-        submitted_at=submitted_at,
-        submitted_by=submitted_by,
-        token_id=token_id,
-        instance_id=instance_id,
-        received_at=now,
-    )
-    tx.effects.accepted += 1
-    return StoredSubmission(respondent_id, submission_id, form_id, 1, token_id, instance_id, None, False)
+def add_all(tx: Transaction, envelopes: Sequence[Envelope], now: int) -> list[tuple[int, str]]:
+    """Returns the RespondentID and the id of each."""
+    ids = new_submission_ids(len(envelopes))
+    numbers = _ADD.insert(tx, [(each, *envelope, now) for each, envelope in zip(ids, envelopes, strict=True)])
+    tx.effects.accepted += len(envelopes)
+    return [*zip(numbers, ids, strict=True)]
 
 
 def get(tx: Transaction, respondent_id: int) -> StoredSubmission | None:
@@ -160,14 +139,19 @@ def find_key(tx: Transaction, form_id: int, key: str) -> KnownKey | None:
     return tx.row(KnownKey, _FIND_KEY, form_id=form_id, key_digest=digest(key))
 
 
+def taken_keys(tx: Transaction, keys: Iterable[tuple[int, str]]) -> set[tuple[int, str]]:
+    """Those of the pairs of a form and a key that a submission has taken."""
+    by_digest = {(form_id, digest(key)): (form_id, key) for form_id, key in keys}
+    return {by_digest[row] for row in _TAKEN.select(tx, [*by_digest])}
+
+
 def add_key(tx: Transaction, submission: StoredSubmission, key: str, fingerprint: bytes) -> None:
-    tx.run(
-        _ADD_KEY,
-        form_id=submission.form_id,
-        key_digest=digest(key),
-        respondent_id=submission.respondent_id,
-        fingerprint=fingerprint,
-    )
+    add_keys(tx, [(submission.form_id, key, submission.respondent_id, fingerprint)])
+
+
+def add_keys(tx: Transaction, keys: Iterable[tuple[int, str, int, bytes]]) -> None:
+    """Each is a form, a key, the RespondentID that takes it, and a fingerprint."""
+    _ADD_KEY.run(tx, [(form_id, digest(key), number, fingerprint) for form_id, key, number, fingerprint in keys])
 
 
 def remove_key(tx: Transaction, form_id: int, key: str) -> None:

@@ -6,6 +6,7 @@ from msgspec import Struct
 from sqlalchemy import bindparam, func, select
 
 from formrelay.base.keys import digest
+from formrelay.store.engine.for_each import ForEach
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
 from formrelay.store.schema import members, tokens
@@ -34,7 +35,7 @@ _TOKENS = (
 _NEW = ("owner_id", "member_id", "form_id", "name", "scope", "digest", "last_four", "created_at")
 _ADD = Statement(inserting(tokens, *_NEW).returning(tokens.c.id))
 _GET = Statement(_TOKENS.where(*by(tokens, "id", "owner_id")))
-_BY_SECRET = Statement(_TOKENS.where(*by(tokens, "digest")))
+_BY_DIGEST = ForEach(_TOKENS.add_columns(tokens.c.digest).where(*by(tokens, "digest")), tokens.c.digest)
 _OF_MEMBER = Statement(_TOKENS.where(*by(tokens, "member_id")).order_by(tokens.c.id))
 _NAMES = Statement(select(tokens.c.name).where(*by(tokens, "owner_id")))
 _NAMES_IN_USE = Statement(select(tokens.c.name).where(*by(tokens, "owner_id"), ~tokens.c.revoked))
@@ -59,8 +60,9 @@ def get(tx: Transaction, owner_id: int, token_id: int) -> Token | None:
     return tx.row(Token, _GET, id=token_id, owner_id=owner_id)
 
 
-def by_secret(tx: Transaction, secret: str) -> Token | None:
-    return tx.row(Token, _BY_SECRET, digest=digest(secret))
+def by_secrets(tx: Transaction, secrets: list[str]) -> dict[str, Token]:
+    by_digest = {digest(secret): secret for secret in secrets}
+    return {by_digest[row[-1]]: Token(*row[:-1]) for row in _BY_DIGEST.select(tx, [*zip(by_digest)])}
 
 
 def of_member(tx: Transaction, member_id: int) -> list[Token]:

@@ -48,8 +48,8 @@ class Postgres:
                 "Make one with: createdb --encoding=UTF8 --template=template0 NAME"
             )
 
-    def connect(self) -> Connection:
-        return self._server.connect()
+    def connect(self, *, by_index: bool = False) -> Connection:
+        return self._server.connect(by_index=by_index)
 
     def holds_schema(self) -> bool:
         with self.connect() as connection:

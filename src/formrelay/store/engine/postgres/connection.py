@@ -27,6 +27,15 @@ _SESSION = """
     SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
+# A queue's tables grow and empty faster than their statistics follow, and a plan that was made for an empty table is
+# kept. These leave the planner what SQLite does with the same queries, and then one plan serves for all values.
+_BY_INDEX = """;
+    SET enable_seqscan = off;
+    SET enable_bitmapscan = off;
+    SET enable_hashjoin = off;
+    SET enable_mergejoin = off;
+    SET plan_cache_mode = force_generic_plan
+"""
 _IS_AT_WORK = """
     SELECT 1 FROM pg_stat_activity
     WHERE pid = %s AND application_name = %s AND (state = 'active' OR state_change > now() - interval '2 seconds')
@@ -144,10 +153,10 @@ class Server:
             self._silent_until = time.monotonic() + _PAUSE_AFTER_TIMEOUT_SECONDS
             raise
 
-    def connect(self) -> Connection:
+    def connect(self, *, by_index: bool = False) -> Connection:
         connection = self.connect_plainly()
         try:
-            connection.execute(_SESSION)
+            connection.execute(_SESSION + _BY_INDEX if by_index else _SESSION)
             [(connection.server_pid,)] = connection.execute("SELECT pg_backend_pid()").fetchall()
         except psycopg.Error:
             connection.close()

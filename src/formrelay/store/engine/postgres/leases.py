@@ -9,7 +9,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -18,8 +18,9 @@ from sqlalchemy import bindparam, exists, or_, select, update
 
 from formrelay.base.errors import SetupError
 from formrelay.store.engine.backend import LEASE_SECONDS
+from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.postgres.connection import Connection, Server, outage
-from formrelay.store.engine.transaction import Statement, Transaction, by
+from formrelay.store.engine.transaction import Statement, Transaction
 from formrelay.store.schema import nodes, queues
 
 log = logging.getLogger(__name__)
@@ -41,12 +42,12 @@ _LEAVE = "DELETE FROM nodes WHERE process = %s"
 _NOTIFY = "SELECT pg_notify('formrelay', %s)"
 
 _LEASE = bindparam("lease", type_=nodes.c.lease.type)
-_THIS = by(queues, "id")
+_THESE = among(queues.c.id, "ids")
 _IS_LIVE = exists().where(nodes.c.lease == _LEASE)
 _IS_FREE = or_(queues.c.leased_to == _LEASE, ~exists().where(nodes.c.lease == queues.c.leased_to))
-_ACQUIRE = Statement(update(queues).values(leased_to=_LEASE).where(*_THIS, _IS_LIVE, _IS_FREE))
-_HOLDS = Statement(select(queues.c.id).where(*_THIS, _IS_LIVE, queues.c.leased_to == _LEASE))
-_RELEASE = Statement(update(queues).values(leased_to=None).where(*_THIS))
+_ACQUIRE = Statement(update(queues).values(leased_to=_LEASE).where(_THESE, _IS_LIVE, _IS_FREE).returning(queues.c.id))
+_HELD = Statement(select(queues.c.id).where(_THESE, _IS_LIVE, queues.c.leased_to == _LEASE))
+_RELEASE = Statement(update(queues).values(leased_to=None).where(_THESE))
 
 
 class NodeLeases:
@@ -75,14 +76,14 @@ class NodeLeases:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._give_up)
         self._thread.shutdown()
 
-    def acquire(self, tx: Transaction, queue_id: int, lease: str) -> bool:
-        return tx.run(_ACQUIRE, id=queue_id, lease=lease) > 0
+    def acquire(self, tx: Transaction, queue_ids: list[int], lease: str) -> Collection[int]:
+        return tx.values(_ACQUIRE, ids=as_list(queue_ids), lease=lease)
 
-    def holds(self, tx: Transaction, queue_id: int, lease: str) -> bool:
-        return tx.value(_HOLDS, id=queue_id, lease=lease) is not None
+    def held(self, tx: Transaction, queue_ids: list[int], lease: str) -> Collection[int]:
+        return tx.values(_HELD, ids=as_list(queue_ids), lease=lease)
 
-    def release(self, tx: Transaction, queue_id: int, *, notify: bool) -> None:
-        tx.run(_RELEASE, id=queue_id)
+    def release(self, tx: Transaction, queue_ids: list[int], *, notify: bool) -> None:
+        tx.run(_RELEASE, ids=as_list(queue_ids))
         if notify:
             tx.connection.execute(_NOTIFY, (self._server.process_name,))
 
