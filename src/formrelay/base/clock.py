@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Protocol
 
 from formrelay.base.errors import BadContent, quoted
@@ -57,7 +58,7 @@ def as_datetime(moment: int) -> datetime:
 
 
 def iso(moment: int) -> str:
-    return as_datetime(moment).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return f"{_iso_second(moment // SECOND)}.{moment % SECOND:03}Z"
 
 
 def optional_iso(moment: int | None) -> str | None:
@@ -65,7 +66,12 @@ def optional_iso(moment: int | None) -> str | None:
 
 
 def iso_seconds(moment: int) -> str:
-    return as_datetime(moment).isoformat(timespec="seconds").replace("+00:00", "Z")
+    return _iso_second(moment // SECOND) + "Z"
+
+
+@lru_cache(16)
+def _iso_second(second: int) -> str:
+    return as_datetime(second * SECOND).isoformat(timespec="seconds").removesuffix("+00:00")
 
 
 def iso_shaped(text: str, kind: str) -> str:

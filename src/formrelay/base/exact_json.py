@@ -78,7 +78,8 @@ def decode(data: bytes | str, limits: Limits, long_texts: Sequence[LongText] = (
         value = json.loads(
             data, parse_float=_number, parse_int=_number, parse_constant=constant, object_pairs_hook=_object
         )
-        limits.check("nesting", _depth(value), "The JSON's nesting")
+        if not isinstance(data, bytes) or data.count(b"[") + data.count(b"{") > limits.nesting:
+            limits.check("nesting", _depth(value), "The JSON's nesting")
         try:
             _text_checker.encode(value)
         except UnicodeEncodeError:
@@ -105,9 +106,10 @@ def _repaired(value: Any) -> Any:
     return without_surrogates(value) if type(value) is str else value
 
 
-def encode(value: Any) -> bytes:
-    """Write JSON. A `Number` is written as the number that it spells."""
-    return _encoder.encode(value)
+encode = _encoder.encode
+"""Write JSON. A `Number` is written as the number that it spells."""
+
+encode_into = _encoder.encode_into
 
 
 def digest(value: Any) -> str:

@@ -31,7 +31,7 @@ class _Formatter(logging.Formatter):
         if self._as_json:
             entry = {"time": moment, "level": record.levelname.lower(), "logger": record.name, "message": message}
             return json.dumps(entry | ({"trace": trace} if trace else {}))
-        line = f"{moment} {record.levelname:<7} {_CONTROL.sub(' ', message)}"
+        line = f"{moment} {record.levelname:<7} {message if message.isprintable() else _CONTROL.sub(' ', message)}"
         return f"{line}\n{trace}" if trace else line
 
     def formatException(self, ei: Any) -> str:
@@ -41,6 +41,9 @@ class _Formatter(logging.Formatter):
 
 
 def configure(log_format: str) -> None:
+    # No line shows these, and finding them out is half the cost of one. The logging HOWTO names the switches.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(as_json=log_format == "json"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

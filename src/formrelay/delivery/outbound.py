@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from formrelay.base.caches import SizedCache
 from formrelay.base.errors import NotFound, Unavailable
 from formrelay.base.keys import Keys, digest
 from formrelay.base.limits import Limits
@@ -24,12 +25,14 @@ from formrelay.destinations.interface import (
 )
 from formrelay.destinations.registry import type_of
 from formrelay.destinations.retries import Result
-from formrelay.destinations.settings import Settings
+from formrelay.destinations.settings import Secrets, Settings
 from formrelay.forms.answers import Revision
 from formrelay.payloads.links import LinkScope, LinkSigner
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import destinations, forms
 from formrelay.store.queries.destinations import Destination
+
+_OPENED_SECRETS_BYTES = 1024 * 1024
 
 
 class Outbound:
@@ -37,6 +40,7 @@ class Outbound:
         self._keys = keys
         self._signer = signer
         self._resources = resources
+        self._opened: SizedCache[bytes, Secrets] = SizedCache(_OPENED_SECRETS_BYTES)
 
     def origin(self, tx: Transaction, destination: Destination) -> Origin | None:
         """None unless the destination's type inspects its receiver."""
@@ -56,7 +60,10 @@ class Outbound:
         self, destination: Destination, origin: Origin | None
     ) -> Callable[[str, Revision, Event, bool], AnyMessage]:
         """Makes a destination's messages from a delivery's id, its revision, its event, and whether it is large."""
-        secrets = destination.open_secrets(self._keys)
+        sealed = destination.secrets
+        secrets = self._opened.get(sealed) or self._opened.put(
+            sealed, destination.open_secrets(self._keys), len(sealed)
+        )
 
         def make(delivery_id: str, revision: Revision, event: Event, large: bool) -> AnyMessage:
             scope = LinkScope(destination.id, revision.respondent_id, revision.number)

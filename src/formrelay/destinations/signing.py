@@ -3,6 +3,8 @@
 import base64
 import hmac
 import secrets
+from functools import lru_cache
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -39,15 +41,21 @@ def _ending(keys: Secrets, now: int) -> tuple[tuple[str, int], ...]:
 
 def signature_headers(keys: Secrets, delivery_id: str, content: bytes | Packed, now: int) -> dict[str, str]:
     timestamp = str(now // SECOND)
-    signed = f"{delivery_id}.{timestamp}.".encode(), content
-    signature = " ".join(_sign(secret, signed) for secret, _ in ((keys.signing, now), *_ending(keys, now)))
+    head = f"{delivery_id}.{timestamp}.".encode()
+    signature = _sign(keys.signing, head, content)
+    for secret, _ in _ending(keys, now) if keys.previous_signing else ():
+        signature += " " + _sign(secret, head, content)
     return {"webhook-id": delivery_id, "webhook-timestamp": timestamp, "webhook-signature": signature}
 
 
-def _sign(secret: str, signed: tuple[bytes, bytes | Packed]) -> str:
-    key = base64.b64decode(secret.removeprefix(_PREFIX))
-    head, content = signed
-    signature = hmac.new(key, head, "sha256")
-    for chunk in [content] if isinstance(content, bytes) else content:
+def _sign(secret: str, head: bytes, content: bytes | Packed) -> str:
+    signature = _keyed(secret).copy()
+    for chunk in (head, content) if isinstance(content, bytes) else chain([head], content):
         signature.update(chunk)
     return "v1," + base64.b64encode(signature.digest()).decode()
+
+
+@lru_cache(1024)
+def _keyed(secret: str) -> hmac.HMAC:
+    """Setting up a key takes longer than signing a payload with it."""
+    return hmac.new(base64.b64decode(secret.removeprefix(_PREFIX)), digestmod="sha256")

@@ -55,7 +55,7 @@ class AnswerChecker:
             self._parts.setdefault(part.name, []).append(part)
         self._before = before or {}
         self._stored: dict[str, list[Any]] = {}
-        for question, value in each_answer(form, self._before):
+        for question, value in each_answer(form, before) if before else ():
             self._stored.setdefault(question.key, []).append(value)
         self._stored_texts: dict[str, set[str]] = {}
         self._stored_lists: dict[str, set[tuple[str, ...]]] = {}
@@ -71,7 +71,7 @@ class AnswerChecker:
         """Return all the answers, after those in `given` have replaced the stored ones."""
         given = expect_object(given, "answers")
         kept = {key: value for key, value in self._before.items() if given.get(key, value) == value}
-        changed = {key: value for key, value in given.items() if key not in kept}
+        changed = {key: value for key, value in given.items() if key not in kept} if kept else given
         answers = self._level(self._form, changed, "answers")
         if kept:
             merged = kept | answers
@@ -112,14 +112,14 @@ class AnswerChecker:
         return text in self._stored_texts[question.key]
 
     def _level(self, level: Form | Question, given: dict[str, Any], place: str) -> Answers:
-        answers = {}
-        for key in in_form_order(given, level.question_positions):
-            value, where = given[key], f"{place}.{key}"
-            if (position := level.question_positions.get(key)) is None:
+        answers, positions = {}, level.question_positions
+        for key in in_form_order(given, positions):
+            value, position = given[key], positions.get(key)
+            if position is None:
                 self._check_undeclared(level, key, place)
-                stored = optional_text(value, where)
-            else:
-                stored = None if _is_blank(value) else self._answer(level.questions[position], value, where)
+                stored = optional_text(value, f"{place}.{key}")
+            elif not (stored := _plain_answer(question := level.questions[position], value)) and not _is_blank(value):
+                stored = self._answer(question, value, f"{place}.{key}")
             if stored:
                 answers[key] = stored
         return answers
@@ -296,6 +296,21 @@ class AnswerChecker:
         linked = (file for file in named if file.get("url") == url or ("id" in file and file["id"] in url))
         sized = (file for file in named if str(file["size"]) == size)
         return _move_to_end(named, next(chain(linked, sized, named)))
+
+
+def _plain_answer(question: Question, value: Any) -> Any:
+    """A short cut for the commonest answers: a text that fits its one box, and declared choices. Else None."""
+    if isinstance(value, str):
+        if not question.options:
+            is_plain = question.type in BOX_TYPES and (question.input == "text" or fits(value, question.input))
+        else:
+            is_plain = question.type in PICK_ONE_TYPES and value in question.option_positions
+        return str(value) if is_plain and value.strip() else None
+    if type(value) is list and question.type in PICK_MANY_TYPES:
+        positions = question.option_positions
+        chosen = {each for each in value if type(each) is str and each in positions and each.strip()}
+        return sorted(chosen, key=positions.__getitem__) if len(chosen) == len(value) else None
+    return None
 
 
 def _named_file(value: Any, place: str) -> File:

@@ -19,27 +19,31 @@ from formrelay.store.files.scratch import LARGEST_IN_MEMORY, Scratch, UploadBuff
 from formrelay.store.queries.revisions import LARGE_BYTES
 from formrelay.web.request import RelayRequest
 
+MULTIPART = "multipart/form-data"
+
 _MOST_PARTS = 20_000
 
 
 async def _receive(request: RelayRequest, limit: str, what: str, take: Callable[[bytes], None]) -> int:
     """Passes a request's body to `take`, and returns its size. `take` runs in a thread once it may write to disk."""
-    limits = request.relay.settings.limits
-    limits.check(limit, request.content_length or 0, what)
-    limits.check("request_bytes", request.content_length or 0, "The request")
-    caller, rate_limit, reserve = request.scope.get("user"), request.relay.rate_limit, request.relay.reserve
-    size = 0
+    relay, caller, announced = request.relay, request.scope.get("user"), request.content_length or 0
+    limits, size = relay.settings.limits, 0
+    limits.check(limit, announced, what)
+    limits.check("request_bytes", announced, "The request")
     async for chunk in request.stream():
+        if not chunk:
+            continue
         size += len(chunk)
-        limits.check(limit, size, what)
-        limits.check("request_bytes", size, "The request")
-        to_come = max(0, (request.content_length or 0) - size)
+        if size > announced:
+            limits.check(limit, size, what)
+            limits.check("request_bytes", size, "The request")
+        to_come = max(0, announced - size)
         if isinstance(caller, Caller):
-            rate_limit.admit_bytes(caller, len(chunk), to_come)
-        if chunk and size > LARGEST_IN_MEMORY:
-            reserve.check_for_files(len(chunk) + to_come)
+            relay.rate_limit.admit_bytes(caller, len(chunk), to_come)
+        if size > LARGEST_IN_MEMORY:
+            relay.reserve.check_for_files(len(chunk) + to_come)
             await asyncio.to_thread(take, chunk)
-        elif chunk:
+        else:
             take(chunk)
     return size
 
@@ -57,6 +61,17 @@ async def read_body(request: RelayRequest, limit: str, what: str = "The request"
     """Reads a request's whole body, without holding it in memory while a slow client sends it."""
     async with buffered_body(request, limit, what) as body:
         return body.content if isinstance(body.content, bytes) else await asyncio.to_thread(body.read)
+
+
+def is_small(request: RelayRequest) -> bool:
+    """Whether a body is known to be one that may be held in memory while it arrives, and read on the event loop."""
+    return 0 < (request.content_length or 0) <= LARGE_BYTES
+
+
+async def small_body(request: RelayRequest) -> bytes:
+    chunks: list[bytes] = []
+    await _receive(request, "request_bytes", "The request", chunks.append)
+    return b"".join(chunks)
 
 
 async def read_json(request: RelayRequest) -> Any:
@@ -83,7 +98,7 @@ async def json_with_files(request: RelayRequest, opening: re.Pattern[bytes]) -> 
 
 
 def is_multipart(request: RelayRequest) -> bool:
-    return request.content_type[0].lower() == "multipart/form-data"
+    return request.content_type[0].lower() == MULTIPART
 
 
 class Parts:

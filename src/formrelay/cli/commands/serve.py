@@ -1,5 +1,6 @@
 """`formrelay serve`: runs the server until it is stopped."""
 
+import asyncio
 import gc
 import logging
 import shlex
@@ -14,6 +15,8 @@ from formrelay.cli.output import AsJson, print_json
 # The event loop gives up the interpreter at each SQL statement and socket call, and waits this long for each busy
 # thread to get it back. Python's 5 ms add up to seconds for one submission, while a thread does another owner's work.
 _SWITCH_SECONDS = 0.0002
+_OBJECTS, _OBJECTS_WHILE_RESTING = 1000, 30_000  # how many new ones start a collection
+_REST_SECONDS = 0.25
 
 
 @with_settings
@@ -43,13 +46,21 @@ async def _serve(settings: Settings, as_json: bool) -> None:
 
 
 def _tune_garbage_collector() -> None:
-    """Shortens the pauses of Python's garbage collector, which stop every queue.
+    """Makes Python's garbage collector, which stops every queue, run seldom and briefly.
 
-    The collector skips the loaded modules, and seldom makes a full collection. The young generations stay small: larger
-    ones raise the delivery rate by a fifth, but make pauses of 100 ms.
+    It skips the loaded modules, and seldom makes a full collection. It also rests after each run: under load it would
+    mostly go through the requests that are under way, which leave no garbage.
     """
+    loop = asyncio.get_running_loop()
+
+    def rest(phase: str, _: object) -> None:
+        if phase == "stop" and not loop.is_closed():
+            gc.set_threshold(_OBJECTS_WHILE_RESTING)
+            loop.call_soon_threadsafe(loop.call_later, _REST_SECONDS, gc.set_threshold, _OBJECTS)
+
     gc.freeze()
-    gc.set_threshold(1000, 10, 100)
+    gc.set_threshold(_OBJECTS, 3, 100)
+    gc.callbacks.append(rest)
 
 
 def _owner_command(storage: StorageSettings) -> str:

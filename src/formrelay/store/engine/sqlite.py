@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing, contextmanager
@@ -24,6 +25,9 @@ _PRAGMAS = (
     "secure_delete = ON",
     "temp_store = MEMORY",
 )
+_PAGE_BYTES = 4096
+_FEWEST_LOG_PAGES, _MOST_LOG_PAGES = 1000, 8000
+_LOG_SHARE_OF_DISK = 100  # one part in this many, so that the log fits the disk's reserve
 _OUTAGES = {
     sqlite3.SQLITE_FULL: "the disk is full",
     sqlite3.SQLITE_IOERR: "the disk is full or failing",
@@ -72,6 +76,9 @@ class Sqlite:
         connection = self._connect_blocking()
         # The event loop uses these connections, so they never wait for a lock: the writer tries again.
         connection.execute("PRAGMA busy_timeout = 0")
+        # Most commits rewrite the same few pages, so a longer log means far less copying, and fewer pauses for it.
+        share = shutil.disk_usage(self._path).total // _PAGE_BYTES // _LOG_SHARE_OF_DISK
+        connection.execute(f"PRAGMA wal_autocheckpoint = {min(max(share, _FEWEST_LOG_PAGES), _MOST_LOG_PAGES)}")
         return connection
 
     @contextmanager

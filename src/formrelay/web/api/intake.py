@@ -15,7 +15,15 @@ from formrelay.base.threads import run_in_thread
 from formrelay.forms.submission import read_edit
 from formrelay.forms.uploads import Upload
 from formrelay.web.api.authentication import SUBMIT
-from formrelay.web.bodies import buffered_body, is_multipart, json_with_files, read_parts
+from formrelay.web.bodies import (
+    MULTIPART,
+    buffered_body,
+    is_multipart,
+    is_small,
+    json_with_files,
+    read_parts,
+    small_body,
+)
 from formrelay.web.instances import INSTANCE_PART, submit_instance_parts
 from formrelay.web.request import RelayRequest
 
@@ -57,10 +65,13 @@ async def _take(request: RelayRequest, source: str | None) -> Receipt:
         key = request.headers.get("idempotency-key", "").strip() or None
         async with json_with_files(request, DATA_URL) as body, slot(len(body)):
             return await relay.field_intake.submit_surveyjs_result(caller, form, body, key)
-    if request.content_type[0].lower() in ("application/xml", "text/xml"):
+    content_type = request.content_type[0].lower()
+    if content_type in ("application/xml", "text/xml"):
         async with buffered_body(request, "answers_bytes", "The XML instance") as xml, slot(xml.size):
             return await relay.field_intake.submit_instance(caller, form, xml.read())
-    if not is_multipart(request):
+    if content_type != MULTIPART:
+        if is_small(request):
+            return await relay.intake.submit(caller, form, await small_body(request))
         async with json_with_files(request, BASE64_MEMBER) as body, slot(len(body)):
             return await relay.intake.submit(caller, form, body)
     async with read_parts(request) as parts:

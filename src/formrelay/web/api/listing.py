@@ -33,8 +33,8 @@ def without_empty_parameters(app: ASGIApp) -> ASGIApp:
     """Wraps an application to drop empty query parameters, as in `?state=failed&queue=`, which many clients send."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        pairs = scope["query_string"].split(b"&")
-        scope["query_string"] = b"&".join(pair for pair in pairs if not re.fullmatch(rb"[^=]*=", pair))
+        if query := scope["query_string"]:
+            scope["query_string"] = b"&".join(pair for pair in query.split(b"&") if not re.fullmatch(rb"[^=]*=", pair))
         await app(scope, receive, send)
 
     return serve

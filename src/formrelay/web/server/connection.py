@@ -3,7 +3,7 @@
 import asyncio
 import math
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 import httptools
 import msgspec
@@ -24,6 +24,28 @@ _NEVER = math.inf
 _HEAD_TOO_LARGE = msgspec.json.encode(
     Problem("about:blank", "Request Header Fields Too Large", 431, "The URL and headers are over the limit of 64 KiB.")
 )
+
+
+class _HeadWithBody:
+    """Stands in for a reply's transport, so that its head and its body go out in one packet and not in two."""
+
+    def __init__(self, cycle: RequestResponseCycle) -> None:
+        self._cycle, self._transport, self._head = cycle, cycle.transport, b""
+        cycle.transport = cast(asyncio.Transport, self)
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._cycle.transport = self._transport
+            self._transport.write(self._head + data)
+        else:
+            self._head = data
+
+    def close(self) -> None:
+        self.write(b"")
+        self._transport.close()
+
+    def is_closing(self) -> bool:
+        return self._transport.is_closing()
 
 
 class Connection(HttpToolsProtocol):
@@ -160,6 +182,8 @@ class Connection(HttpToolsProtocol):
             if message["type"] == "http.response.start":
                 if early:
                     message["headers"] = [*message["headers"], (b"connection", b"close")]
+                elif scope["method"] == "POST":
+                    _HeadWithBody(send.__self__)
                 await send_in_time(message)
             elif not early and len(message["body"]) <= _REPLY_SLICE:
                 await send_in_time(message)
