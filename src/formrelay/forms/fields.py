@@ -78,9 +78,9 @@ def _plain_fields(question: Question, value: Any) -> list[Field] | None:
     elif type(value) is list and question.type in PICK_MANY_TYPES:
         positions, fields, last = question.option_positions, [], -1
         for choice in value:
-            if type(choice) is not str or (position := positions.get(choice, -1)) <= last:
+            if type(choice) is not str or (at := positions.get(choice, -1)) <= last:
                 return None
-            option, last = question.options[position], position
+            option, last = question.options[at], at
             fields.append(Field(question.type, option, option.text, option.weight))
         return fields
     return None

@@ -56,7 +56,7 @@ def _tune_garbage_collector() -> None:
     def rest(phase: str, _: object) -> None:
         if phase == "stop" and not loop.is_closed():
             gc.set_threshold(_OBJECTS_WHILE_RESTING)
-            loop.call_soon_threadsafe(loop.call_later, _REST_SECONDS, gc.set_threshold, _OBJECTS)
+            loop.call_soon_threadsafe(lambda: loop.call_later(_REST_SECONDS, lambda: gc.set_threshold(_OBJECTS)))
 
     gc.freeze()
     gc.set_threshold(_OBJECTS, 3, 100)
