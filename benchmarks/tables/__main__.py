@@ -5,8 +5,6 @@ python -m benchmarks.tables [--submissions 100000] [--live 1000]
 
 import argparse
 import asyncio
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from statistics import median, quantiles
@@ -21,7 +19,7 @@ from benchmarks.relay.filling import multiply
 from benchmarks.relay.installation import Api
 from benchmarks.relay.postgres_server import postgres_server
 from benchmarks.relay.processes import clear_environment, free_port, peak_memory, processor_seconds, started
-from benchmarks.tables import households
+from benchmarks.tables import dlt_merge, households
 from formrelay.base.settings import StorageSettings
 from tests.support.process import COMMAND, new_owner_token, storage_flags
 
@@ -99,8 +97,7 @@ async def measure(folder: Path, count: int, live: int) -> None:
             delays = await _live_delays(api, database, live)
             print(f"live: 99% within {quantiles(delays, n=100)[-1] * 1000:.1f} ms; median {median(delays) * 1000:.1f}")
         await database.execute("CHECKPOINT")  # so that dlt does not pay for what formrelay wrote
-        merge = (sys.executable, "-m", "benchmarks.tables.dlt_merge", url, str(count), str(folder / "dlt"))
-        other = float(subprocess.run(merge, stdout=subprocess.PIPE, check=True).stdout)
+        other = dlt_merge.seconds(url, count, folder / "dlt")
         await _check_complete(database, "dlt.households", count)
         print(f"dlt: {count / other:,.0f} a second ({other:.1f} s). formrelay has {other / own:.2f} times its rate")
 

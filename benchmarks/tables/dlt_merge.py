@@ -1,8 +1,10 @@
 """Merges the benchmark's records with dlt, and prints the seconds that took. Arguments: a URL, a count and a folder."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 from uuid import UUID
@@ -16,6 +18,12 @@ def _pages(count: int) -> Iterator[list[dict[str, Any]]]:
     for start in range(0, count, _PAGE):
         numbers = range(start, min(start + _PAGE, count))
         yield [{"id": str(UUID(int=number)), **households.answers()} for number in numbers]
+
+
+def seconds(url: str, count: int, folder: Path) -> float:
+    """Merges in a process of its own."""
+    command = (sys.executable, "-m", __name__, url, str(count), str(folder))
+    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def main(url: str, count: int, folder: str) -> None:

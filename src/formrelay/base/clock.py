@@ -18,7 +18,11 @@ DAY = 24 * HOUR
 # `fromisoformat` skips characters that it does not expect, and so would read 1701011200 as a day in 1701.
 _DATE = r"[0-9]{4}(-[0-9]{2}-[0-9]{2}|[0-9]{4}|-W[0-9]{2}(-[0-9])?|W[0-9]{2,3})"
 _TIME = r"[0-9]{2}(:?[0-9]{2}(:?[0-9]{2}([.,][0-9]+)?)?)?( ?(Z|[+-][0-9]{2}(:?[0-9]{2}){0,2}))?"
-_ISO_SHAPES = {"date": _DATE, "time": f"T?{_TIME}", "datetime": f"{_DATE}([T ]{_TIME})?"}
+_ISO_SHAPES = {
+    "date": re.compile(_DATE),
+    "time": re.compile(f"T?{_TIME}"),
+    "datetime": re.compile(f"{_DATE}([T ]{_TIME})?"),
+}
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -76,7 +80,7 @@ def _iso_second(second: int) -> str:
 
 def iso_shaped(text: str, kind: str) -> str:
     """Prepare the text of a date, time or datetime for `fromisoformat`. Raises `ValueError`."""
-    if not re.fullmatch(_ISO_SHAPES[kind], text := text.strip().upper()):
+    if not _ISO_SHAPES[kind].fullmatch(text := text.strip().upper()):
         raise ValueError(f"no ISO 8601 {kind}")
     return text
 

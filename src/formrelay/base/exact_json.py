@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -15,6 +15,7 @@ from formrelay.base.limits import Limits
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _CONTAINERS = (dict, list)
+_ALL_BUT_OPENINGS = bytes(set(range(256)) - set(b"[{"))
 
 
 class Number(str):
@@ -65,8 +66,7 @@ _encoder = msgspec.json.Encoder(enc_hook=_unquoted)
 _text_checker = msgspec.json.Encoder(enc_hook=lambda _: None)
 
 
-def decode(data: bytes | str, limits: Limits, long_texts: Sequence[LongText] = ()) -> Any:
-    """Read JSON. Every number comes back as a `Number`, and each `LONG_TEXT_MARK` as the next of `long_texts`."""
+def _new_decoder(long_texts: Sequence[LongText]) -> json.JSONDecoder:
     waiting = iter(long_texts)
 
     def constant(name: str) -> LongText:
@@ -74,11 +74,17 @@ def decode(data: bytes | str, limits: Limits, long_texts: Sequence[LongText] = (
             raise BadContent(f"The JSON holds {name}, which JSON does not allow. Use null or a number.")
         return text
 
+    return json.JSONDecoder(parse_float=_number, parse_int=_number, parse_constant=constant, object_pairs_hook=_object)
+
+
+_usual_decoder = _new_decoder(())
+
+
+def decode(data: bytes | str, limits: Limits, long_texts: Sequence[LongText] = ()) -> Any:
+    """Read JSON. Every number comes back as a `Number`, and each `LONG_TEXT_MARK` as the next of `long_texts`."""
     try:
-        value = json.loads(
-            data, parse_float=_number, parse_int=_number, parse_constant=constant, object_pairs_hook=_object
-        )
-        if not isinstance(data, bytes) or data.count(b"[") + data.count(b"{") > limits.nesting:
+        value = json.loads(data, cls=cast(Any, lambda: _new_decoder(long_texts) if long_texts else _usual_decoder))
+        if not isinstance(data, bytes) or len(data.translate(None, _ALL_BUT_OPENINGS)) > limits.nesting:
             limits.check("nesting", _depth(value), "The JSON's nesting")
         try:
             _text_checker.encode(value)

@@ -107,10 +107,13 @@ class Client(AbstractContextManager["Client"]):
                 filename, source, media_type = (file.name, file, None) if isinstance(file, Path) else file
                 body = opened.enter_context(source.open("rb")) if isinstance(source, Path) else source
                 parts.append((name, (filename, body, media_type)))
+            request = self._http.build_request(
+                method, path, params=given(query or {}) or None, content=content, files=parts, headers=headers
+            )
+            if all(isinstance(part[1], bytes) for _, part in parts):
+                request.read()  # or each part would go out in three packets
             with self._connection_errors("Check whether the command took effect."):
-                reply = self._http.request(
-                    method, path, params=given(query or {}) or None, content=content, files=parts, headers=headers
-                )
+                reply = self._http.send(request)
         if not reply.is_success:
             raise self._refusal(reply)
         return reply

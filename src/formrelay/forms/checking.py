@@ -112,13 +112,21 @@ class AnswerChecker:
         return text in self._stored_texts[question.key]
 
     def _level(self, level: Form | Question, given: dict[str, Any], place: str) -> Answers:
-        answers, positions = {}, level.question_positions
+        answers: Answers = {}
+        positions, one_text = level.question_positions, level.one_text_answers
         for key in in_form_order(given, positions):
-            value, position = given[key], positions.get(key)
-            if position is None:
+            value, takes = given[key], one_text.get(key)
+            if (  # a short cut for the commonest answers
+                takes
+                and isinstance(value, str)
+                and (takes == "text" or (fits(value, takes) if isinstance(takes, str) else value in takes))
+                and value.strip()
+            ):
+                stored: Any = value if type(value) is str else str(value)
+            elif (position := positions.get(key)) is None:
                 self._check_undeclared(level, key, place)
                 stored = optional_text(value, f"{place}.{key}")
-            elif not (stored := _plain_answer(question := level.questions[position], value)) and not _is_blank(value):
+            elif not (stored := _plain_choices(question := level.questions[position], value)) and not _is_blank(value):
                 stored = self._answer(question, value, f"{place}.{key}")
             if stored:
                 answers[key] = stored
@@ -298,19 +306,16 @@ class AnswerChecker:
         return _move_to_end(named, next(chain(linked, sized, named)))
 
 
-def _plain_answer(question: Question, value: Any) -> Any:
-    """A short cut for the commonest answers: a text that fits its one box, and declared choices. Else None."""
-    if isinstance(value, str):
-        if not question.options:
-            is_plain = question.type in BOX_TYPES and (question.input == "text" or fits(value, question.input))
-        else:
-            is_plain = question.type in PICK_ONE_TYPES and value in question.option_positions
-        return str(value) if is_plain and value.strip() else None
-    if type(value) is list and question.type in PICK_MANY_TYPES:
-        positions = question.option_positions
-        chosen = {each for each in value if type(each) is str and each in positions and each.strip()}
-        return sorted(chosen, key=positions.__getitem__) if len(chosen) == len(value) else None
-    return None
+def _plain_choices(question: Question, value: Any) -> list[str] | None:
+    """A short cut for a list of declared choices that is in the form's order already."""
+    if type(value) is not list or question.type not in PICK_MANY_TYPES:
+        return None
+    positions, last = question.option_positions, -1
+    for choice in value:
+        if type(choice) is not str or (position := positions.get(choice, -1)) <= last or not choice.strip():
+            return None
+        last = position
+    return value
 
 
 def _named_file(value: Any, place: str) -> File:

@@ -33,6 +33,9 @@ PICK_ONE_TYPES = frozenset({"PICK_ONE", "DROPDOWN"})
 PICK_MANY_TYPES = frozenset({"CHECKBOX", "LISTBOX"})
 BOX_TYPES = frozenset({"SINGLE_LINE", "MULTI_LINE", "NUMERIC_ALLOCATION"})
 
+OneTextAnswers = dict[str, BoxInput | dict[str, int]]
+"""By key, a level's questions whose answer is one text: the input of its box, or the positions of its choices."""
+
 
 class Option(Struct, frozen=True, omit_defaults=True, gc=False):
     """A choice, a row, a text box or a column of a data model, depending on its question."""
@@ -105,6 +108,10 @@ class Question(Struct, frozen=True, omit_defaults=True, dict=True):
     def question_positions(self) -> dict[str, int]:
         return _positions(self.questions)
 
+    @cached_property
+    def one_text_answers(self) -> OneTextAnswers:
+        return _one_text_answers(self.questions)
+
 
 class Reference(Struct, frozen=True, omit_defaults=True):
     """Parts of a form, named by key. Keys keep their meaning in every version; positions do not."""
@@ -162,6 +169,10 @@ class Form(Struct, frozen=True, omit_defaults=True, dict=True):
         return _positions(self.questions)
 
     @cached_property
+    def one_text_answers(self) -> OneTextAnswers:
+        return _one_text_answers(self.questions)
+
+    @cached_property
     def has_totals(self) -> bool:
         return any(question.total is not None for question in self.reading_order)
 
@@ -187,6 +198,16 @@ def question_at(level: Form | Question, key: str) -> Question:
 
 def has_rows(question: Question) -> bool:
     return bool(question.options) and (question.type in BOX_TYPES or question.type in ("RATE_SCALE", "MATRIX"))
+
+
+def _one_text_answers(questions: Iterable[Question]) -> OneTextAnswers:
+    found: OneTextAnswers = {}
+    for question in questions:
+        if question.type in BOX_TYPES and not question.options:
+            found[question.key] = question.input
+        elif question.type in PICK_ONE_TYPES:
+            found[question.key] = question.option_positions
+    return found
 
 
 def _positions(parts: Iterable[Option | Column | Question]) -> dict[str, int]:

@@ -13,6 +13,7 @@ _WEIGHT_LIMIT = Decimal(10) ** 11
 _WEIGHT_STEP = Decimal("0.00001")
 
 EXACT_SUMS = Context(prec=200, traps=[])
+_SHORT_NUMBER = 16
 EXPECTED: dict[BoxInput, str] = {
     "number": "a number, like 21.5",
     "date": "an ISO 8601 date, like 2026-03-02",
@@ -44,8 +45,8 @@ def fits(text: str, box_input: BoxInput) -> bool:
     match box_input:
         case "text":
             return True
-        case "number":
-            return as_decimal(text) is not None
+        case "number":  # only a long one can have an exponent that is too large
+            return (len(text) < _SHORT_NUMBER and bool(_NUMBER.fullmatch(text))) or as_decimal(text) is not None
         case "geo":
             points = [point.replace(",", " ").split() for point in text.split(";") if point.strip()]
             return bool(points) and all(len(point) >= 2 and all(map(_NUMBER.fullmatch, point)) for point in points)

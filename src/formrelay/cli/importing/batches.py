@@ -1,6 +1,5 @@
 """Sends records to a form in batches that keep their order, and counts the results."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,8 @@ from formrelay.formats.xforms.instance import INCOMPLETE
 _MOST_RECORDS = 200
 _MOST_BYTES = 8 * MIB
 _MOST_FILES = 200  # each is open while its request is sent
+# The server writes each part beyond these bytes to a file, which costs more than a request does for many records.
+_BYTES_IN_MEMORY, _MANY_RECORDS = 230 * 1024, 20
 _MOST_REFUSALS_KEPT = 1000
 
 
@@ -57,15 +58,18 @@ class Batcher(Struct, frozen=True):
     def send(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, dict[str, Any]]]:
         """Sends the entries in order, and yields each with its result."""
         batch: list[Entry] = []
-        held: Counter[str] = Counter()
+        held_bytes = held_files = body_bytes = 0
         for entry in entries:
-            size = len(entry.body) + sum(file.stat().st_size for file in entry.files)
-            too_much = held["bytes"] + size > _MOST_BYTES or held["files"] + len(entry.files) > _MOST_FILES
-            if len(batch) == _MOST_RECORDS or too_much:
+            size = len(entry.body) + (sum(file.stat().st_size for file in entry.files) if entry.files else 0)
+            too_much = held_bytes + size > _MOST_BYTES or held_files + len(entry.files) > _MOST_FILES
+            would_spill = len(batch) >= _MANY_RECORDS and body_bytes + len(entry.body) > _BYTES_IN_MEMORY
+            if len(batch) == _MOST_RECORDS or too_much or would_spill:
                 yield from self._send_batch(batch)
-                batch, held = [], Counter()
+                batch, held_bytes, held_files, body_bytes = [], 0, 0, 0
             batch.append(entry)
-            held.update(bytes=size, files=len(entry.files))
+            held_bytes += size
+            held_files += len(entry.files)
+            body_bytes += len(entry.body)
         yield from self._send_batch(batch)
 
     def _send_batch(self, batch: list[Entry]) -> Iterator[tuple[Entry, dict[str, Any]]]:
@@ -89,6 +93,8 @@ class Batcher(Struct, frozen=True):
 
     def _send_with_relatives(self, batch: list[Entry]) -> list[dict[str, Any]]:
         """Sends a batch, or its start, and gives the results of its own entries."""
+        if not any(entry.relatives for entry in batch):
+            return self._post([part for entry in batch for part in _parts(entry, entry.files)])
         sent: list[tuple[Entry, bool]] = []
         numbers: set[int] = set()
         for entry in batch:
@@ -118,8 +124,10 @@ class Batcher(Struct, frozen=True):
 
 
 def _parts(entry: Entry, files: Iterable[Path]) -> list[Part]:
-    origin: list[Part] = [("origin", (None, entry.origin.encode(), None))] if entry.origin else []
-    return [(entry.kind, (None, entry.body, None)), *origin, *(("file", file) for file in files)]
+    parts: list[Part] = [(entry.kind, (None, entry.body, None))]
+    if entry.origin:
+        parts.append(("origin", (None, entry.origin.encode(), None)))
+    return parts + [("file", file) for file in files] if files else parts
 
 
 def _pieces(files: Iterable[Path]) -> Iterator[list[Path]]:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import Struct, field
+import msgspec
+from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
 from formrelay.base import exact_json
@@ -50,6 +51,18 @@ class Entry(Struct, frozen=True):
     relatives: tuple["Entry", ...] = ()  # earlier records that decide what a dry run makes of this one
 
 
+class _Envelope(Struct, forbid_unknown_fields=True):
+    answers: Raw
+    key: str | None = None
+    completed: Any = None
+    submitted_at: Any = None
+    by: Any = None
+    form_version: Any = None
+
+
+_envelope = msgspec.json.Decoder(_Envelope)
+
+
 class Unreadable(Struct, frozen=True):
     """A line of JSON Lines that is not valid JSON. The lines after it are still read."""
 
@@ -88,6 +101,7 @@ class InputReader:
         self.form = form
         self.limits = limits
         self.source = source
+        self._takes_files = any(question.type == "FILE_UPLOAD" for question in form.reading_order)
         self._table_options = {"encoding": encoding, "date_order": date_order, "decimal_mark": decimal_mark}
         self._scratch = tempfile.TemporaryDirectory(prefix="formrelay-")
         self._equal_files: defaultdict[str, dict[Path, int]] = defaultdict(dict)
@@ -162,6 +176,7 @@ class InputReader:
 
     def _table(self, path: Path, content: Path, further: list[Path]) -> Iterator[Entry]:
         findings = self.findings[path] = Findings()
+        media = [content.parent / MEDIA_FOLDER]
         for number, submission, origin in read_spreadsheet(
             content,
             self.form,
@@ -170,7 +185,7 @@ class InputReader:
             findings=findings,
             **self._table_options,
         ):
-            files = tuple(files_named([content.parent / MEDIA_FOLDER], self._file_names(submission["answers"])))
+            files = tuple(files_named(media, self._file_names(submission["answers"])))
             body = exact_json.encode(submission)
             yield Entry(f"{path}, row {number}", "row", body, files, key=submission.get("key"), origin=origin)
 
@@ -198,10 +213,22 @@ class InputReader:
         for number, line in enumerate(text, 1):
             place = f"{path}, line {number}"
             try:
-                if line.strip():
+                if entry := self._plain_submission(place, line):
+                    yield entry
+                elif line.strip():
                     yield from self._document(path, place, line.strip().lstrip("\ufeff"))
             except FormrelayError as error:
                 yield Unreadable(place, str(error).replace(" at line 1, column", " at column"))
+
+    def _plain_submission(self, place: str, line: str) -> Entry | None:
+        """A short cut for a line in formrelay's own JSON that can name no file. The server reads its answers."""
+        if self.source or self._takes_files or "answers" in self.form.by_key:
+            return None
+        try:
+            key = _envelope.decode(line).key
+        except (msgspec.DecodeError, RecursionError):
+            return None
+        return Entry(place, "submission", line.strip().encode(), key=key if key and key.strip() else None)
 
     def _is_json_lines(self, text: io.TextIOWrapper) -> bool:
         """Whether the content is JSON Lines rather than one JSON document.
@@ -250,7 +277,7 @@ class InputReader:
         return "kobo" if self.form.source == "kobo" else "surveyjs"
 
     def _file_names(self, answers: Any) -> Iterator[str]:
-        for key, value in answers.items() if isinstance(answers, dict) else ():
+        for key, value in answers.items() if self._takes_files and isinstance(answers, dict) else ():
             question = self.form.by_key.get(key)
             for item in value if isinstance(value, list) else [value]:
                 if question and question.type == "FILE_UPLOAD" and isinstance(item, str):
@@ -262,7 +289,7 @@ class InputReader:
 
 
 def _beside(path: Path, names: list[str]) -> tuple[Path, ...]:
-    return tuple(file for file in files_named([path.parent], names) if file != path)
+    return tuple(file for file in files_named([path.parent], names) if file != path) if names else ()
 
 
 def _digest(path: Path) -> str:

@@ -47,17 +47,21 @@ class Spool:
 
     def __iter__(self) -> Iterator[Entry]:
         """Keeps the order of the records, except that an edit comes after the record that it replaces."""
-        replaced = "SELECT deprecated_id FROM records INTERSECT SELECT instance_id FROM records"
-        to_come = {instance_id for (instance_id,) in self._database.execute(replaced)} - {None}
+        replaced = (
+            "SELECT deprecated_id FROM records WHERE deprecated_id NOT NULL INTERSECT SELECT instance_id FROM records"
+        )
+        to_come = {instance_id for (instance_id,) in self._database.execute(replaced)}
         waiting: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
-        records = self._database.execute("SELECT number, instance_id, deprecated_id FROM records ORDER BY number")
-        for number, instance_id, deprecated_id in records:
+        records = self._database.execute(
+            "SELECT number, instance_id, deprecated_id, entry FROM records ORDER BY number"
+        )
+        for number, instance_id, deprecated_id, encoded in records:
             if deprecated_id in to_come and deprecated_id != instance_id:
                 waiting[deprecated_id].append((number, instance_id))
                 continue
             ready = [(number, instance_id)]
             for each, its_id in ready:
-                yield self._entry(each)
+                yield _decoded(encoded, number) if each == number else self._entry(each)
                 to_come.discard(its_id)
                 ready += waiting.pop(its_id, ())
         for ring in waiting.values():  # records that claim to replace each other
@@ -89,4 +93,8 @@ class Spool:
 
     def _entry(self, number: int) -> Entry:
         (encoded,) = self._database.execute("SELECT entry FROM records WHERE number = ?", (number,)).fetchone()
-        return replace(_decoder.decode(encoded), number=number)
+        return _decoded(encoded, number)
+
+
+def _decoded(encoded: bytes, number: int) -> Entry:
+    return replace(_decoder.decode(encoded), number=number)

@@ -20,6 +20,7 @@ from formrelay.formats.spreadsheets.table import Row, Table
 from formrelay.forms.answers import choice_key
 from formrelay.forms.model import Form, Question
 
+_MOST_KEPT, _LONGEST_KEPT = 20_000, 100
 _WHOLE_NUMBER = re.compile(r"^([0-9]+)\.0+$")  # an id that some program has saved as 7.0
 _SUBMITTED_AT = Use(Target(("submitted_at",)))
 
@@ -58,9 +59,13 @@ class RowReader:
         # A table of entries repeats its submission's own columns, so only the main table's are worth naming.
         own = self.layout.own.items() if isinstance(level, Form) else ()
         self._unused = {at for name, at in own if name not in dialect.used and at not in self.layout.uses}
+        self._pieces = [(at, use) for at, use in self.layout.uses.items() if use.kind != "answer"]
         self._accepted: set[int] = set()
         self._date_orders: defaultdict[int, set[str | None]] | None = None
         self._doubt_at = ""
+        # By column and text, a cell's place and answer. Choices, dates and small numbers come again and again.
+        self._read_before: defaultdict[int, dict[str, tuple[tuple[str | int, ...], Any]]] = defaultdict(dict)
+        self._cells_kept = 0
 
     def rows(self) -> Iterator[Row]:
         for count, (number, cells) in enumerate(self.table.rows):
@@ -79,17 +84,23 @@ class RowReader:
         """A row as a submission in formrelay's own JSON, without the entries that other tables hold."""
         document: dict[str, Any] = {"answers": {}}
         split: defaultdict[tuple[str | int, ...], list[tuple[Use, Any]]] = defaultdict(list)
-        for at, use in self.layout.uses.items():
-            if cells[at] and use.kind != "answer":
+        for at, use in self._pieces:
+            if cells[at]:
                 with self._at(number, at):
                     if value := self._cells.read_piece(use.kind, cells[at]):
                         split[use.target.path].append((use, value))
         for at, cell in enumerate(cells):
             if not cell:
                 continue
+            if type(cell) is str and (known := self._read_before[at].get(cell)):
+                _put(document, *known)
+                continue
             with self._at(number, at):
                 if (whole := self.layout.uses.get(at)) and whole.kind == "answer":
-                    _put(document, whole.target.path, self._answer(at, whole, cell, whole.target.path in split))
+                    answer = self._answer(at, whole, cell, whole.target.path in split)
+                    _put(document, whole.target.path, answer)
+                    if answer and self._cells_kept < _MOST_KEPT:
+                        self._keep(at, cell, whole.target.path, answer)
                 elif at in self.layout.undeclared:
                     self._accept_undeclared(at, cell)
                     document["answers"][self.layout.undeclared[at]] = in_full(cell)
@@ -98,6 +109,12 @@ class RowReader:
         for path, pieces in split.items():
             _put(document, path, _joined(document["answers"].get(path[1]), pieces))
         return document
+
+    def _keep(self, at: int, cell: str, path: tuple[str | int, ...], answer: Any) -> None:
+        # What becomes of a value that does not fit depends on the rest of its row.
+        if type(cell) is str and len(cell) <= _LONGEST_KEPT and self.table.headings[at] not in self._findings.unfitting:
+            self._read_before[at][cell] = path, answer
+            self._cells_kept += 1
 
     def envelope(self, number: int, cells: Sequence[str]) -> dict[str, Any]:
         """What the tool's own columns say of a submission."""
@@ -180,6 +197,9 @@ def _joined(whole: Any, pieces: list[tuple[Use, Any]]) -> Any:
 
 
 def _put(document: dict[str, Any], path: tuple[str | int, ...], value: Any) -> None:
+    if len(path) == 2 and path[0] == "answers":
+        document["answers"][path[1]] = value
+        return
     holder: Any = document
     for step, following in pairwise(path):
         if isinstance(step, int):
