@@ -333,6 +333,8 @@ destinations = _numbered(
     Column("held_from_version", Integer),  # it gets nothing of this form version or later ones, until it is released
     Column("released_up_to", BigInteger),  # while it is being released, the last RespondentID that has been
     _partial_index("destinations_leaving_ix", "leaving_queue_id", where="leaving_queue_id IS NOT NULL"),
+    _partial_index("destinations_unchecked_ix", "checked_up_to", where="checked_up_to IS NOT NULL"),
+    _partial_index("destinations_released_ix", "released_up_to", where="released_up_to IS NOT NULL"),
 )
 
 # What is known of each receiver's copy of each submission. `destinations.copies.Copy` explains the columns.

@@ -25,6 +25,7 @@ def serve(settings: Settings, as_json: AsJson = False) -> None:
 
     SIGTERM or Ctrl-C stops it cleanly. With --json it prints its address as JSON, and logs as JSON.
     """
+    gc.disable()  # while the modules load, which leave little garbage
     logs.configure("json" if as_json else settings.log_format)
     run(_serve(settings, as_json))
 
@@ -61,6 +62,7 @@ def _tune_garbage_collector() -> None:
     gc.freeze()
     gc.set_threshold(_OBJECTS, 3, 100)
     gc.callbacks.append(rest)
+    gc.enable()
 
 
 def _owner_command(storage: StorageSettings) -> str:

@@ -8,36 +8,40 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.script import ScriptDirectory
-from alembic.util import CommandError
 from sqlalchemy import Connection, MetaData, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from formrelay.base.errors import SetupError
 from formrelay.store.engine.backend import Backend
 
-
-def alembic_config() -> Config:
-    config = Config()
-    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    return config
+_FOLDER = Path(__file__).parent
 
 
 @cache
+def _versions() -> list[int]:
+    """Read from the files' names. Alembic takes a tenth of the start-up, so only an upgrade loads it."""
+    return [int(path.name[1:].partition("_")[0]) for path in (_FOLDER / "versions").glob("v*.py")]
+
+
 def format_version() -> str:
-    return str(ScriptDirectory.from_config(alembic_config()).get_current_head())
+    return str(max(_versions()))
 
 
 def is_known(version: str) -> bool:
-    return any(each.revision == version for each in ScriptDirectory.from_config(alembic_config()).walk_revisions())
+    return version in map(str, _versions())
 
 
 def upgrade(connection: Connection, version: str = "head") -> None:
-    config = alembic_config()
-    config.attributes["connection"] = connection
-    command.upgrade(config, version)
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+    try:
+        command.upgrade(config, version)
+    except CommandError:
+        raise SetupError("This database was written by a newer formrelay. Install that version.") from None
 
 
 def schema_at(version: str) -> MetaData:
@@ -58,8 +62,6 @@ def migrate(backend: Backend, if_new: SetupError | None = None) -> None:
             return  # with no lock taken, so a command does not wait for a busy server
         with backend.migrating() as connection:
             upgrade(connection)
-    except CommandError:
-        raise SetupError("This database was written by a newer formrelay. Install that version.") from None
     except Exception as error:
         cause = error.orig if isinstance(error, DBAPIError) else error
         if isinstance(cause, Exception) and (reason := backend.outage(cause)):

@@ -11,8 +11,6 @@ from decimal import Decimal
 from functools import reduce
 from io import BytesIO
 
-from PIL import Image
-
 from formrelay.formats.xforms.demands import Demand, Demands
 from formrelay.forms.uploads import Upload
 from formrelay.forms.values import EXACT_SUMS, EXPECTED, as_decimal, fits
@@ -103,6 +101,8 @@ def _is_medium(file: Upload, medium: str) -> bool:
     if medium != "image":
         kinds = {(each or "").partition("/")[0] for each in (file.type, mimetypes.guess_type(file.name)[0])}
         return bool(kinds & {medium, "video"})  # sound comes in the containers of video too, such as WebM and 3GP
+    from PIL import Image  # which the server does not otherwise need to hold
+
     content = file.read()
     try:
         Image.open(BytesIO(content), formats=_PHOTO_FORMATS).close()
