@@ -97,6 +97,16 @@ def update_copy(
     return _backfill_one(tx, destination, submission, Options(dry_run=dry_run), now) is not None
 
 
+def send_after_late_attempt(tx: Transaction, destination_id: int, respondent_id: int, now: int) -> None:
+    """Queue a submission's newest state, which an attempt by a node that had lost its queue may have overwritten."""
+    destination, submission = destinations.get(tx, destination_id), submissions.get(tx, respondent_id)
+    if destination and submission and submission.enqueue_at is None:
+        newest = revisions.get(tx, respondent_id, submission.revision)
+        wanted = enqueue.is_wanted(tx, destination, newest)
+        event = event_to_repeat(newest.number, destination.events) if wanted else "deleted"
+        enqueue.queue_again(tx, destination, newest, event, now)
+
+
 def _backfill_one(
     tx: Transaction, destination: Destination, submission: StoredSubmission, options: Options, now: int
 ) -> Event | None:

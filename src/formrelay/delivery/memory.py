@@ -1,5 +1,6 @@
 """The `Memory` that types of destination get, kept in the database."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -17,6 +18,7 @@ from formrelay.store.queries import destinations, notes
 from formrelay.store.queries.destinations import Destination
 
 _T = TypeVar("_T")
+_RETRY_SECONDS = 0.5
 
 
 class StoredMemory:
@@ -32,6 +34,30 @@ class StoredMemory:
     async def remember(self, destination_id: int, subject: Subject, content: bytes) -> None:
         sealed = self._keys.encrypt(content)
         await self._write(destination_id, lambda tx, _: notes.put(tx, destination_id, self._hashed(subject), sealed))
+
+    async def amend(
+        self,
+        destination_id: int,
+        subject: Subject,
+        change: Callable[[bytes | None], bytes | None],
+        *,
+        wait: bool = False,
+    ) -> None:
+        def amend(tx: Transaction, _: Destination) -> None:
+            note = notes.get(tx, destination_id, hashed := self._hashed(subject))
+            before = self._keys.decrypt(note.content) if note else None
+            if (after := change(before)) is None:
+                notes.erase(tx, destination_id, hashed)
+            else:
+                notes.put(tx, destination_id, hashed, self._keys.encrypt(after))
+
+        while True:
+            try:
+                return await self._write(destination_id, amend)
+            except AttemptFailed:
+                if not wait:
+                    raise
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def erase(self, destination_id: int, subject: Subject) -> None:
         if await self.recall(destination_id, subject):

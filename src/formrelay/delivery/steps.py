@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from formrelay.base.clock import SECOND, Clock
+from formrelay.delivery.backfill import send_after_late_attempt
 from formrelay.delivery.claiming import Ask, Batch, Claim, claim
 from formrelay.delivery.settling import Attempted, is_settled, settle
 from formrelay.destinations.retries import Decision
@@ -30,7 +31,7 @@ class Steps:
         self._started_at = clock.now()
 
     def take(self, tx: Transaction, steps: list[Step]) -> list[Claim]:
-        """A step whose queue another node has taken does nothing, and claims nothing."""
+        """A step whose queue another node has taken records no result, and claims nothing."""
         own = self._with_lease(tx, steps)
         unsettled = [each for each in own if each.ended and not (each.in_doubt and is_settled(tx, each.ended[0]))]
         decisions = settle(tx, [attempted for each in unsettled for attempted in each.ended or ()])
@@ -58,7 +59,15 @@ class Steps:
         for each in steps:
             if each.queue_id not in held:
                 each.decisions = {}
+                self._after_late_attempts(tx, each.ended or ())
         return [each for each in steps if each.queue_id in held]
+
+    def _after_late_attempts(self, tx: Transaction, ended: Sequence[Attempted]) -> None:
+        for batch in (each.batch for each in ended):
+            to = batch.destination
+            if not (to.type.can_tell_late(to.settings) or to.is_notification):
+                for each in batch.deliveries:
+                    send_after_late_attempt(tx, to.id, each.respondent_id, self._clock.now())
 
 
 def _for_metrics(steps: list[Step]) -> list[EndedAttempt]:

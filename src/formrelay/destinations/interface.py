@@ -262,6 +262,13 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
         """Whether sending a message again does harm. Then a change of settings never makes a backfill repeat one."""
         return False
 
+    def can_tell_late(self, settings: _Settings) -> bool:
+        """Whether its receiver can tell a message that arrives late from the newer ones that it has had.
+
+        If not, a node that ends an attempt after it has lost the queue has the submission sent again.
+        """
+        return True
+
     def copy_identity(self, settings: _Settings, secrets: _Secrets) -> tuple[Any, ...]:
         """All that decides where a copy is and what it holds. When this changes, nothing counts as confirmed."""
         names = (name for name, field in self.fields.items() if field.setting.in_copy and not field.encrypted)

@@ -1,5 +1,6 @@
 """What a type of destination can keep between attempts, and through a crash."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from msgspec import Struct
@@ -26,6 +27,19 @@ class Memory(Protocol):
 
     async def remember(self, destination_id: int, subject: Subject, content: bytes) -> None:
         """When this returns, the note is on disk."""
+
+    async def amend(
+        self,
+        destination_id: int,
+        subject: Subject,
+        change: Callable[[bytes | None], bytes | None],
+        *,
+        wait: bool = False,
+    ) -> None:
+        """Replace a note's content, or erase it with None, with no other change between reading and writing.
+
+        With `wait`, this waits for the database instead of raising.
+        """
 
     async def erase(self, destination_id: int, subject: Subject) -> None: ...
 

@@ -53,6 +53,9 @@ class FileType(DestinationType[_Settings, _Secrets]):
     def templates(self, settings: _Settings) -> Sequence[Template]:
         return [template] if (template := folder_template(settings)) else []
 
+    def can_tell_late(self, settings: _Settings) -> bool:
+        return not settings.mirror
+
     def copy_identity(self, settings: _Settings, secrets: _Secrets) -> tuple[Any, ...]:
         return *super().copy_identity(settings, secrets), self.account(secrets)
 
@@ -85,9 +88,11 @@ class FileSession(Session[_Settings, _Secrets]):
         return [await self._send_one(message) for message in messages]
 
     async def _send_one(self, message: Message[_Settings, _Secrets]) -> Result:
-        result = await self.attempt(message, await self._transfer(message))
-        if message.event == "deleted" and result.verdict == "delivered":
-            try:  # also if the mirror has since been turned off, since its noted paths can hold answers
+        transfer = await self._transfer(message)
+        result = await self.attempt(message, transfer)
+        await transfer.conclude(delivered=result.verdict == "delivered")
+        if message.event == "deleted" and result.verdict == "delivered" and not message.settings.mirror:
+            try:  # it may have been a mirror once, whose noted paths can hold answers
                 await self.resources.memory.erase(message.destination_id, message.revision.respondent_id)
             except AttemptFailed as error:
                 return Result("retry", error=str(error))

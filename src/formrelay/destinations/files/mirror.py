@@ -2,6 +2,9 @@
 
 The server is never listed, since it may hold other people's files. Each path is noted before it is touched, and only
 noted paths are removed. So an attempt can be cut short anywhere, and the next, of whichever event, puts it right.
+
+A node that has lost its queue may still finish an attempt, beside or after its successor's. Whichever of them finds the
+note changed keeps the paths of both, all in doubt, and the late node then has the submission sent again.
 """
 
 import asyncio
@@ -42,6 +45,8 @@ class MirrorChange(Transfer):
         self._files = files
         self._place = place
         self._memory = memory
+        self._noted: bytes | None = None  # the note as this attempt last saw it
+        self._intended: dict[str, _Placed] | None = None  # what it has noted, and may have touched
 
     async def run(self, folder: Folder) -> None:
         places = await self._recall()
@@ -52,6 +57,7 @@ class MirrorChange(Transfer):
         if changed or stale:
             places[self._place] = _Placed(before.revision, before.files | dict.fromkeys([*parts, *changed, *stale]))
             await self._remember(places)
+            self._intended = places
 
         # On a server that ignores case these are the same files as the new ones, so they cannot be removed afterwards.
         folded = {path.casefold() for path in self._files}
@@ -68,6 +74,13 @@ class MirrorChange(Transfer):
             digests: dict[str, str | None] = {path: content.digest for path, content in self._files.items()}
             await self._remember(places | {self._place: _Placed(self._message.revision.number, digests)})
 
+    async def conclude(self, *, delivered: bool) -> None:
+        if delivered and not self._files:
+            if self._noted:
+                await self._remember(None, wait=True)
+        elif self._intended and not delivered:
+            await self._remember(self._intended, wait=True)
+
     def _changed(self, before: _Placed) -> list[str]:
         """The paths to upload. A repeat uploads them all, so that a replay or a backfill repairs the folder."""
         is_edit = self._message.event == "modified" and self._message.revision.number > before.revision
@@ -77,14 +90,27 @@ class MirrorChange(Transfer):
 
     async def _recall(self) -> dict[str, _Placed]:
         note = await self._memory.recall(self._message.destination_id, self._message.revision.respondent_id)
+        self._noted = note.content if note else None
         places = _read_note(note.content) if note else {}
         if note and note.in_doubt:
             return {place: _Placed(0, dict.fromkeys(placed.files)) for place, placed in places.items()}
         return places
 
-    async def _remember(self, places: dict[str, _Placed]) -> None:
-        content = msgspec.json.encode(places)
-        await self._memory.remember(self._message.destination_id, self._message.revision.respondent_id, content)
+    async def _remember(self, places: dict[str, _Placed] | None, *, wait: bool = False) -> None:
+        content, written = None if places is None else msgspec.json.encode(places), None
+
+        def unless_overtaken(stored: bytes | None) -> bytes | None:
+            nonlocal written
+            if stored in (self._noted, content):
+                written = content
+            else:
+                written = _all_in_doubt(_read_note(stored) if stored else {}, self._intended or {}, places or {})
+            return written
+
+        subject = self._message.destination_id, self._message.revision.respondent_id
+        await self._memory.amend(*subject, unless_overtaken, wait=wait)
+        if written == content:
+            self._noted = content
 
     async def _remove(self, folder: Folder, paths: list[str]) -> None:
         for path in paths:
@@ -130,6 +156,14 @@ class MirrorTest(Transfer):
         await self._upload(folder, path, self._content)
         await folder.remove(path)
         await folder.remove_folder(own)
+
+
+def _all_in_doubt(*notes: dict[str, _Placed]) -> bytes:
+    merged: dict[str, _Placed] = {}
+    for note in notes:
+        for place, placed in note.items():
+            merged.setdefault(place, _Placed()).files.update(dict.fromkeys(placed.files))
+    return msgspec.json.encode(merged)
 
 
 def _folders_of(paths: Collection[str]) -> set[str]:

@@ -81,6 +81,9 @@ class Transfer(ABC):
     @abstractmethod
     async def run(self, folder: Folder) -> None: ...
 
+    async def conclude(self, *, delivered: bool) -> None:  # noqa: B027
+        """Called when the attempt has ended, however it did."""
+
     @asynccontextmanager
     async def deadline(self, seconds: float) -> AsyncIterator[None]:
         """Time out after this long with no progress. With a limit on the whole, a large file might never arrive."""

@@ -77,6 +77,10 @@ class Sender(WebhookType[SenderSettings]):
         plans = (plan_for(settings, event) for event in settings.events if event != "deleted")
         return any(plan.method == "POST" and plan.body for plan in plans)
 
+    def can_tell_late(self, settings: SenderSettings) -> bool:
+        """Only the payload is sure to carry the revision."""
+        return all(plan_for(settings, event).has_payload for event in self.events(settings))
+
     def templates(self, settings: SenderSettings) -> Sequence[Template]:
         """Those of every event that is sent or has settings of its own, and always the URL and body themselves."""
         events = (
