@@ -15,7 +15,7 @@ from tests.support.server import Server
 
 
 class Standstill:
-    """Holds the first call of a method until `ends` is set. With `breaks`, that call fails once it has done its work."""
+    """Holds the first call of a method until `ends` is set. With `breaks`, that call fails after its work."""
 
     def __init__(self, monkeypatch, owner, name, *, breaks=False):
         self.began, self.ends, method = asyncio.Event(), asyncio.Event(), getattr(owner, name)
@@ -36,7 +36,10 @@ class Standstill:
 async def overtake(server, storage, token, standstill, change):
     await standstill.began.wait()
     async with Server(storage, server.clock) as other:
-        query(storage.database, f"DELETE FROM nodes WHERE lease = '{server.service.store.database.backend.leases.current}'")
+        query(
+            storage.database,
+            f"DELETE FROM nodes WHERE lease = '{server.service.store.database.backend.leases.current}'",
+        )
         await other.api(token).post("/api/queues/1/retry")
         await change(other.api(token))
         await other.until_idle()

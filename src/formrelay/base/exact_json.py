@@ -115,8 +115,6 @@ def _repaired(value: Any) -> Any:
 encode = _encoder.encode
 """Write JSON. A `Number` is written as the number that it spells."""
 
-encode_into = _encoder.encode_into
-
 
 def digest(value: Any) -> str:
     """The SHA-256 of the JSON with its keys sorted and no white space. No `LongText` is read whole."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from formrelay.forms.answers import Answers, Choice, File, LookedUp, choice_key, in_form_order
-from formrelay.forms.model import BOX_TYPES, PICK_MANY_TYPES, PICK_ONE_TYPES, CellInput, Column, Form, Option, Question
+from formrelay.forms.model import BOX_TYPES, PICK_ONE_TYPES, CellInput, Column, Form, Option, Question
 
 _Part = TypeVar("_Part", Option, Column)
 
@@ -52,8 +52,8 @@ def _level(
     for key in _keys(answers, positions, full):
         value = answers.get(key)
         question = level.questions[positions[key]] if key in positions else Question(key, "SINGLE_LINE", key)
-        if not full and (plain := _plain_fields(question, value)):
-            yield Item(question, entries, plain)
+        if not full and type(value) is str and (only := _only_field(question, value)):
+            yield Item(question, entries, [only])
         elif question.type != "REPEAT":
             fields = _FIELDS[question.type](question, value, full)
             if full:
@@ -67,22 +67,13 @@ def _level(
             yield from _level(question, {}, (*entries, (question, None)), full)
 
 
-def _plain_fields(question: Question, value: Any) -> list[Field] | None:
-    """A short cut for the commonest answers: the text of a single box, and declared choices."""
-    if type(value) is str:
-        if not question.options:
-            return [Field(question.input.upper(), None, value)] if question.type in BOX_TYPES else None
-        if question.type in PICK_ONE_TYPES and (position := question.option_positions.get(value)) is not None:
-            option = question.options[position]
-            return [Field(_choice_type(question), option, option.text, option.weight)]
-    elif type(value) is list and question.type in PICK_MANY_TYPES:
-        positions, fields, last = question.option_positions, [], -1
-        for choice in value:
-            if type(choice) is not str or (at := positions.get(choice, -1)) <= last:
-                return None
-            option, last = question.options[at], at
-            fields.append(Field(question.type, option, option.text, option.weight))
-        return fields
+def _only_field(question: Question, text: str) -> Field | None:
+    """A short cut for the commonest answers: the text of a single box, and one declared choice."""
+    if question.type in BOX_TYPES and not question.options:
+        return Field(question.input.upper(), None, text)
+    if question.type in PICK_ONE_TYPES and (position := question.option_positions.get(text)) is not None:
+        option = question.options[position]
+        return Field(_choice_type(question), option, option.text, option.weight)
     return None
 
 

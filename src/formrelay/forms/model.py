@@ -5,7 +5,7 @@ A part's `id` is its stable number (see `numbering`), and 0 for a part that the 
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -99,6 +99,11 @@ class Question(Struct, frozen=True, omit_defaults=True, dict=True):
     @cached_property
     def option_positions(self) -> dict[str, int]:
         return _positions(self.options)
+
+    @cached_property
+    def encoded(self) -> dict[str | None, Any]:
+        """Where `payloads.compact_json` keeps the bytes that depend only on this question or on an option."""
+        return {}
 
     @cached_property
     def column_positions(self) -> dict[str, int]:

@@ -1,26 +1,20 @@
 """What a sender's document says, whichever format carries it. Key order here is the order on the wire."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import Any
 
 from formrelay.base.clock import iso_seconds
 from formrelay.base.exact_json import Number
 from formrelay.forms.answers import Revision
-from formrelay.forms.fields import Field, flatten
+from formrelay.forms.fields import Field, Item
 from formrelay.forms.label import render_label
 from formrelay.forms.model import Question
 from formrelay.payloads.links import Links, file_link, file_size
 from formrelay.payloads.options import PayloadOptions
 
 Members = dict[str, Any]
-Response = Iterator[tuple[Members, Iterable[Members]]]
-"""Each question with its fields, made only as they are read, since a full document can be vast.
-
-Only a few fields come as a list.
-"""
-
-_FEW_FIELDS = 4
+Response = Iterator[tuple[Members, Iterator[Members]]]
+"""Each question with its fields, made only as they are read, since a full document can be vast."""
 
 
 def head(revision: Revision, event: str, options: PayloadOptions, links: Links) -> Members:
@@ -47,46 +41,46 @@ def head(revision: Revision, event: str, options: PayloadOptions, links: Links) 
     return {"Version": options.version_number, "Event": event, "Respondent": respondent}
 
 
-def response(revision: Revision, options: PayloadOptions, links: Links) -> Response:
-    version = options.version_number
-    for item in flatten(revision.form, revision.answers, full=options.data == "full"):
-        question, fields = item.question, item.fields
-        members: Members = {
-            "QuestionID": question.id,
-            "QuestionType": question.type,
-            "CustomQuestionID": question.key,
-            "QuestionText": question.text,
-        }
-        if item.entries:
-            members["RepeatPath"] = item.repeat_path
-        if not isinstance(fields, list) or len(fields) > _FEW_FIELDS:
-            yield members, map(partial(_field, question, version, links), fields)
-        elif len(fields) == 1:
-            yield members, [_field(question, version, links, fields[0])]
-        else:
-            yield members, [*map(partial(_field, question, version, links), fields)]
+def response(items: Iterable[Item], version: int, links: Links) -> Response:
+    for item in items:
+        yield _question(item), _fields(item, version, links)
 
 
-def _field(question: Question, version: int, links: Links, field: Field) -> Members:
-    option = field.option
+def _question(item: Item) -> Members:
+    question = item.question
     members: Members = {
-        "AnswerID": question.answer_id if option is None else option.id,
-        "AnswerType": field.type,
-        "CustomAnswerID": None if option is None else option.key,
-        "AnswerText": None if option is None else option.text,
-        "Value": field.value,
-        "Weight": None if field.weight is None else Number(field.weight),
-        "HasResponse": field.value is not None,
+        "QuestionID": question.id,
+        "QuestionType": question.type,
+        "CustomQuestionID": question.key,
+        "QuestionText": question.text,
     }
-    if column := field.column:
-        members |= {"ColumnID": column.id, "CustomColumnID": column.key, "ColumnText": column.text}
-        if field.cell_option:
-            members |= {"CustomOptionID": field.cell_option.key, "OptionText": field.cell_option.text}
-    elif field.type == "FILE":
-        members |= _file_members(field, version, links)
-    elif field.type == "OBJECT":
-        members |= _object_members(question, field)
+    if item.entries:
+        members["RepeatPath"] = item.repeat_path
     return members
+
+
+def _fields(item: Item, version: int, links: Links) -> Iterator[Members]:
+    question = item.question
+    for field in item.fields:
+        option = field.option
+        members: Members = {
+            "AnswerID": question.answer_id if option is None else option.id,
+            "AnswerType": field.type,
+            "CustomAnswerID": None if option is None else option.key,
+            "AnswerText": None if option is None else option.text,
+            "Value": field.value,
+            "Weight": None if field.weight is None else Number(field.weight),
+            "HasResponse": field.value is not None,
+        }
+        if column := field.column:
+            members |= {"ColumnID": column.id, "CustomColumnID": column.key, "ColumnText": column.text}
+            if field.cell_option:
+                members |= {"CustomOptionID": field.cell_option.key, "OptionText": field.cell_option.text}
+        elif field.type == "FILE":
+            members |= _file_members(field, version, links)
+        elif field.type == "OBJECT":
+            members |= _object_members(question, field)
+        yield members
 
 
 def _file_members(field: Field, version: int, links: Links) -> Members:

@@ -1,41 +1,38 @@
-"""A sender's document as JSON or XML, in small pieces, so that a caller can stop at any size."""
+"""A sender's document as JSON or XML, in pieces of one field each, so that a caller can stop at any size."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from xml.sax.saxutils import escape
 
-from formrelay.base.exact_json import encode, encode_into
+from formrelay.base.exact_json import encode
 from formrelay.payloads.document import Members, Response
 
-_PIECE_BYTES = 16 * 1024
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ENTITIES = {"\r": "&#13;"}  # a parser would turn a bare one into a line feed
 
 
-def json_pieces(head: Members, response: Response) -> Iterator[bytes]:
-    # An object whose list may be long is encoded without it, and reopened by cutting off its closing brace.
-    piece, comma = bytearray(encode(head)[:-1] + b',"Response":['), b""
+def json_pieces(head: Members, response: Iterable[bytes]) -> Iterator[bytes]:
+    """`response` is what `json_questions` gives."""
+    # Each object is encoded without its list, and reopened by cutting off its closing brace.
+    yield encode(head)[:-1] + b',"Response":['
+    yield from response
+    yield b"]}"
+
+
+def json_questions(response: Response, comma: bytes = b"") -> Iterator[bytes]:
+    """Questions with commas between them, and `comma` before the first."""
     for question, fields in response:
-        piece += comma
-        if isinstance(fields, list):
-            question["Fields"] = fields
-            encode_into(question, piece, -1)
-        else:
-            piece += encode(question)[:-1] + b',"Fields":['
-            comma = b""
-            for field in fields:
-                piece += comma
-                encode_into(field, piece, -1)
-                comma = b","
-                if len(piece) >= _PIECE_BYTES:
-                    yield bytes(piece)
-                    piece.clear()
-            piece += b"]}"
+        yield comma + json_opening(question)
+        comma = b""
+        for field in fields:
+            yield comma + encode(field)
+            comma = b","
+        yield b"]}"
         comma = b","
-        if len(piece) >= _PIECE_BYTES:
-            yield bytes(piece)
-            piece.clear()
-    yield bytes(piece + b"]}")
+
+
+def json_opening(question: Members) -> bytes:
+    return encode(question)[:-1] + b',"Fields":['
 
 
 def xml_pieces(head: Members, response: Response) -> Iterator[bytes]:

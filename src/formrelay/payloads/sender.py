@@ -7,9 +7,11 @@ from formrelay.base.errors import BadContent
 from formrelay.base.exact_json import encode
 from formrelay.base.limits import Limits
 from formrelay.forms.answers import Revision
+from formrelay.forms.fields import flatten
 from formrelay.forms.selection import select
 from formrelay.payloads import document
-from formrelay.payloads.encoding import json_pieces, xml_pieces
+from formrelay.payloads.compact_json import compact_questions
+from formrelay.payloads.encoding import json_pieces, json_questions, xml_pieces
 from formrelay.payloads.links import Links
 from formrelay.payloads.options import PayloadOptions
 from formrelay.payloads.simple import simple_answers
@@ -38,5 +40,9 @@ def _pieces(revision: Revision, event: str, options: PayloadOptions, links: Link
         # One piece will do: this repeats no text of the form, so it is about as large as the stored answers.
         answers = {} if event == "deleted" else simple_answers(revision.form, revision.answers, links)
         return [encode(head | {"Answers": answers})]
-    response = iter(()) if event == "deleted" else document.response(revision, options, links)
-    return json_pieces(head, response) if options.format == "json" else xml_pieces(head, response)
+    is_full, version = options.data == "full", options.version_number
+    if options.format == "json" and not is_full and event != "deleted":
+        return json_pieces(head, compact_questions(revision, version, links))
+    items = () if event == "deleted" else flatten(revision.form, revision.answers, full=is_full)
+    response = document.response(items, version, links)
+    return json_pieces(head, json_questions(response)) if options.format == "json" else xml_pieces(head, response)

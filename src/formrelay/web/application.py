@@ -9,6 +9,7 @@ from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from formrelay.app.relay import Relay
 from formrelay.web.api import api_routes
+from formrelay.web.api.plain_submissions import take_plain_submission
 from formrelay.web.console import console_routes
 from formrelay.web.console.pages import error_page
 from formrelay.web.cors import with_surveyjs_cors
@@ -55,12 +56,14 @@ def create_app(relay: Relay) -> ASGIApp:
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = [*message["headers"], *_ON_EVERY_REPLY]
-                if not any(name == b"cache-control" for name, _ in headers):
+                if b"cache-control" not in dict(headers):
                     headers.append((b"cache-control", b"no-store"))
                 message["headers"] = headers
             await send(message)
 
         scope.setdefault("state", {})["relay"] = relay
+        if await take_plain_submission(relay, scope, receive, send_guarded):
+            return
         if b"%" in scope["raw_path"]:
             scope["path"] = routing_path(scope["raw_path"])
         if scope.get("method") == "HEAD" and not _PHONES_HEAD.fullmatch(scope["path"]):

@@ -19,8 +19,6 @@ from formrelay.store.files.scratch import LARGEST_IN_MEMORY, Scratch, UploadBuff
 from formrelay.store.queries.revisions import LARGE_BYTES
 from formrelay.web.request import RelayRequest
 
-MULTIPART = "multipart/form-data"
-
 _MOST_PARTS = 20_000
 
 
@@ -63,17 +61,6 @@ async def read_body(request: RelayRequest, limit: str, what: str = "The request"
         return body.content if isinstance(body.content, bytes) else await asyncio.to_thread(body.read)
 
 
-def is_small(request: RelayRequest) -> bool:
-    """Whether a body is known to be one that may be held in memory while it arrives, and read on the event loop."""
-    return 0 < (request.content_length or 0) <= LARGE_BYTES
-
-
-async def small_body(request: RelayRequest) -> bytes:
-    chunks: list[bytes] = []
-    await _receive(request, "request_bytes", "The request", chunks.append)
-    return b"".join(chunks)
-
-
 async def read_json(request: RelayRequest) -> Any:
     """Reads a JSON body of settings or options. An empty body gives an empty object."""
     body, limits = await read_body(request, "answers_bytes"), request.relay.settings.limits
@@ -98,7 +85,7 @@ async def json_with_files(request: RelayRequest, opening: re.Pattern[bytes]) -> 
 
 
 def is_multipart(request: RelayRequest) -> bool:
-    return request.content_type[0].lower() == MULTIPART
+    return request.content_type[0].lower() == "multipart/form-data"
 
 
 class Parts:

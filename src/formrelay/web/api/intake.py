@@ -15,17 +15,11 @@ from formrelay.base.threads import run_in_thread
 from formrelay.forms.submission import read_edit
 from formrelay.forms.uploads import Upload
 from formrelay.web.api.authentication import SUBMIT
-from formrelay.web.bodies import (
-    MULTIPART,
-    buffered_body,
-    is_multipart,
-    is_small,
-    json_with_files,
-    read_parts,
-    small_body,
-)
+from formrelay.web.bodies import buffered_body, is_multipart, json_with_files, read_parts
 from formrelay.web.instances import INSTANCE_PART, submit_instance_parts
 from formrelay.web.request import RelayRequest
+
+RESULT_HEADER = "formrelay-result"
 
 Source = Annotated[str | None, QueryParameter(name="from", description="kobo or surveyjs, for their records.")]
 Device = Annotated[str | None, QueryParameter(name="deviceID", description="The phone that sends an XML instance.")]
@@ -37,12 +31,13 @@ class Stored(Struct):
     revision: int
 
 
+def status_and_body(receipt: Receipt) -> tuple[int, Stored]:
+    return 201 if receipt.result == "new" else 200, Stored(receipt.id, receipt.respondent_id, receipt.revision)
+
+
 def _reply(receipt: Receipt) -> Response[Stored]:
-    return Response(
-        Stored(receipt.id, receipt.respondent_id, receipt.revision),
-        status_code=201 if receipt.result == "new" else 200,
-        headers={"formrelay-result": receipt.result},
-    )
+    status, stored = status_and_body(receipt)
+    return Response(stored, status_code=status, headers={RESULT_HEADER: receipt.result})
 
 
 @post("/forms/{form:str}/submissions", scopes=SUBMIT)
@@ -65,13 +60,10 @@ async def _take(request: RelayRequest, source: str | None) -> Receipt:
         key = request.headers.get("idempotency-key", "").strip() or None
         async with json_with_files(request, DATA_URL) as body, slot(len(body)):
             return await relay.field_intake.submit_surveyjs_result(caller, form, body, key)
-    content_type = request.content_type[0].lower()
-    if content_type in ("application/xml", "text/xml"):
+    if request.content_type[0].lower() in ("application/xml", "text/xml"):
         async with buffered_body(request, "answers_bytes", "The XML instance") as xml, slot(xml.size):
             return await relay.field_intake.submit_instance(caller, form, xml.read())
-    if content_type != MULTIPART:
-        if is_small(request):
-            return await relay.intake.submit(caller, form, await small_body(request))
+    if not is_multipart(request):
         async with json_with_files(request, BASE64_MEMBER) as body, slot(len(body)):
             return await relay.intake.submit(caller, form, body)
     async with read_parts(request) as parts:
