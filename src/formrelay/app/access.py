@@ -31,6 +31,7 @@ class Caller(Struct, frozen=True):
     role: Role = "admin"
     member_id: int | None = None  # who is signed in, or made the token. None when the server acts by itself
     email: str | None = None  # of that member
+    settings_version: int | None = None  # of its account, when its token was looked up
 
     def has_role(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -69,10 +70,12 @@ def find_form(tx: Transaction, caller: Caller, name: str) -> StoredForm:
 
 
 async def look_up_form(database: Database, caller: Caller, name: str) -> StoredForm:
-    """`find_form` for frequent requests, which share one query."""
-    form = await database.look_up(forms.get_all, (caller.owner_id, int(name) if _NUMBER.fullmatch(name) else name))
-    if form is None:
-        return await database.read(lambda tx: find_form(tx, caller, name))
+    """`find_form` for frequent requests. It finds the form as it was when the caller's token was checked, or later."""
+    key = caller.owner_id, caller.settings_version, name
+    if (form := database.named_forms.get(key)) is None:
+        form = await database.read(lambda tx: find_form(tx, caller, name))
+        if caller.settings_version is not None:
+            database.named_forms.put(key, form, len(name) + len(form.key) + len(form.name))
     caller.check_form(form.id)
     return form
 

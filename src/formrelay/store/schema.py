@@ -62,7 +62,12 @@ nodes = Table(
 )
 
 # The accounts. Each is named by the address of its first admin.
-owners = _numbered("owners", _required("email", Text, unique=True), _required("created_at", BigInteger))
+owners = _numbered(
+    "owners",
+    _required("email", Text, unique=True),
+    _required("created_at", BigInteger),
+    _required("settings_version", BigInteger, "0"),  # `engine.kept_settings` explains it
+)
 
 members = _numbered(
     "members",

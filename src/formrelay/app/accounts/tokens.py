@@ -40,11 +40,12 @@ class Tokens:
         self._unsaved_uses: dict[int, tuple[int, str]] = {}  # by token: when, and its last four characters
 
     async def authenticate(self, secret: str) -> Caller:
-        token = await self._database.look_up(tokens.by_secrets, secret)
-        if token is None:
+        found = await self._database.look_up(tokens.by_secrets, secret)
+        if found is None:
             raise Unauthenticated("This token is not known. It may have been revoked, or copied in part.")
+        token, settings_version = found
         self._unsaved_uses[token.id] = self._clock.now(), secret[-4:]
-        who = token.id, token.name, SCOPE_ROLES[token.scope], token.member_id, token.member
+        who = token.id, token.name, SCOPE_ROLES[token.scope], token.member_id, token.member, settings_version
         # A scope that names a role is narrowed by that role alone, as a member in the console is.
         return Caller(token.owner_id, "admin" if token.scope in ROLES else token.scope, token.form_id, *who)
 

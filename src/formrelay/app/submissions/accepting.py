@@ -17,7 +17,7 @@ from formrelay.forms.uploads import Upload
 from formrelay.store.engine.transaction import Transaction, undone_if_refused
 from formrelay.store.files.changes import write_with_files
 from formrelay.store.opening import Store
-from formrelay.store.queries import forms, submissions
+from formrelay.store.queries import destinations, submissions
 
 REFUSALS = (BadContent, Conflict, Forbidden, TooLarge)
 """The errors that are about one submission, and leave others to be accepted."""
@@ -58,7 +58,7 @@ class Accepting:
 
     def _mostly_new(self, tx: Transaction, prepared: list[Prepared]) -> list[Receipt | FormrelayError]:
         pairs = [(each, each.new) for each in prepared if each.new]
-        existing = forms.existing(tx, {new.version.stored.id for _, new in pairs})
+        existing = destinations.of_forms(tx, {new.version.stored.id for _, new in pairs})
         taken = submissions.taken_keys(
             tx, [(new.version.stored.id, key) for each, new in pairs for key in (*new.keys, *each.other_keys)]
         )

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from formrelay.base.caches import SizedCache
 from formrelay.base.errors import FormrelayError
 from formrelay.store.engine.backend import NO_OWNER as NO_OWNER
 from formrelay.store.engine.backend import Backend, Busy, unreadable
@@ -17,6 +18,7 @@ from formrelay.store.engine.look_ups import LookUps
 from formrelay.store.engine.transaction import Effects, FormCache, Transaction
 from formrelay.store.engine.writer import Change, FollowUp, NotTogether, Together, Writer
 from formrelay.store.queries import actions, installation
+from formrelay.store.queries.forms import StoredForm
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ Guard = Callable[[Callable[[Transaction], Any], Transaction], Any]
 _READER_THREADS = 4
 _SLICE_SECONDS = 0.005
 _FORM_CACHE_BYTES = 12 * 1024 * 1024  # as stored; decoded, a form takes about eight times as much
+_NAMED_FORMS_BYTES = 1024 * 1024
 _SCRUB_PATIENCE_SECONDS = 3
 
 
@@ -38,6 +41,8 @@ class Database:
         self.scrubs_at_close = False
         self._scrub_position: int | None = None  # where the scrubbing of the file continues, if it has begun
         self.form_cache = FormCache(_FORM_CACHE_BYTES)
+        # By owner, the version of its settings, and a form's key or number.
+        self.named_forms: SizedCache[tuple[int, int | None, str], StoredForm] = SizedCache(_NAMED_FORMS_BYTES)
         self._writer = Writer(backend, self.form_cache, self._committed)
         self._look_ups = LookUps(backend, self.form_cache)
         self._readers = ThreadPoolExecutor(_READER_THREADS, "formrelay-reader")

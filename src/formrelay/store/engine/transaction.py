@@ -5,9 +5,9 @@ SQLite takes for the query, and the tables hold only types that need no conversi
 """
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Dialect, Insert, Table, Update, bindparam, insert, update
@@ -18,6 +18,10 @@ from formrelay.base.caches import SizedCache
 from formrelay.base.errors import FormrelayError
 from formrelay.forms.model import Form
 from formrelay.forms.outline import Outline
+from formrelay.store.schema import destinations, forms
+
+if TYPE_CHECKING:
+    from formrelay.store.engine.kept_settings import KeptSettings
 
 _Row = TypeVar("_Row")
 COMPUTING_SECONDS = 0.02
@@ -30,6 +34,7 @@ FormCache = SizedCache[tuple[int, int, type], Form | Outline]
 class Statement:
     def __init__(self, clause: ClauseElement) -> None:
         self.writes = clause.is_dml
+        self.changes_settings = self.writes and getattr(clause, "table", None) in (forms, destinations)
         self._clause = clause
         self._compiled: dict[str, tuple[str, dict[str, Any]]] = {}
 
@@ -87,6 +92,8 @@ class Transaction:
         self.form_cache = form_cache
         self.effects = Effects()
         self.has_written = False
+        self.has_changed_settings = False
+        self.kept_settings: KeptSettings | None = None  # only a change has them
         self.is_history = False  # see `enqueue.as_history`
         self.computed: dict[Hashable, Any] | None = None  # what `compute` was asked for in earlier runs of this change
         self.postponed: dict[Hashable, Callable[[], Any]] = {}
@@ -109,8 +116,16 @@ class Transaction:
         self.postponed[key()] = work
         return meanwhile
 
+    def kept(
+        self, read: "Callable[[Transaction, list[int]], Mapping[int, tuple[_Row, int, int]]]", ids: Collection[int]
+    ) -> dict[int, _Row]:
+        """In a change, its owners' forms or destinations by id. See `KeptSettings.get_all`."""
+        assert self.kept_settings
+        return self.kept_settings.get_all(self, read, ids) if ids else {}
+
     def execute(self, statement: Statement, parameters: dict[str, Any]) -> Any:
         self.has_written |= statement.writes
+        self.has_changed_settings |= statement.changes_settings
         sql, values = statement.compiled(self._dialect)
         return self.connection.execute(sql, values | parameters if values else parameters)
 

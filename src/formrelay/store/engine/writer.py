@@ -7,7 +7,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from formrelay.base.errors import Unavailable
 from formrelay.store.engine.backend import Backend, Busy
+from formrelay.store.engine.kept_settings import KeptSettings
 from formrelay.store.engine.transaction import COMPUTING_SECONDS, Effects, FormCache, Transaction
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,7 @@ class Writer:
         self.turn = asyncio.Lock()  # held for each group; other work on the database's file takes it to come between
         self.follow_up: FollowUp = lambda effects: None
         self._effects: list[Effects] = []  # of the group that is being written
+        self._kept_settings = KeptSettings()
         self._backend = backend
         self._form_cache = form_cache
         self._committed = committed
@@ -137,29 +139,34 @@ class Writer:
         self._backend.begin_write(self._connection, owner_ids)
 
     def _apply(self, group: list[Change]) -> None:
-        self._begin({change.owner_id for change in group})
+        owner_ids = {change.owner_id for change in group}
+        self._begin(owner_ids)
+        self._kept_settings.begin(owner_ids)
         kinds: defaultdict[Together, list[Change]] = defaultdict(list)
         for change in group:
             if isinstance(change.apply, Together):
                 kinds[change.apply].append(change)
             else:
-                change.result, change.error = self._try(change.apply)
+                change.result, change.error = self._try(change.apply, [change.owner_id])
         for kind in sorted(kinds, key=lambda each: each.last):
             changes = kinds[kind]
             items = [change.item for change in changes]
-            results, error = self._try(partial(_for_several_owners, partial(kind.apply, items), len(items)))
+            results, error = self._try(partial(_for_several_owners, partial(kind.apply, items), len(items)), owner_ids)
             for index, change in enumerate(changes):
                 change.result, change.error = (None, NotTogether()) if error else (results[index], None)
         if follow_up := self.follow_up(self._effects):
-            self._try(partial(_for_several_owners, follow_up, 1))
+            self._try(partial(_for_several_owners, follow_up, 1), owner_ids)
 
-    def _try(self, change: Callable[[Transaction], Any]) -> tuple[Any, Exception | None]:
+    def _try(self, change: Callable[[Transaction], Any], owner_ids: Collection[int]) -> tuple[Any, Exception | None]:
         """A change's result, or its error once it has been undone."""
         connection, result, failure = self._connection, None, None
         tx = Transaction(connection, self._backend.dialect, self._form_cache)
+        tx.kept_settings = self._kept_settings
         connection.execute("SAVEPOINT change")
         try:
             result = change(tx)
+            if tx.has_changed_settings:
+                self._kept_settings.note_change(tx, owner_ids)
             self._effects.append(tx.effects)
         except Exception as error:
             if self._backend.outage(error):

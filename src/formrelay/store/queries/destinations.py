@@ -1,6 +1,7 @@
 """Queries on destinations, whose settings and condition are stored as JSON, and whose secrets are encrypted."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
@@ -85,6 +86,8 @@ _GET = Statement(_LIVE.where(*_THIS))
 _OF_FORM = Statement(_LIVE.where(*by(destinations, "form_id")).order_by(destinations.c.id))
 _GET_ALL = Statement(_LIVE.where(among(destinations.c.id, "ids")))
 _OF_FORMS = Statement(_LIVE.where(among(destinations.c.form_id, "form_ids")).order_by(destinations.c.id))
+_FORM_ID = Destination.__struct_fields__.index("form_id")
+_LIVE_FORMS = Statement(select(*forms.c["id", "owner_id"]).where(among(forms.c.id, "form_ids"), forms.c.version > 0))
 _OF_QUEUE = Statement(_LIVE.where(*by(destinations, "queue_id")))
 _CHANGE = Statement(updating(destinations, "settings", "condition").values(rate_limited_until=0).where(*_THIS))
 _CHECK_AGAIN = update(destinations).values(checked_up_to=0)
@@ -158,14 +161,32 @@ def of_form(tx: Transaction, form_id: int) -> list[Destination]:
 
 
 def get_all(tx: Transaction, ids: Collection[int]) -> dict[int, Destination]:
-    return {each.id: each for each in tx.rows(_destination, _GET_ALL, ids=as_list(ids))} if ids else {}
+    """For a change of their owners."""
+    return tx.kept(_read_all, ids)
+
+
+def _read_all(tx: Transaction, ids: list[int]) -> dict[int, tuple[Destination, int, int]]:
+    found = [(_destination(*row), _size(row)) for row in tx.tuples(_GET_ALL, ids=as_list(ids))]
+    return {each.id: (each, each.owner_id, size) for each, size in found}
 
 
 def of_forms(tx: Transaction, form_ids: Collection[int]) -> dict[int, list[Destination]]:
-    found: dict[int, list[Destination]] = {form_id: [] for form_id in form_ids}
-    for each in tx.rows(_destination, _OF_FORMS, form_ids=as_list(found)):
-        found[each.form_id].append(each)
-    return found
+    """For a change of their owners. A form that has been removed is left out."""
+    return tx.kept(_read_of_forms, form_ids)
+
+
+def _read_of_forms(tx: Transaction, form_ids: list[int]) -> dict[int, tuple[list[Destination], int, int]]:
+    rows: defaultdict[int, list[Any]] = defaultdict(list)
+    for row in tx.tuples(_OF_FORMS, form_ids=as_list(form_ids)):
+        rows[row[_FORM_ID]].append(row)
+    return {
+        form_id: ([_destination(*row) for row in rows[form_id]], owner_id, sum(map(_size, rows[form_id])))
+        for form_id, owner_id in tx.tuples(_LIVE_FORMS, form_ids=as_list(form_ids))
+    }
+
+
+def _size(row: tuple[Any, ...]) -> int:
+    return sum(map(len, row[-3:]))
 
 
 def of_queue(tx: Transaction, queue_id: int) -> list[Destination]:

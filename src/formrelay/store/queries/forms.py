@@ -2,8 +2,6 @@
 
 import hashlib
 import secrets
-from collections.abc import Collection
-from itertools import starmap
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -17,8 +15,6 @@ from formrelay.forms.model import Form
 from formrelay.forms.numbering import IssuedNumbers
 from formrelay.forms.outline import Outline
 from formrelay.forms.uploads import Upload
-from formrelay.store.engine.for_each import ForEach
-from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.schema import destinations, files, form_versions, forms, metadata, submission_keys, submissions
@@ -82,9 +78,6 @@ _ADVANCE = Statement(updating(forms, "name", "version").where(*by(forms, "id")).
 _ADD_VERSION = Statement(inserting(form_versions, *form_versions.c.keys()))
 _GET = Statement(_LIVE.where(*by(forms, "id", "owner_id")))
 _BY_KEY = Statement(_LIVE.where(*by(forms, "owner_id", "key_digest")))
-_ALL_BY_ID = ForEach(_LIVE.where(*by(forms, "owner_id", "id")), *forms.c["owner_id", "id"])
-_ALL_BY_KEY = ForEach(_LIVE.where(*by(forms, "owner_id", "key_digest")), *forms.c["owner_id", "key_digest"])
-_EXISTING = Statement(select(forms.c.id).where(among(forms.c.id, "ids"), forms.c.version > 0))
 _OF_OWNER = Statement(_LIVE.where(*by(forms, "owner_id")).order_by(forms.c.id))
 _DEFINITION = Statement(select(form_versions.c.definition).where(*_ONE_VERSION))
 _ISSUED_NUMBERS = Statement(select(form_versions.c.issued_numbers).where(*_ONE_VERSION))
@@ -122,23 +115,7 @@ def get(tx: Transaction, owner_id: int, form_id: int) -> StoredForm | None:
 def check_exists(tx: Transaction, form: StoredForm) -> None:
     """Check that a form still exists, for a change that was prepared outside its transaction."""
     if get(tx, form.owner_id, form.id) is None:
-        raise just_removed()
-
-
-def just_removed() -> NotFound:
-    return NotFound("The form has just been removed.")
-
-
-def existing(tx: Transaction, form_ids: Collection[int]) -> set[int]:
-    return set(tx.values(_EXISTING, ids=as_list(form_ids)))
-
-
-def get_all(tx: Transaction, names: list[tuple[int, int | str]]) -> dict[tuple[int, int | str], StoredForm]:
-    """Forms by their owner, and their id or key."""
-    by_id = _ALL_BY_ID.select(tx, [each for each in names if isinstance(each[1], int)])
-    by_key = _ALL_BY_KEY.select(tx, [(owner_id, digest(key)) for owner_id, key in names if isinstance(key, str)])
-    found = {(form.owner_id, form.id): form for form in starmap(StoredForm, by_id)}
-    return found | {(form.owner_id, form.key): form for form in starmap(StoredForm, by_key)}
+        raise NotFound("The form has just been removed.")
 
 
 def by_key(tx: Transaction, owner_id: int, key: str) -> StoredForm | None:

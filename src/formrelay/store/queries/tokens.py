@@ -9,7 +9,7 @@ from formrelay.base.keys import digest
 from formrelay.store.engine.for_each import ForEach
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, inserting, updating
-from formrelay.store.schema import members, tokens
+from formrelay.store.schema import members, owners, tokens
 
 Scope = Literal["admin", "editor", "viewer", "read", "submit"]
 
@@ -35,7 +35,12 @@ _TOKENS = (
 _NEW = ("owner_id", "member_id", "form_id", "name", "scope", "digest", "last_four", "created_at")
 _ADD = Statement(inserting(tokens, *_NEW).returning(tokens.c.id))
 _GET = Statement(_TOKENS.where(*by(tokens, "id", "owner_id")))
-_BY_DIGEST = ForEach(_TOKENS.add_columns(tokens.c.digest).where(*by(tokens, "digest")), tokens.c.digest)
+_BY_DIGEST = ForEach(
+    _TOKENS.add_columns(owners.c.settings_version, tokens.c.digest)
+    .join(owners, owners.c.id == tokens.c.owner_id)
+    .where(*by(tokens, "digest")),
+    tokens.c.digest,
+)
 _OF_MEMBER = Statement(_TOKENS.where(*by(tokens, "member_id")).order_by(tokens.c.id))
 _NAMES = Statement(select(tokens.c.name).where(*by(tokens, "owner_id")))
 _NAMES_IN_USE = Statement(select(tokens.c.name).where(*by(tokens, "owner_id"), ~tokens.c.revoked))
@@ -60,9 +65,10 @@ def get(tx: Transaction, owner_id: int, token_id: int) -> Token | None:
     return tx.row(Token, _GET, id=token_id, owner_id=owner_id)
 
 
-def by_secrets(tx: Transaction, secrets: list[str]) -> dict[str, Token]:
+def by_secrets(tx: Transaction, secrets: list[str]) -> dict[str, tuple[Token, int]]:
+    """Each token with the version of its owner's settings."""
     by_digest = {digest(secret): secret for secret in secrets}
-    return {by_digest[row[-1]]: Token(*row[:-1]) for row in _BY_DIGEST.select(tx, [*zip(by_digest)])}
+    return {by_digest[row[-1]]: (Token(*row[:-2]), row[-2]) for row in _BY_DIGEST.select(tx, [*zip(by_digest)])}
 
 
 def of_member(tx: Transaction, member_id: int) -> list[Token]:
