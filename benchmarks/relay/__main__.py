@@ -29,6 +29,7 @@ MEASURES: dict[str, Callable[[Bench], Awaitable[list[Row]]]] = {
     "backfill": growth.backfill,
     "parallel": parallel.parallel,
     "postgres": postgres.postgres,
+    "far-postgres": postgres.far_postgres,
     "neighbours": neighbours.neighbours,
     "neighbours-postgres": neighbours.neighbours_on_postgres,
 }

@@ -24,7 +24,6 @@ class Sizes:
     idle_seconds: float = 62  # long enough for the background tasks that run once a minute
     many_answers: int = 10_000
     backfilled: int = 100_000
-    postgres_submissions: int = 3_000
 
 
 QUICK = Sizes(
@@ -39,7 +38,6 @@ QUICK = Sizes(
     idle_seconds=3,
     many_answers=1_000,
     backfilled=5_000,
-    postgres_submissions=300,
 )
 
 

@@ -86,6 +86,8 @@ class _Queue:
         self._head: Change | None = None  # the last that arrived in its turn
         # Only another node can continue a queue while an attempt is frozen. Tables refuse what comes late.
         freezes = [fault for fault in record.faults if fault.kind in _FREEZES and record.nodes > 1]
+        if route.kind == "mirror":  # a node that finds its attempt late sends the newest state after it
+            freezes += [fault for fault in freezes if fault.kind == "long freeze"]
         others = [each for each in record.faults if each.kind in ("kill", "store restart") or each.target == route.name]
         self._for_lateness = _Excuses(freezes if route.kind != "tables" else [], route.at_once)
         self._for_repeats = _Excuses(freezes + others, route.at_once)

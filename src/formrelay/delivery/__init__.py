@@ -1,10 +1,11 @@
 """Gets deliveries to their receivers, in order.
 
 The database is the queue. `enqueue` adds a delivery in the transaction that stores its revision, and marks the queue
-as due. After the commit the `dispatcher` starts a `runner` for that queue, unless it has one. A runner claims the next
-deliveries (`claiming`), sends them through sessions of their destination's type (`outbound`), and then settles the
-results (`settling`) and claims again in one transaction. So a crash repeats only the attempts that were under way. A
-runner ends when its queue is empty or must wait: a waiting queue costs a row, and no task.
+as due. Unless the queue has a `runner`, the `dispatcher` claims its next deliveries in that transaction too
+(`claiming`), and starts one after the commit. A runner sends through sessions of the destination's type (`outbound`),
+and then settles the results (`settling`) and claims again in one transaction (`steps`). So a crash repeats only the
+attempts that were under way. A runner ends when its queue is empty or must wait: a waiting queue costs a row, and no
+task.
 
 Only a runner works out when its queue is next due. All else that changes a queue (`controls`) just marks it as due now.
 
