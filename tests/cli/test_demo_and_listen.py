@@ -38,7 +38,7 @@ async def test_the_demo_tells_its_story_and_leaves_nothing_behind(tmp_path):
 
 
 async def test_the_demo_fails_if_what_arrives_is_wrong(monkeypatch):
-    monkeypatch.setattr(signing, "_sign", lambda secret, signed: "v1,wrong")
+    monkeypatch.setattr(signing, "_sign", lambda *signed: "v1,wrong")
     monkeypatch.setattr(scenario, "_RETRY_SECONDS", 0)
     async with start_environment(0, lambda kind, text: None) as environment:
         with pytest.raises(DemoFailed, match="signature"):

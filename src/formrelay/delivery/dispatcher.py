@@ -43,15 +43,16 @@ class Dispatcher:
 
     def _first_claims(self, effects: list[Effects]) -> Callable[[Transaction], None] | None:
         """Claim for the runs that a commit will start, in that commit. This may run in the writer's thread."""
-        now, starting, used = self._clock.now(), dict[int, None](), Counter[int]()
+        now, starting, used = self._clock.now(), dict[int, int](), Counter[int]()
         for owner_id, queue_id, due_at in [due for each in effects for due in each.due_queues]:
             is_new = due_at <= now and queue_id not in self._running and queue_id not in starting
             if is_new and used[owner_id] < self.free_slots(owner_id) and not self.must_stop(owner_id, True):
-                starting[queue_id] = None
+                starting[queue_id] = owner_id
                 used[owner_id] += 1
 
         def claim(tx: Transaction) -> None:
-            tx.effects.claims = self._runner.claim_first(tx, [*starting])
+            rooms = {queue: max(1, self.free_slots(owner) // used[owner]) for queue, owner in starting.items()}
+            tx.effects.claims = self._runner.claim_first(tx, rooms)
 
         return claim if starting else None
 

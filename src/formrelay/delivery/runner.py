@@ -55,11 +55,18 @@ class Runner:
         self._leases = database.backend.leases
         self._take_steps = Steps(self._leases, clock).take
 
-    def claim_first(self, tx: Transaction, queue_ids: list[int]) -> dict[int, Start]:
-        """Make the first claim of runs that have yet to start, so that they need no commit of their own for it."""
+    def claim_first(self, tx: Transaction, rooms: dict[int, int]) -> dict[int, Start]:
+        """Make the first claim of runs that have yet to start, so that they need no commit of their own for it.
+
+        `rooms` has, by queue, how many attempts may start.
+        """
         lease = self._leases.current
-        claims = self._take_steps(tx, [Step(each, lease, lambda *_: 1) for each in queue_ids])
-        return {queue_id: Start(lease, claim) for queue_id, claim in zip(queue_ids, claims, strict=True)}
+
+        def first_step(queue_id: int) -> Step:
+            return Step(queue_id, lease, lambda *_: rooms[queue_id])
+
+        claims = self._take_steps(tx, [*map(first_step, rooms)])
+        return {queue_id: Start(lease, claim) for queue_id, claim in zip(rooms, claims, strict=True)}
 
     async def run(self, owner_id: int, queue_id: int, run: Run, start: Start | None) -> None:
         lease = start.lease if start else self._leases.current  # a run ends with the lease that it began under
