@@ -2,11 +2,11 @@
 
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 
-from benchmarks.relay.bench import QUEUES, Bench
+from benchmarks.relay.bench import QUEUES, Bench, Sizes
 from benchmarks.relay.contender import Contender
 from benchmarks.relay.load import Endpoint
 from benchmarks.relay.processes import free_port, installed, started
@@ -35,6 +35,8 @@ _POOLS = (
     CelerySettings("solo", 1, workers=4),
 )
 _OTHER_INTAKE_THREADS = (4, 32)
+_FINALISTS = 3
+_tuned: dict[Sizes, CelerySettings] = {}  # so that one run tunes once
 
 
 @asynccontextmanager
@@ -83,17 +85,23 @@ async def celery_on_redis(bench: Bench, settings: CelerySettings) -> AsyncIterat
 
 
 async def tune_celery(bench: Bench) -> CelerySettings:
-    """Tries each pool, and then the best of them behind other intakes."""
-    rates: dict[CelerySettings, float] = {}
+    """Tries each pool, then the best of them behind other intakes, and then the best few again for longer."""
+    if bench.sizes not in _tuned:
+        short = bench.sizes.trial_submissions
+        rates = await _trials(bench, _POOLS, short)
+        best = max(rates, key=rates.__getitem__)
+        rates |= await _trials(bench, [replace(best, intake_threads=each) for each in _OTHER_INTAKE_THREADS], short)
+        finals = await _trials(bench, sorted(rates, key=rates.__getitem__)[-_FINALISTS:], bench.sizes.submissions)
+        _tuned[bench.sizes] = max(finals, key=finals.__getitem__)
+    return _tuned[bench.sizes]
 
-    async def best_after(*trials: CelerySettings) -> CelerySettings:
-        for settings in trials:
-            async with celery_on_redis(bench, settings) as celery:
-                await celery.rate(QUEUES)
-                rate = await celery.rate(bench.sizes.trial_submissions)
-            print(f"  Celery, {settings}: {rate}", file=sys.stderr)
-            rates[settings] = rate.per_second
-        return max(rates, key=rates.__getitem__)
 
-    best = await best_after(*_POOLS)
-    return await best_after(*(replace(best, intake_threads=threads) for threads in _OTHER_INTAKE_THREADS))
+async def _trials(bench: Bench, trials: Iterable[CelerySettings], submissions: int) -> dict[CelerySettings, float]:
+    rates = {}
+    for settings in trials:
+        async with celery_on_redis(bench, settings) as celery:
+            await celery.rate(QUEUES)
+            rate = await celery.rate(submissions)
+        print(f"  Celery, {settings}: {rate}", file=sys.stderr)
+        rates[settings] = rate.per_second
+    return rates
