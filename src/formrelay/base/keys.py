@@ -19,7 +19,7 @@ class Keys:
     def __init__(self, master: bytes) -> None:
         self._cipher = AESGCM(_mac(master, b"secrets"))
         self._links = _mac(master, b"links")
-        self._contents = _mac(master, b"contents")
+        self._contents = hmac.new(_mac(master, b"contents"), digestmod="sha256")
         self.identity = _mac(master, b"identity").hex()  # tells keys apart and gives nothing away
 
     @classmethod
@@ -44,7 +44,9 @@ class Keys:
 
     def fingerprint(self, content: bytes) -> bytes:
         """A keyed hash of answers. It outlives a deletion, and a plain hash of a few answers could be guessed."""
-        return _mac(self._contents, content)
+        keyed = self._contents.copy()  # which is quicker than setting the key up again
+        keyed.update(content)
+        return keyed.digest()
 
 
 def create_key_file(path: Path) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from urllib.parse import quote
 
 from formrelay.base import errors, exact_json
@@ -35,6 +35,19 @@ _ERRORS = {
 _REPLY_LIMITS = Limits(nesting=1000)
 _MAX_RETRIES = 12
 _LONGEST_WAIT_SECONDS = 3600
+
+
+class Encoded(NamedTuple):
+    content: bytes
+    headers: dict[str, str]
+
+
+def encode_parts(parts: Sequence[Part]) -> Encoded:
+    """A multipart body in one piece, of parts that are in memory. As `files`, each would go out in three packets."""
+    import httpx
+
+    request = httpx.Request("POST", "/", files=cast(Any, parts))
+    return Encoded(request.read(), {"Content-Type": request.headers["Content-Type"]})
 
 
 def segment(text: object) -> str:
@@ -107,13 +120,10 @@ class Client(AbstractContextManager["Client"]):
                 filename, source, media_type = (file.name, file, None) if isinstance(file, Path) else file
                 body = opened.enter_context(source.open("rb")) if isinstance(source, Path) else source
                 parts.append((name, (filename, body, media_type)))
-            request = self._http.build_request(
-                method, path, params=given(query or {}) or None, content=content, files=parts, headers=headers
-            )
-            if all(isinstance(part[1], bytes) for _, part in parts):
-                request.read()  # or each part would go out in three packets
             with self._connection_errors("Check whether the command took effect."):
-                reply = self._http.send(request)
+                reply = self._http.request(
+                    method, path, params=given(query or {}) or None, content=content, files=parts, headers=headers
+                )
         if not reply.is_success:
             raise self._refusal(reply)
         return reply

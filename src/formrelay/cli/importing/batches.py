@@ -1,6 +1,7 @@
 """Sends records to a form in batches that keep their order, and counts the results."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from formrelay.base.errors import TooLarge
 from formrelay.base.limits import MIB
-from formrelay.cli.client import Client, Part, segment
+from formrelay.cli.client import Client, Encoded, Part, encode_parts, segment
 from formrelay.cli.importing.inputs import Entry
 from formrelay.cli.output import note
 from formrelay.formats.xforms.instance import INCOMPLETE
@@ -57,26 +58,20 @@ class Batcher(Struct, frozen=True):
 
     def send(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, dict[str, Any]]]:
         """Sends the entries in order, and yields each with its result."""
-        batch: list[Entry] = []
-        held_bytes = held_files = body_bytes = 0
-        for entry in entries:
-            size = len(entry.body) + (sum(file.stat().st_size for file in entry.files) if entry.files else 0)
-            too_much = held_bytes + size > _MOST_BYTES or held_files + len(entry.files) > _MOST_FILES
-            would_spill = len(batch) >= _MANY_RECORDS and body_bytes + len(entry.body) > _BYTES_IN_MEMORY
-            if len(batch) == _MOST_RECORDS or too_much or would_spill:
-                yield from self._send_batch(batch)
-                batch, held_bytes, held_files, body_bytes = [], 0, 0, 0
-            batch.append(entry)
-            held_bytes += size
-            held_files += len(entry.files)
-            body_bytes += len(entry.body)
-        yield from self._send_batch(batch)
+        batches = ((batch, _encoded(batch)) for batch in _batches(entries))
+        with ThreadPoolExecutor(1) as ahead:  # which makes the next batch ready while the server takes one
+            following = ahead.submit(next, batches, None)
+            while ready := following.result():
+                following = ahead.submit(next, batches, None)
+                yield from self._send_batch(*ready)
 
-    def _send_batch(self, batch: list[Entry]) -> Iterator[tuple[Entry, dict[str, Any]]]:
+    def _send_batch(self, batch: list[Entry], encoded: Encoded | None = None) -> Iterator[tuple[Entry, dict[str, Any]]]:
         while batch:
             try:
                 first = batch[0]
-                if len(batch) == 1 and first.kind == "instance" and first.instance_id and not first.relatives:
+                if encoded:
+                    results, encoded = self._post(encoded), None
+                elif len(batch) == 1 and first.kind == "instance" and first.instance_id and not first.relatives:
                     results = [self._send_in_pieces(first)]
                 else:
                     results = self._send_with_relatives(batch)
@@ -93,8 +88,6 @@ class Batcher(Struct, frozen=True):
 
     def _send_with_relatives(self, batch: list[Entry]) -> list[dict[str, Any]]:
         """Sends a batch, or its start, and gives the results of its own entries."""
-        if not any(entry.relatives for entry in batch):
-            return self._post([part for entry in batch for part in _parts(entry, entry.files)])
         sent: list[tuple[Entry, bool]] = []
         numbers: set[int] = set()
         for entry in batch:
@@ -117,10 +110,35 @@ class Batcher(Struct, frozen=True):
                 return results[-1]
         return next((result for result in results if result["result"] != "known"), results[0])
 
-    def _post(self, parts: list[Part]) -> list[dict[str, Any]]:
+    def _post(self, parts: list[Part] | Encoded) -> list[dict[str, Any]]:
         path, query = f"/forms/{segment(self.form)}/submissions/batch", {self.mode: "true"} if self.mode else {}
-        results: list[dict[str, Any]] = self.client.call("POST", path, query=query, files=parts)["items"]
+        body = {"files": parts} if isinstance(parts, list) else {"content": parts.content, "headers": parts.headers}
+        results: list[dict[str, Any]] = self.client.call("POST", path, query=query, **body)["items"]
         return results
+
+
+def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    batch: list[Entry] = []
+    held_bytes = held_files = body_bytes = 0
+    for entry in entries:
+        size = len(entry.body) + (sum(file.stat().st_size for file in entry.files) if entry.files else 0)
+        too_much = held_bytes + size > _MOST_BYTES or held_files + len(entry.files) > _MOST_FILES
+        would_spill = len(batch) >= _MANY_RECORDS and body_bytes + len(entry.body) > _BYTES_IN_MEMORY
+        if len(batch) == _MOST_RECORDS or too_much or would_spill:
+            yield batch
+            batch, held_bytes, held_files, body_bytes = [], 0, 0, 0
+        batch.append(entry)
+        held_bytes += size
+        held_files += len(entry.files)
+        body_bytes += len(entry.body)
+    yield batch
+
+
+def _encoded(batch: list[Entry]) -> Encoded | None:
+    """The request for a batch of several records that need neither files nor relatives."""
+    if len(batch) < 2 or any(entry.files or entry.relatives for entry in batch):
+        return None
+    return encode_parts([part for entry in batch for part in _parts(entry, ())])
 
 
 def _parts(entry: Entry, files: Iterable[Path]) -> list[Part]:

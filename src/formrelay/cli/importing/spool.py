@@ -18,7 +18,7 @@ _decoder = msgspec.msgpack.Decoder(Entry, dec_hook=lambda _, name: Path(name.dec
 
 class Spool:
     def __init__(self) -> None:
-        self._database = sqlite3.connect("")
+        self._database = sqlite3.connect("", check_same_thread=False)  # `Batcher` reads it in a thread
         self._database.executescript(
             "CREATE TABLE records (number INTEGER PRIMARY KEY, file, instance_id, deprecated_id, entry);"
             "CREATE INDEX by_file ON records (file);"
