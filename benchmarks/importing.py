@@ -67,9 +67,12 @@ async def _import_seconds(folder: Path, name: str, count: int) -> float:
 async def measure(folder: Path, count: int) -> None:
     own = {name: await _import_seconds(folder, name, count) for name in _FILES}
     async with postgres_server() as (url, _):
-        other = dlt_merge.seconds(url, count, folder / "dlt")
-    ratios = ", ".join(f"{name} {other / seconds:.2f}" for name, seconds in own.items())
-    print(f"dlt: {count / other:,.0f} a second ({other:.1f} s). formrelay's rate in times that: {ratios}")
+        began = perf_counter()
+        pipeline = dlt_merge.seconds(url, folder / "households.jsonl", folder / "dlt")
+        whole = perf_counter() - began
+    for what, other in (("from its start to its end", whole), ("its pipeline alone", pipeline)):
+        ratio = other / own["households.jsonl"]
+        print(f"dlt, {what}: {count / other:,.0f} a second ({other:.1f} s). formrelay has {ratio:.2f} times that rate")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""Merges the benchmark's records with dlt, and prints the seconds that took. Arguments: a URL, a count and a folder."""
+"""Merges the benchmark's records with dlt, and prints the seconds that took. Arguments: see `seconds`."""
 
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -20,20 +21,28 @@ def _pages(count: int) -> Iterator[list[dict[str, Any]]]:
         yield [{"id": str(UUID(int=number)), **households.answers()} for number in numbers]
 
 
-def seconds(url: str, count: int, folder: Path) -> float:
-    """Merges in a process of its own."""
-    command = (sys.executable, "-m", __name__, url, str(count), str(folder))
+def _pages_of_file(path: str) -> Iterator[list[dict[str, Any]]]:
+    from dlt.common import json
+
+    with Path(path).open("rb") as file:
+        while lines := [*islice(file, _PAGE)]:
+            yield [{"id": each["key"], **each["answers"]} for each in map(json.loadb, lines)]
+
+
+def seconds(url: str, records: int | Path, folder: Path) -> float:
+    """Merges so many records from memory, or those of a JSON Lines file, in a process of its own."""
+    command = (sys.executable, "-m", __name__, url, str(records), str(folder))
     return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def main(url: str, count: int, folder: str) -> None:
+def main(url: str, records: str, folder: str) -> None:
     os.environ |= {"RUNTIME__DLTHUB_TELEMETRY": "false", "DLT_DATA_DIR": folder}
     import dlt  # after its telemetry is turned off
 
     pipeline = dlt.pipeline("benchmark", destination=dlt.destinations.postgres(url), dataset_name="dlt")
     began = perf_counter()
     pipeline.run(
-        _pages(count),
+        _pages(int(records)) if records.isdigit() else _pages_of_file(records),
         table_name="households",
         write_disposition="merge",
         primary_key="id",
@@ -44,4 +53,4 @@ def main(url: str, count: int, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), sys.argv[3])
+    main(*sys.argv[1:])

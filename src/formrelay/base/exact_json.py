@@ -86,10 +86,11 @@ def decode(data: bytes | str, limits: Limits, long_texts: Sequence[LongText] = (
         value = json.loads(data, cls=cast(Any, lambda: _new_decoder(long_texts) if long_texts else _usual_decoder))
         if not isinstance(data, bytes) or len(data.translate(None, _ALL_BUT_OPENINGS)) > limits.nesting:
             limits.check("nesting", _depth(value), "The JSON's nesting")
-        try:
-            _text_checker.encode(value)
-        except UnicodeEncodeError:
-            value = _repaired(value)
+        if not isinstance(data, bytes) or b"\\u" in data or b"\xed" in data or b"\0" in data:  # may hold a surrogate
+            try:
+                _text_checker.encode(value)
+            except UnicodeEncodeError:
+                value = _repaired(value)
     except json.JSONDecodeError as error:
         raise BadContent(f"This is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
     except UnicodeError as error:
@@ -187,8 +188,7 @@ def expect_text(value: Any, place: str) -> str:
 
 def optional_text(value: Any, place: str) -> str | None:
     """A value as text, or None for null and blank text."""
-    text = "" if value is None else expect_text(value, place)
-    return text if text.strip() else None
+    return text if value is not None and (text := expect_text(value, place)).strip() else None
 
 
 def expect_bool(value: Any, place: str) -> bool:

@@ -30,12 +30,13 @@ class Edit(Struct, frozen=True):
     revision: int | None = None  # the one that the edit started from
 
 
+_OF_ROW = (*Submission.__struct_fields__, *ROW_MEMBERS)
+
+
 def read_submission(document: Any, *, is_row: bool = False) -> Submission:
     if "answers" not in expect_object(document, "The submission"):
         raise BadContent('The submission has no "answers". Send {"answers": {"question key": "answer"}}.')
-    members = expect_object(
-        document, "The submission", (*Submission.__struct_fields__, *(ROW_MEMBERS if is_row else ()))
-    )
+    members = expect_object(document, "The submission", _OF_ROW if is_row else Submission.__struct_fields__)
     submitted_at = optional_text(members.get("submitted_at"), "submitted_at")
     return Submission(
         answers=members["answers"],

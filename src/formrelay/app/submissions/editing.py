@@ -12,7 +12,7 @@ from formrelay.app.forms.lookups import find_object
 from formrelay.app.forms.publishing import FormVersion
 from formrelay.app.submissions import history
 from formrelay.app.submissions.history import Receipt
-from formrelay.app.submissions.intake import check_size
+from formrelay.app.submissions.intake import encode_answers
 from formrelay.base.clock import Clock
 from formrelay.base.errors import Conflict, quoted
 from formrelay.base.limits import Limits
@@ -69,7 +69,7 @@ class Editing:
         completed = base.completed if edit.completed is None else edit.completed
         checker = AnswerChecker(base.form, partial(find_object, tx), parts, base.answers, self._limits)
         answers = checker.check(edit.answers, completed=completed, was_completed=base.completed)
-        large = check_size(answers, self._limits) > revisions.LARGE_BYTES
+        large = len(encode_answers(answers, self._limits)) > revisions.LARGE_BYTES
         return _Draft(base, answers, completed, checker.uploads, large)
 
     def _apply(self, caller: Caller, edit: Edit, draft: _Draft, tx: Transaction) -> Receipt | None:

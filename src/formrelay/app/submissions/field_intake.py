@@ -12,7 +12,7 @@ from formrelay.app.submissions.accepting import Accepting, Prepared
 from formrelay.app.submissions.field_edits import IncomingRecord, as_new
 from formrelay.app.submissions.field_records import accept_instance, accept_result, keys_to_be_free, successor_of
 from formrelay.app.submissions.history import Receipt
-from formrelay.app.submissions.intake import check_size
+from formrelay.app.submissions.intake import encode_answers
 from formrelay.app.submissions.json_body import Body, decode_body
 from formrelay.app.submissions.kobo_edits import accept_kobo_record
 from formrelay.base import exact_json
@@ -151,7 +151,7 @@ class FieldIntake:
         files = files_in(version.form, record.answers)
         repeated = sum(len(file["type"] or "") + len(file.get("url", "")) for file in files)
         self._limits.check("answers_bytes", repeated, "The size of the answers")
-        size, slow = check_size(record.answers, self._limits), len(body) > LARGE_BYTES
+        size, slow = len(encode_answers(record.answers, self._limits)), len(body) > LARGE_BYTES
         uploads = [*record.uploads, *record.unnamed_files]
         if len(body) > _LARGEST_ORIGINAL_IN_A_ROW:
             uploads.append(Upload.of("original", content_type, body) if isinstance(body, bytes) else body.sent)

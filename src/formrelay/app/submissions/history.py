@@ -35,6 +35,7 @@ class NewSubmission(Struct, frozen=True):
     by: str | None
     instance_id: str | None = None
     original: Original = NO_ORIGINAL
+    encoded: bytes | None = None  # the answers, if they have been encoded already
 
 
 def receipt(revision: Revision, result: Literal["new", "changed"]) -> Receipt:
@@ -108,7 +109,7 @@ def begin_all(tx: Transaction, new: Sequence[NewSubmission], now: int) -> list[R
             completed=each.completed,
             answers=each.answers,
         )
-        made.append((first, each.original, *_maker(each.caller)))
+        made.append((first, each.original, *_maker(each.caller), each.encoded))
         for key, fingerprint in each.keys.items():
             keys.append((form_id, key, respondent_id, fingerprint))
         if each.file_ids or each.original.original_file:

@@ -36,10 +36,11 @@ from formrelay.store.queries.submissions import StoredSubmission
 _MANY_PARTS = 100
 
 
-def check_size(answers: Answers, limits: Limits) -> int:
-    size = len(exact_json.encode(answers))
-    limits.check("answers_bytes", size, "The size of the answers")
-    return size
+def encode_answers(answers: Answers, limits: Limits) -> bytes:
+    """The answers as they are stored, unless they are over the limit."""
+    encoded = exact_json.encode(answers)
+    limits.check("answers_bytes", len(encoded), "The size of the answers")
+    return encoded
 
 
 def _row_key(key: str) -> str:
@@ -142,7 +143,7 @@ class Intake:
             if exported:
                 check_unchanged(tx, exported, version.form, answers)
                 return _known(exported)
-            size = check_size(answers, self._limits)
+            encoded = encode_answers(answers, self._limits)
         except FormrelayError:
             if not exported and (earlier := envelope.earlier(tx)):
                 return _known(earlier)
@@ -161,8 +162,11 @@ class Intake:
             submission.by,
             instance_id,
             original,
+            encoded,
         )
-        return Prepared(partial(self._accept, envelope, new), uploads.values(), slow, size, None if by_hand else new)
+        return Prepared(
+            partial(self._accept, envelope, new), uploads.values(), slow, len(encoded), None if by_hand else new
+        )
 
     def _answers(
         self, tx: Transaction, stored: StoredForm, submission: Submission, parts: Sequence[Upload], is_row: bool

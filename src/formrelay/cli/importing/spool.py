@@ -20,6 +20,8 @@ class Spool:
     def __init__(self) -> None:
         self._database = sqlite3.connect("", check_same_thread=False)  # `Batcher` reads it in a thread
         self._database.executescript(
+            "PRAGMA page_size = 32768;"
+            "PRAGMA journal_mode = OFF;"
             "CREATE TABLE records (number INTEGER PRIMARY KEY, file, instance_id, deprecated_id, entry);"
             "CREATE INDEX by_file ON records (file);"
             "CREATE TABLE names (name PRIMARY KEY, family) WITHOUT ROWID;"

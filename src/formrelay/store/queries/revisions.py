@@ -127,13 +127,18 @@ def add(
     member_id: int | None = None,
     token_id: int | None = None,
 ) -> None:
-    add_all(tx, [(revision, original, member_id, token_id)], now)
+    add_all(tx, [(revision, original, member_id, token_id, None)], now)
     if revision.number > 1:
         tx.run(_MAKE_NEWEST, respondent_id=revision.respondent_id, revision=revision.number)
 
 
-def add_all(tx: Transaction, made: Iterable[tuple[Revision, Original, int | None, int | None]], now: int) -> None:
-    """Store revisions, each with its original and the member and token that made it. It makes none the newest."""
+def add_all(
+    tx: Transaction, made: Iterable[tuple[Revision, Original, int | None, int | None, bytes | None]], now: int
+) -> None:
+    """Store revisions, but make none the newest.
+
+    Each comes with its original, the member and the token that made it, and its answers if they are encoded already.
+    """
     rows = [
         (
             revision.respondent_id,
@@ -143,14 +148,14 @@ def add_all(tx: Transaction, made: Iterable[tuple[Revision, Original, int | None
             now,
             revision.modified_by,
             revision.comment,
-            None if revision.deleted else msgspec.json.encode(revision.answers),
+            None if revision.deleted else encoded or msgspec.json.encode(revision.answers),
             original.original_type,
             original.original_file,
             original.original,
             member_id,
             token_id,
         )
-        for revision, original, member_id, token_id in made
+        for revision, original, member_id, token_id, encoded in made
     ]
     _ADD.run(tx, rows)
 
