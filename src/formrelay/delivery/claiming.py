@@ -69,7 +69,7 @@ class _Chosen(Struct):
 
 def _choose_all(tx: Transaction, asks: Sequence[Ask], now: int) -> dict[int, _Chosen]:
     """It only reads. A queue that has been removed is left out."""
-    sizes = {ask.queue_id: 1 + sum([len(batch.deliveries) for batch in ask.under_way]) for ask in asks}
+    sizes = {ask.queue_id: _front_size(ask.under_way) for ask in asks}
     stored, fronts = queues.get_all(tx, sizes), deliveries.fronts(tx, sizes)
     known = destinations.get_all(tx, {each.destination_id for front in fronts.values() for each in front})
     chosen = {}
@@ -79,6 +79,11 @@ def _choose_all(tx: Transaction, asks: Sequence[Ask], now: int) -> dict[int, _Ch
             pending = chain(front, _following(tx, front[-1])) if len(front) == sizes[queue.id] else front
             chosen[queue.id] = _Chosen(ask, queue, _choose(tx, queue, pending, known, ask, now))
     return chosen
+
+
+def _front_size(under_way: Sequence[Batch]) -> int:
+    """How many pending deliveries a claim is likely to need: those under way, and as many again."""
+    return 1 + 2 * sum([len(batch.deliveries) for batch in under_way]) if under_way else 1
 
 
 def _needs_tidying(chosen: _Chosen, now: int) -> bool:
@@ -141,7 +146,7 @@ def _choose(
         destination = known[delivery.destination_id]
         if destination.id not in free_at:
             if not free_at and destination.settings.parallel > 1 and not queue.one_at_a_time:
-                found.parallel = min(each.settings.parallel for each in destinations.of_queue(tx, queue.id))
+                found.parallel = destinations.least_parallel(tx, queue.id)
             free_at[destination.id] = destination.rate_limited_until
         if delivery.respondent_id in busy and found.parallel > 1:
             continue

@@ -193,6 +193,19 @@ def of_queue(tx: Transaction, queue_id: int) -> list[Destination]:
     return tx.rows(_destination, _OF_QUEUE, queue_id=queue_id)
 
 
+def least_parallel(tx: Transaction, queue_id: int) -> int:
+    """The lowest `parallel` in a queue that has destinations, for a change of its owner."""
+    return tx.kept(_read_least_parallel, [queue_id])[queue_id]
+
+
+def _read_least_parallel(tx: Transaction, queue_ids: list[int]) -> dict[int, tuple[int, int, int]]:
+    sharing = {queue_id: of_queue(tx, queue_id) for queue_id in queue_ids}
+    return {
+        queue_id: (min(each.settings.parallel for each in found), found[0].owner_id, 0)
+        for queue_id, found in sharing.items()
+    }
+
+
 def page(
     tx: Transaction, owner_id: int, form_id: int | None, queue_id: int | None, paging: Paging
 ) -> Page[Destination]:
