@@ -267,7 +267,7 @@ async def test_a_database_destination_with_a_new_name_keeps_its_tables(api, cli,
     login = {"username": "ann", "password": "hush"}
     added = await api.add_destination("postgresql://127.0.0.1:1/db", name="old", auth=login)
     variables = dict.fromkeys((await cli.json("setup", "export", folder := tmp_path / "setup"))["variables"], "hush")
-    edit(folder / "formrelay.toml", 'name = "old"', 'name = "new"')
+    edit(folder / "formrelay.toml", 'name = "old"', 'name = "new"\nonly = ["note"]')
     assert await changes(cli, folder, **variables) == [("change", "destination", "new")]
     assert [(each["id"], each["name"]) for each in await api.items("/api/destinations")] == [(added["id"], "new")]
     edit(folder / "formrelay.toml", 'name = "new"', 'name = "other"')

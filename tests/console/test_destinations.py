@@ -201,7 +201,7 @@ async def test_a_destination_shows_what_is_out_of_step_and_one_button_fixes_it(s
 
 
 async def test_a_refused_page_moves_a_pasted_password_from_the_url_to_its_box(console):
-    for pasted, kept in ("p%40ss", "p@ss"), ("a/b#c", "a/b#c"):
+    for pasted, kept in ("p%40ss", "p@ss"), *((each, each) for each in ("a/b#c", "2024#a", "a@b/c")):
         shown = await console.post(NEW, {"url": f"postgresql://ann:{pasted}@127.0.0.1:1/db?x=1"})
         boxes = shown.html.get_element_by_id("destination").inputs
         assert (shown.status, boxes["url"].value) == (422, "postgresql://127.0.0.1:1/db?x=1")

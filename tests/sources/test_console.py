@@ -59,7 +59,6 @@ async def test_a_viewer_sees_a_source_but_only_its_host_and_no_control(server, a
 async def test_the_history_names_the_source_that_pulled_each_revision(server, api, kobo, add):
     kobo.records = [record(1)]
     await api.delete((await add(kobo)).path)
-    await server.advance(HOUR)
     kobo.records = [record(1, "Binta", edit=1)]
     source = await add(kobo)
     page = f"/submissions/{(await source.submissions())['1']['id']}"

@@ -31,6 +31,7 @@ class Caller(Struct, frozen=True):
     role: Role = "admin"
     member_id: int | None = None  # who is signed in, or made the token. None when the server acts by itself
     email: str | None = None  # of that member
+    source_id: int | None = None  # if the server acts for a source
     settings_version: int | None = None  # of its account, when its token was looked up
 
     def has_role(self, role: Role) -> bool:

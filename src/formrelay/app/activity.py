@@ -35,34 +35,27 @@ class Activity:
         caller.check_all_forms()
         return await self._database.read(lambda tx: activity_log.page(tx, caller.owner_id, kind, paging), slow=True)
 
-    async def origins(self, owner_id: int, revisions: Sequence[Revision]) -> dict[tuple[int, int], Origin]:
+    async def origins(self, revisions: Sequence[Revision]) -> dict[tuple[int, int], Origin]:
         """Who made revisions that a caller has read, by RespondentID and revision."""
-        return await self._database.read(lambda tx: _origins(tx, owner_id, revisions), slow=True)
+        return await self._database.read(lambda tx: _origins(tx, revisions), slow=True)
 
 
 def source_name(source: Source) -> str:
     return f"{source.form_name} from {TOOLS[source.settings.type].title}"
 
 
-def _origins(tx: Transaction, owner_id: int, revisions: Sequence[Revision]) -> dict[tuple[int, int], Origin]:
-    """A revision without a member or token is the server's own, a source's, or older than members and sources.
-
-    A form has one source at a time, so the time at which a revision was stored tells which source that was.
-    """
+def _origins(tx: Transaction, revisions: Sequence[Revision]) -> dict[tuple[int, int], Origin]:
+    """A revision that names no maker is the server's own, or is older than members and sources."""
     recorded = activity_log.origins(tx, {each.respondent_id for each in revisions})
-    source_of = cache(partial(sources.of_form, tx))
-    first_source_at = cache(partial(activity_log.first_source_at, tx, owner_id))
+    source_by_id = cache(partial(sources.get, tx))
 
     def complete(revision: Revision) -> Origin:
         origin = recorded.get((revision.respondent_id, revision.number), Origin())  # it may have just been deleted
-        if origin.member or origin.token:
-            return origin
-        if revision.comment == RENUMBERED:
-            return replace(origin, server=True)
-        if (source := source_of(revision.form_id)) and source.created_at <= origin.stored_at:
-            return replace(origin, source=SourceLabel(source.id, source_name(source)))
-        if (since := first_source_at()) and since <= origin.stored_at:
-            return replace(origin, source=SourceLabel(None, None))
-        return origin
+        if origin.source:
+            source = source_by_id(origin.source.id or 0)
+            return replace(
+                origin, source=SourceLabel(source.id, source_name(source)) if source else SourceLabel(None, None)
+            )
+        return replace(origin, server=not (origin.member or origin.token) and revision.comment == RENUMBERED)
 
     return {(each.respondent_id, each.number): complete(each) for each in revisions}

@@ -262,6 +262,10 @@ class DestinationType(ABC, Generic[_Settings, _Secrets]):
         """Whether sending a message again does harm. Then a change of settings never makes a backfill repeat one."""
         return False
 
+    def exclusive_place(self, settings: _Settings, secrets: _Secrets) -> tuple[Any, ...] | None:
+        """Where its copy is, if no second destination may write there."""
+        return None
+
     def can_tell_late(self, settings: _Settings) -> bool:
         """Whether its receiver can tell a message that arrives late from the newer ones that it has had.
 

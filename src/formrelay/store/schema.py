@@ -249,7 +249,8 @@ revisions = Table(
     Column("original_file", Text),  # a large original is a file
     Column("original", LargeBinary),
     Column("member_id", BigInteger),  # who made it in the console, or
-    Column("token_id", BigInteger),  # the token that made it. With neither, the server did
+    Column("token_id", BigInteger),  # the token that made it, or
+    Column("source_id", BigInteger),  # the source that pulled it. With none of these, the server made it
 )
 
 # What the field last said of a submission. Only Kobo records and those that the field has changed have a row.

@@ -135,9 +135,10 @@ async def test_what_a_surveyjs_survey_requires_is_marked_also_in_a_panel(console
     elements = [
         name,
         {"type": "rating", "name": "score", "isRequired": True},
+        {"type": "multipletext", "name": "place", "items": [{"name": "town", "isRequired": True}]},
         {"type": "paneldynamic", "name": "kids", "templateElements": [name | {"requiredIf": "{score} > 1"}]},
     ]
     form = await api.post("/api/forms?key=survey", {"elements": elements})
     typed = {"version": 1, "completed": "yes", "a.name": "Ama", "a.kids": "1"}
     shown = await console.post(f"/forms/{form['id']}/submissions/new", typed, files={})
-    assert [name.partition("~")[0] for name in faults(shown)] == ["a.score", "a.kids.1."]
+    assert [name.partition("~")[0] for name in faults(shown)] == ["a.score", "a.place", "a.kids.1."]

@@ -45,9 +45,15 @@ class Tokens:
             raise Unauthenticated("This token is not known. It may have been revoked, or copied in part.")
         token, settings_version = found
         self._unsaved_uses[token.id] = self._clock.now(), secret[-4:]
-        who = token.id, token.name, SCOPE_ROLES[token.scope], token.member_id, token.member, settings_version
+        who = token.id, token.name, SCOPE_ROLES[token.scope], token.member_id, token.member
         # A scope that names a role is narrowed by that role alone, as a member in the console is.
-        return Caller(token.owner_id, "admin" if token.scope in ROLES else token.scope, token.form_id, *who)
+        return Caller(
+            token.owner_id,
+            "admin" if token.scope in ROLES else token.scope,
+            token.form_id,
+            *who,
+            settings_version=settings_version,
+        )
 
     async def save_uses(self) -> None:
         """Store when tokens were last used. It is done now and then, so that a request needs no write for it."""

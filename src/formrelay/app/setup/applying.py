@@ -208,10 +208,10 @@ class _Plan:
     def _take_renamed(self, document: dict[str, Any], others: dict[str, Destination], form: Form) -> Destination | None:
         """Take from `others` the destination whose tables `document` names, since two cannot share them."""
         for name, old in others.items():
-            if old.type.inspects_receiver:
+            if place := old.type.exclusive_place(old.settings, old.open_secrets(self._keys)):
                 settings, secrets = read_destination(document, None, Secrets(""))
-                own, had = type_of(settings), old.type.copy_identity(old.settings, old.open_secrets(self._keys))
-                if own is old.type and own.copy_identity(own.with_defaults(settings, form), secrets) == had:
+                own = type_of(settings)
+                if own is old.type and own.exclusive_place(own.with_defaults(settings, form), secrets) == place:
                     return others.pop(name)
         return None
 

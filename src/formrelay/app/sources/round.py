@@ -57,7 +57,7 @@ class Round:
         self._source = source
         self._tool = tool
         self._connection = connection
-        self._caller = Caller(source.owner_id)
+        self._caller = Caller(source.owner_id, source_id=source.id)
         self._number = source.status.round
         self._is_full = source.status.current_round.full
         self._deletes = source.settings.delete or source.status.delete_asked

@@ -12,7 +12,7 @@ from formrelay.base.errors import Conflict, quoted
 from formrelay.forms.answers import Answers, Revision
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import files, forms, revisions, submissions
-from formrelay.store.queries.revisions import NO_ORIGINAL, Original
+from formrelay.store.queries.revisions import NO_ORIGINAL, Maker, Original
 from formrelay.store.queries.submissions import StoredSubmission
 
 
@@ -109,7 +109,7 @@ def begin_all(tx: Transaction, new: Sequence[NewSubmission], now: int) -> list[R
             completed=each.completed,
             answers=each.answers,
         )
-        made.append((first, each.original, *_maker(each.caller), each.encoded))
+        made.append((first, each.original, _maker(each.caller), each.encoded))
         for key, fingerprint in each.keys.items():
             keys.append((form_id, key, respondent_id, fingerprint))
         if each.file_ids or each.original.original_file:
@@ -140,14 +140,14 @@ def revise(
         comment=comment,
         **changes,
     )
-    revisions.add(tx, revision, original, now, *_maker(caller))
+    revisions.add(tx, revision, original, now, _maker(caller))
     _add_files(tx, revision, file_ids, original)
     return revision
 
 
-def _maker(caller: Caller) -> tuple[int | None, int | None]:
-    """The member or the token that makes a revision. A phone is not the admin who set it up."""
-    return caller.member_id if caller.token_id is None else None, caller.token_id
+def _maker(caller: Caller) -> Maker:
+    """A phone is not the admin who set it up."""
+    return caller.member_id if caller.token_id is None else None, caller.token_id, caller.source_id
 
 
 def _add_files(tx: Transaction, revision: Revision, file_ids: Iterable[str], original: Original) -> None:

@@ -57,8 +57,14 @@ def required_keys(elements: Iterable[Element], questions: Iterable[Question]) ->
         question = by_name.get(element.value_name)
         if question and question.type == "REPEAT":
             yield from required_keys(_entry_inputs(element), question.questions)
-        elif question and (element.flag("isRequired") or element.members.get("requiredIf")):
+        elif question and _is_required(element):
             yield question.key
+
+
+def _is_required(element: Element) -> bool:
+    if element.type == "multipletext" and any(item.flag("isRequired") for item in element.children("items")):
+        return True
+    return element.flag("isRequired", "eachRowRequired", "isAllRowRequired") or bool(element.members.get("requiredIf"))
 
 
 class QuestionReader:

@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
-from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting
+from formrelay.store.engine.transaction import Statement, Transaction, columns_of, inserting
 from formrelay.store.schema import activity, members, revisions, submissions, tokens
 
 Kind = Literal["form", "model", "destination", "source", "token", "member", "submission"]
@@ -53,23 +53,19 @@ class Origin(Struct, frozen=True):
     member: str | None = None
     token: TokenLabel | None = None
     submitted_through: TokenLabel | None = None
-    stored_at: int = 0
     source: SourceLabel | None = None
     server: bool = False
 
 
 _ADD = Statement(inserting(activity, *Entry.__struct_fields__[:-1]))
 _MAKERS = Statement(
-    select(*revisions.c["respondent_id", "number", "created_at"], members.c.email)
+    select(*revisions.c["respondent_id", "number", "source_id"], members.c.email)
     .add_columns(revisions.c.token_id, submissions.c.token_id)
     .join_from(revisions, submissions)
     .outerjoin(members, members.c.id == revisions.c.member_id)
     .where(among(revisions.c.respondent_id, "respondent_ids"))
 )
 _LABELS = Statement(select(*columns_of(TokenLabel, tokens)).where(among(tokens.c.id, "ids")))
-_FIRST_SOURCE_AT = Statement(
-    select(func.min(activity.c.created_at)).where(*by(activity, "owner_id"), activity.c.kind == "source")
-)
 
 
 def add(tx: Transaction, entry: Entry) -> None:
@@ -81,14 +77,8 @@ def page(tx: Transaction, owner_id: int, kind: Kind | None, paging: Paging) -> P
     return read_page(tx, Entry, query.where(activity.c.kind == kind) if kind else query, activity.c.id, paging)
 
 
-def first_source_at(tx: Transaction, owner_id: int) -> int | None:
-    """When an account first had a source."""
-    moment: int | None = tx.value(_FIRST_SOURCE_AT, owner_id=owner_id)
-    return moment
-
-
 def origins(tx: Transaction, respondent_ids: Collection[int]) -> dict[tuple[int, int], Origin]:
-    """The member or token of each revision of some submissions, by RespondentID and revision."""
+    """Who made each revision of some submissions, by RespondentID and revision. A source has no name yet."""
     rows = tx.tuples(_MAKERS, respondent_ids=as_list([*respondent_ids]))
     token_ids = {token_id for row in rows for token_id in row[4:] if token_id is not None}
     labels = {each: TokenLabel(each, None, None, True) for each in token_ids}
@@ -96,7 +86,10 @@ def origins(tx: Transaction, respondent_ids: Collection[int]) -> dict[tuple[int,
         labels[token_id] = TokenLabel(token_id, name, last_four, bool(revoked))
     return {
         (respondent_id, number): Origin(
-            email, labels.get(came_through if number == 1 else made_with), labels.get(came_through), stored_at
+            email,
+            labels.get(came_through if number == 1 else made_with),
+            labels.get(came_through),
+            source_id and SourceLabel(source_id, None),
         )
-        for respondent_id, number, stored_at, email, made_with, came_through in rows
+        for respondent_id, number, source_id, email, made_with, came_through in rows
     }

@@ -32,6 +32,8 @@ class Original(Struct, frozen=True):
 
 
 NO_ORIGINAL = Original()
+Maker = tuple[int | None, int | None, int | None]
+"""The member, the token and the source that made a revision. At most one is set."""
 
 
 def _revision(
@@ -124,20 +126,17 @@ def add(
     revision: Revision,
     original: Original,
     now: int,
-    member_id: int | None = None,
-    token_id: int | None = None,
+    maker: Maker = (None, None, None),
 ) -> None:
-    add_all(tx, [(revision, original, member_id, token_id, None)], now)
+    add_all(tx, [(revision, original, maker, None)], now)
     if revision.number > 1:
         tx.run(_MAKE_NEWEST, respondent_id=revision.respondent_id, revision=revision.number)
 
 
-def add_all(
-    tx: Transaction, made: Iterable[tuple[Revision, Original, int | None, int | None, bytes | None]], now: int
-) -> None:
+def add_all(tx: Transaction, made: Iterable[tuple[Revision, Original, Maker, bytes | None]], now: int) -> None:
     """Store revisions, but make none the newest.
 
-    Each comes with its original, the member and the token that made it, and its answers if they are encoded already.
+    Each comes with its original, its maker, and its answers if they are encoded already.
     """
     rows = [
         (
@@ -152,10 +151,9 @@ def add_all(
             original.original_type,
             original.original_file,
             original.original,
-            member_id,
-            token_id,
+            *maker,
         )
-        for revision, original, member_id, token_id, encoded in made
+        for revision, original, maker, encoded in made
     ]
     _ADD.run(tx, rows)
 

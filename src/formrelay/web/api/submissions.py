@@ -93,7 +93,7 @@ def _exact(content: Any) -> Response[Any]:
 
 
 async def _listed(request: RelayRequest, page: Page[Revision]) -> Response[Listing[Submission]]:
-    origins = await request.relay.activity.origins(request.caller.owner_id, page.items)
+    origins = await request.relay.activity.origins(page.items)
     return await run_in_thread(lambda: _exact(listing(page, partial(_shown, request, origins))))
 
 
@@ -129,7 +129,7 @@ async def get_submission(
 ) -> Response[Submission]:
     """One revision of a submission; by default the newest."""
     shown = await request.relay.submissions.get(request.caller, id, revision)
-    origins = await request.relay.activity.origins(request.caller.owner_id, [shown])
+    origins = await request.relay.activity.origins([shown])
     return await asyncio.to_thread(lambda: _exact(_shown(request, origins, shown)))
 
 

@@ -20,6 +20,9 @@ URL_UNTIL_TYPED = "https://example.org/hook"
 _NO_NUMBERS = "none"
 # A password that is not a port may hold any character, since a wrongly written URL is refused and shown again too.
 _ACCOUNT_IN_URL = re.compile(r"(\w+://)([^/?#:\[]*):([^/?#]*|(?![0-9]*[/?#]).*)@(.*)", re.DOTALL)
+# A database's URL has an @ nowhere else, and libpq also takes the password as a parameter.
+_ACCOUNT_IN_DATABASE_URL = re.compile(r"(postgres(?:ql)?://)([^/?#:\[]*):(.*)@(.*)", re.DOTALL | re.IGNORECASE)
+_PASSWORD_PARAMETER = re.compile(r"(?<=[?&]password=)[^&]*", re.IGNORECASE)
 
 
 def as_fields(destination: ShownDestination | None, form: Form) -> Fields:
@@ -175,13 +178,16 @@ def _signs_in_by_url(typed: Fields) -> bool:
 
 def with_account_in_boxes(typed: Fields) -> Fields:
     """The fields to show again. An account that was pasted with the URL moves to its boxes, which hide the password."""
-    if not (found := _ACCOUNT_IN_URL.fullmatch(typed.text("url"))):
-        return typed
-    scheme, username, password, rest = found.groups()
-    moved = {"url": scheme + rest}
-    method = next((each for each in chosen_type(typed).auth_methods if "password" in each.fields), None)
-    if method and not typed.text("username") and typed.text("auth") in ("", method.name):
-        moved |= {"auth": method.name, "username": unquote(username), "password": unquote(password)}
+    url = typed.text("url")
+    if url.lower().startswith("postgres"):
+        url = _PASSWORD_PARAMETER.sub("", url)
+    moved = {"url": url}
+    if found := _ACCOUNT_IN_DATABASE_URL.fullmatch(url) or _ACCOUNT_IN_URL.fullmatch(url):
+        scheme, username, password, rest = found.groups()
+        moved["url"] = scheme + rest
+        method = next((each for each in chosen_type(typed).auth_methods if "password" in each.fields), None)
+        if method and not typed.text("username") and typed.text("auth") in ("", method.name):
+            moved |= {"auth": method.name, "username": unquote(username), "password": unquote(password)}
     return Fields([*moved.items(), *(pair for pair in typed.pairs if pair[0] not in moved)])
 
 

@@ -60,6 +60,9 @@ class Postgresql(DestinationType[TableSettings, PasswordSecrets]):
     def copy_identity(self, settings: TableSettings, secrets: PasswordSecrets) -> tuple[Any, ...]:
         return *super().copy_identity(settings, secrets), secrets.username  # each account has its default schema
 
+    def exclusive_place(self, settings: TableSettings, secrets: PasswordSecrets) -> tuple[Any, ...]:
+        return self.queue_name(settings), settings.schema, settings.table, None if settings.schema else secrets.username
+
     def describe(self, settings: TableSettings) -> str:
         return "table " + ".".join(filter(None, (settings.schema, settings.table)))
 

@@ -1,4 +1,4 @@
-"""Format version 15: an owner's settings have a version, and destinations with background work have indexes."""
+"""Format version 15: a version of each owner's settings, the source of a revision, and two indexes for idling."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "14"
 
 
 def upgrade() -> None:
+    op.add_column("revisions", sa.Column("source_id", sa.BigInteger))
     op.add_column("owners", sa.Column("settings_version", sa.BigInteger, nullable=False, server_default=sa.text("0")))
     for name, column in (
         ("destinations_unchecked_ix", "checked_up_to"),

@@ -69,7 +69,7 @@ async def show_submission(request: RelayRequest, submission_id: FromPath[str]) -
             lambda: [(after, before.number, changes(before, after)) for after, before in pairwise(history)]
         ),
         oldest=history[-1],
-        origins=await relay.activity.origins(caller.owner_id, history),
+        origins=await relay.activity.origins(history),
         deliveries=deliveries,
         destinations={each.id: each.settings for each in destinations.items},
         has_original=await _has_original(request, revision),
