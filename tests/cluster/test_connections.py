@@ -7,7 +7,7 @@ import pytest
 from formrelay.base.errors import SetupError, Unavailable
 from formrelay.store.engine.database import NO_OWNER
 from formrelay.store.engine.postgres import connection
-from formrelay.store.opening import open_store
+from formrelay.store.opening import open_backend, open_store
 from formrelay.store.queries import owners
 from tests.support.postgres import PASSWORD
 from tests.support.receiver import Receiver
@@ -106,3 +106,18 @@ async def test_a_commit_whose_reply_is_lost_records_its_attempt_once(proxied, pr
         first, _ = await api.items("/api/deliveries")
         assert len((await api.get(f"/api/deliveries/{first['id']}"))["attempts"]) == 1
         assert ([key for _, key, _ in receiver.summaries()], proxy.lost_replies) == (keys, 1)
+
+
+def test_a_slow_statement_makes_a_connection_plan_again(storage):
+    with open_backend(storage).connect(by_index=True) as connection:
+
+        def plan_of_a_kept_statement():
+            connection.execute("EXECUTE kept")
+            return connection.execute("EXPLAIN EXECUTE kept").fetchall()
+
+        connection.execute("CREATE TABLE growing AS SELECT 1 AS id; ANALYZE growing; PREPARE kept AS TABLE growing")
+        before = plan_of_a_kept_statement()
+        connection.execute("INSERT INTO growing SELECT generate_series(1, 5000)")
+        assert plan_of_a_kept_statement() == before
+        connection.execute("SELECT pg_sleep(%(seconds)s)", {"seconds": 0.02})
+        assert plan_of_a_kept_statement() != before

@@ -11,6 +11,7 @@ from formrelay.net.outcomes import AttemptFailed
 from tests.destinations.files.conftest import HOMES, picture
 from tests.support.file_servers import file_server, revision_in
 from tests.support.postgres import query
+from tests.support.receiver import Receiver
 from tests.support.server import Server
 
 
@@ -89,3 +90,14 @@ async def test_only_a_receiver_that_cannot_tell_gets_the_newest_again(
     visit = await api.submit(note="old")
     await overtake(server, storage, api.token, standstill, lambda other: other.edit(visit, note="new"))
     assert ["old" if b'"old"' in each.body else "new" for each in receiver.requests] == expected
+
+
+async def test_a_step_whose_commit_got_no_reply_is_not_taken_for_a_late_one(proxied, proxy):
+    async with Server(proxied) as node, Receiver(node.clock) as receiver:
+        api = await node.new_owner("owner@example.org")
+        await api.publish()
+        await api.add_destination(receiver.url, method="PUT", body='"{{ answers.note }}"')
+        proxy.lose_commit_after = b"INSERT INTO attempts"
+        await api.submit(note="once")
+        await node.until_idle()
+        assert (proxy.lost_replies, len(receiver.requests)) == (1, 1)

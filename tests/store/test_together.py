@@ -104,3 +104,17 @@ async def test_many_submissions_take_few_round_trips_each(server, api, receiver,
     await server.until_idle()
     assert len(receiver.requests) == 2 * len(forms)
     assert len(statements) < 10 * len(forms)  # one by itself takes over 30
+
+
+async def test_one_owners_failure_leaves_the_others_together(store):
+    def count(tx, items):
+        if "broken" in items:
+            raise NotFound("No.")
+        return [len(items)] * len(items)
+
+    writes = [(1, "a"), (1, "b"), (2, "broken"), (2, "c"), (3, "d"), (3, "e")]
+    results = await asyncio.gather(
+        *(store.database.write_together(owner, count, item) for owner, item in writes), return_exceptions=True
+    )
+    assert isinstance(results.pop(2), NotFound)
+    assert results == [2, 2, 1, 2, 2]

@@ -33,7 +33,7 @@ class Steps:
     def take(self, tx: Transaction, steps: list[Step]) -> list[Claim]:
         """A step whose queue another node has taken records no result, and claims nothing."""
         own = self._with_lease(tx, steps)
-        unsettled = [each for each in own if each.ended and not (each.in_doubt and is_settled(tx, each.ended[0]))]
+        unsettled = [each for each in own if each.ended and not _is_committed(tx, each)]
         decisions = settle(tx, [attempted for each in unsettled for attempted in each.ended or ()])
         for each in unsettled:
             each.decisions = decisions
@@ -57,7 +57,8 @@ class Steps:
         for (lease, has_sent), queue_ids in asked.items():
             held.update((self._leases.held if has_sent else self._leases.acquire)(tx, queue_ids, lease))
         for each in steps:
-            if each.queue_id not in held:
+            # A step that has been committed may have given up the queue itself.
+            if each.queue_id not in held and not _is_committed(tx, each):
                 each.decisions = {}
                 self._after_late_attempts(tx, each.ended or ())
         return [each for each in steps if each.queue_id in held]
@@ -68,6 +69,10 @@ class Steps:
             if not (to.type.can_tell_late(to.settings) or to.is_notification):
                 for each in batch.deliveries:
                     send_after_late_attempt(tx, to.id, each.respondent_id, self._clock.now())
+
+
+def _is_committed(tx: Transaction, step: Step) -> bool:
+    return bool(step.in_doubt and step.ended and is_settled(tx, step.ended[0]))
 
 
 def _for_metrics(steps: list[Step]) -> list[EndedAttempt]:

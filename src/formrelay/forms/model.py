@@ -101,7 +101,7 @@ class Question(Struct, frozen=True, omit_defaults=True, dict=True):
         return _positions(self.options)
 
     @cached_property
-    def encoded(self) -> dict[str | None, Any]:
+    def payload_parts(self) -> dict[str | None, Any]:
         """Where `payloads.compact_json` keeps the bytes that depend only on this question or on an option."""
         return {}
 

@@ -3,7 +3,6 @@
 import re
 from datetime import date, datetime, time
 from decimal import Context, Decimal, InvalidOperation
-from functools import lru_cache
 
 from formrelay.base.clock import iso_shaped
 from formrelay.base.errors import BadContent, quoted
@@ -14,7 +13,7 @@ _WEIGHT_LIMIT = Decimal(10) ** 11
 _WEIGHT_STEP = Decimal("0.00001")
 
 EXACT_SUMS = Context(prec=200, traps=[])
-_SHORT_TEXT = 10
+_SHORT_NUMBER = 16
 EXPECTED: dict[BoxInput, str] = {
     "number": "a number, like 21.5",
     "date": "an ISO 8601 date, like 2026-03-02",
@@ -43,22 +42,15 @@ def as_temporal(text: str, box_input: str) -> date | time | datetime | None:
 
 
 def fits(text: str, box_input: BoxInput) -> bool:
-    return _short_fits(text, box_input) if len(text) <= _SHORT_TEXT else _fits(text, box_input)
-
-
-def _fits(text: str, box_input: BoxInput) -> bool:
     match box_input:
         case "text":
             return True
-        case "number":
-            return as_decimal(text) is not None
+        case "number":  # only a long one can have an exponent that is too large
+            return (len(text) < _SHORT_NUMBER and bool(_NUMBER.fullmatch(text))) or as_decimal(text) is not None
         case "geo":
             points = [point.replace(",", " ").split() for point in text.split(";") if point.strip()]
             return bool(points) and all(len(point) >= 2 and all(map(_NUMBER.fullmatch, point)) for point in points)
     return as_temporal(text, box_input) is not None
-
-
-_short_fits = lru_cache(4096)(_fits)  # the same days and small numbers come again and again
 
 
 def read_weight(text: str, place: str) -> str:

@@ -42,7 +42,7 @@ def compact_questions(revision: Revision, version: int, links: Links) -> Iterato
 
 
 def _plain(question: Question, value: Any) -> bytes | None:
-    kept = question.encoded
+    kept = question.payload_parts
     if type(value) is str:
         if question.type in BOX_TYPES and not question.options:
             before, after = kept.get(None) or kept.setdefault(None, _around_text(question))

@@ -42,13 +42,13 @@ class Accepting:
         self._store = store
         self._clock = clock
 
-    async def one(self, owner_id: int, prepared: Prepared) -> Receipt:
+    async def accept(self, owner_id: int, prepared: Prepared) -> Receipt:
         if prepared.new is None or prepared.uploads or prepared.slow:
             return await write_with_files(self._store, owner_id, prepared.uploads, prepared.accept, slow=prepared.slow)
         await self._store.reserve.check_for_rows()
-        return await self._store.database.write_together(owner_id, self.all, prepared)
+        return await self._store.database.write_together(owner_id, self.accept_all, prepared)
 
-    def all(self, tx: Transaction, prepared: Sequence[Prepared]) -> list[Receipt | FormrelayError]:
+    def accept_all(self, tx: Transaction, prepared: Sequence[Prepared]) -> list[Receipt | FormrelayError]:
         """Accept or refuse each, with the same outcome as one after another."""
         outcomes: list[Receipt | FormrelayError] = []
         for may_be_new, group in groupby(prepared, key=lambda each: each.new is not None):

@@ -103,7 +103,7 @@ class Batches:
 
     def _accept(self, prepared: list[Prepared | FormrelayError], tx: Transaction) -> list[Outcome]:
         with enqueue.as_history(tx):
-            accepted = iter(self._accepting.all(tx, [each for each in prepared if isinstance(each, Prepared)]))
+            accepted = iter(self._accepting.accept_all(tx, [each for each in prepared if isinstance(each, Prepared)]))
         outcomes = [next(accepted) if isinstance(each, Prepared) else each for each in prepared]
         return [Outcome(each) if isinstance(each, Receipt) else Outcome(refusal=each) for each in outcomes]
 

@@ -64,7 +64,7 @@ class FieldIntake:
         return await self._submit(caller, await self.surveyjs_result(caller, form_name, body, key))
 
     async def _submit(self, caller: Caller, prepared: Prepared) -> Receipt:
-        return await self._accepting.one(caller.owner_id, prepared)
+        return await self._accepting.accept(caller.owner_id, prepared)
 
     async def instance(
         self,

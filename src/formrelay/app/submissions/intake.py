@@ -48,7 +48,7 @@ def _row_key(key: str) -> str:
     return f"row\n{key}"
 
 
-class _Envelope(Struct, frozen=True):
+class _Identity(Struct, frozen=True):
     """What tells whether a submission has come before."""
 
     form_id: int
@@ -94,7 +94,7 @@ class Intake:
     ) -> Receipt:
         """A submission that a person types in, `by_hand`, may have the key of a deleted one."""
         form = await look_up_form(self._store.database, caller, form_name)
-        return await self._accepting.one(
+        return await self._accepting.accept(
             caller.owner_id, await self.prepare(caller, form, body, parts, by_hand=by_hand)
         )
 
@@ -133,10 +133,10 @@ class Intake:
             instance_id, tool, submission_id = [optional_text(document.pop(name, None), name) for name in ROW_MEMBERS]
             exported = exported_from(tx, stored, submission_id)
         fingerprint = b"" if submission.key is None else self._fingerprint(document, parts)
-        envelope = _Envelope(stored.id, submission.key, fingerprint, instance_id, by_hand)
+        identity = _Identity(stored.id, submission.key, fingerprint, instance_id, by_hand)
         # A retry must succeed even if the form or a data model has changed since, and must not store its files again.
         # For most submissions it is enough that the change which stores them looks for their key.
-        if (slow or parts or not to_store) and not exported and (earlier := envelope.earlier(tx)):
+        if (slow or parts or not to_store) and not exported and (earlier := identity.earlier(tx)):
             return _known(earlier)
         try:
             version, answers, uploads = self._answers(tx, stored, submission, parts, is_row)
@@ -145,7 +145,7 @@ class Intake:
                 return _known(exported)
             encoded = encode_answers(answers, self._limits)
         except FormrelayError:
-            if not exported and (earlier := envelope.earlier(tx)):
+            if not exported and (earlier := identity.earlier(tx)):
                 return _known(earlier)
             raise
         # With an original, the submission counts as Kobo's, so that Kobo's own records can edit it later.
@@ -156,7 +156,7 @@ class Intake:
             answers,
             uploads.keys(),
             submission.key,
-            envelope.keys(is_kobos=tool == "kobo"),
+            identity.keys(is_kobos=tool == "kobo"),
             submission.completed,
             submission.submitted_at,
             submission.by,
@@ -165,7 +165,7 @@ class Intake:
             encoded,
         )
         return Prepared(
-            partial(self._accept, envelope, new), uploads.values(), slow, len(encoded), None if by_hand else new
+            partial(self._accept, identity, new), uploads.values(), slow, len(encoded), None if by_hand else new
         )
 
     def _answers(
@@ -185,15 +185,15 @@ class Intake:
         sent = [document, sorted([(part.name, part.digest) for part in parts])]
         return self._store.keys.fingerprint(exact_json.digest(sent).encode())
 
-    def _accept(self, envelope: _Envelope, new: NewSubmission, tx: Transaction) -> Receipt:
-        if earlier := envelope.earlier(tx):
+    def _accept(self, identity: _Identity, new: NewSubmission, tx: Transaction) -> Receipt:
+        if earlier := identity.earlier(tx):
             return history.known(earlier)
-        own, now = envelope.own_key(tx), self._clock.now()
-        keys = {own if key == envelope.key and own else key: each for key, each in new.keys.items()}
-        if envelope.instance_id not in (None, envelope.key) and history.by_key(
-            tx, envelope.form_id, envelope.instance_id
+        own, now = identity.own_key(tx), self._clock.now()
+        keys = {own if key == identity.key and own else key: each for key, each in new.keys.items()}
+        if identity.instance_id not in (None, identity.key) and history.by_key(
+            tx, identity.form_id, identity.instance_id
         ):
-            keys.pop(envelope.instance_id or "", None)
+            keys.pop(identity.instance_id or "", None)
         _, first = history.begin(tx, replace(new, keys=keys), now)
         enqueue.for_new_submissions(tx, [first], now)
         return history.receipt(first, "new")

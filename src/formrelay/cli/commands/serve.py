@@ -25,15 +25,17 @@ def serve(settings: Settings, as_json: AsJson = False) -> None:
 
     SIGTERM or Ctrl-C stops it cleanly. With --json it prints its address as JSON, and logs as JSON.
     """
-    gc.disable()  # while the modules load, which leave little garbage
     logs.configure("json" if as_json else settings.log_format)
     run(_serve(settings, as_json))
 
 
 async def _serve(settings: Settings, as_json: bool) -> None:
     log, stop = logging.getLogger(__name__), stop_signal()
+    gc.disable()  # loading the modules leaves little garbage
     from formrelay.service import run_service
 
+    gc.freeze()
+    gc.enable()
     async with run_service(settings) as service:
         _tune_garbage_collector()
         sys.setswitchinterval(_SWITCH_SECONDS)
@@ -62,7 +64,6 @@ def _tune_garbage_collector() -> None:
     gc.freeze()
     gc.set_threshold(_OBJECTS, 3, 100)
     gc.callbacks.append(rest)
-    gc.enable()
 
 
 def _owner_command(storage: StorageSettings) -> str:

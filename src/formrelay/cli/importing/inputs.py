@@ -51,7 +51,9 @@ class Entry(Struct, frozen=True):
     relatives: tuple["Entry", ...] = ()  # earlier records that decide what a dry run makes of this one
 
 
-class _Envelope(Struct, forbid_unknown_fields=True):
+class _PlainLine(Struct, forbid_unknown_fields=True):
+    """The members of a `Submission`. A line with any other is read in the ordinary way."""
+
     answers: Raw
     key: str | None = None
     completed: Any = None
@@ -60,7 +62,7 @@ class _Envelope(Struct, forbid_unknown_fields=True):
     form_version: Any = None
 
 
-_envelope = msgspec.json.Decoder(_Envelope)
+_plain_line = msgspec.json.Decoder(_PlainLine)
 
 
 class Unreadable(Struct, frozen=True):
@@ -225,7 +227,7 @@ class InputReader:
         if self.source or self._takes_files or "answers" in self.form.by_key:
             return None
         try:
-            key = _envelope.decode(line).key
+            key = _plain_line.decode(line).key
         except (msgspec.DecodeError, RecursionError):
             return None
         return Entry(place, "submission", line.strip().encode(), key=key if key and key.strip() else None)

@@ -140,8 +140,8 @@ class Database:
     ) -> _T:
         """`write`, for a frequent kind of change. `change_all` is called once, with all such items of one commit.
 
-        It returns each item's result, or its refusal if it has written nothing for it. If it raises, each item is
-        written by itself instead. With `last`, it sees what the commit's other kinds of change have done.
+        It returns each item's result, or its refusal if it has written nothing for it. If it raises, that owner's
+        items are written one by one instead. With `last`, it sees what the commit's other kinds of change have done.
         """
         if not (self._guards and asyncio.current_task() in self._guards):
             done: asyncio.Future[_T | FormrelayError] = asyncio.get_running_loop().create_future()

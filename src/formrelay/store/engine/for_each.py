@@ -29,7 +29,8 @@ class ForEach:
     On PostgreSQL the statement does not see what it has written for earlier rows, and may update a row only once.
     """
 
-    def __init__(self, clause: Select[Any] | Insert | Update, *parameters: Column[Any]) -> None:
+    def __init__(self, clause: "Select[*tuple[Any, ...]] | Insert | Update", *parameters: Column[Any]) -> None:
+        assert not Statement(clause).changes_settings  # which only `Transaction.execute` would notice
         self._clause = clause
         self._parameters = parameters
 

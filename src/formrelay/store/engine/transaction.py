@@ -32,9 +32,12 @@ FormCache = SizedCache[tuple[int, int, type], Form | Outline]
 
 
 class Statement:
-    def __init__(self, clause: ClauseElement) -> None:
+    def __init__(self, clause: ClauseElement, *, of_kept_columns: bool = True) -> None:
+        """Without `of_kept_columns`, it writes only what is never taken from `KeptSettings`."""
         self.writes = clause.is_dml
-        self.changes_settings = self.writes and getattr(clause, "table", None) in (forms, destinations)
+        self.changes_settings = (
+            self.writes and of_kept_columns and getattr(clause, "table", None) in (forms, destinations)
+        )
         self._clause = clause
         self._compiled: dict[str, tuple[str, dict[str, Any]]] = {}
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from formrelay.base.errors import Unavailable
+from formrelay.base.errors import FormrelayError, Unavailable
 from formrelay.store.engine.backend import Backend, Busy
 from formrelay.store.engine.kept_settings import KeptSettings
 from formrelay.store.engine.transaction import COMPUTING_SECONDS, Effects, FormCache, Transaction
@@ -26,6 +26,7 @@ FollowUp = Callable[[list[Effects]], Callable[[Transaction], None] | None]
 """Given the effects of a commit's changes, a further change for that commit. If it fails, it alone is undone."""
 
 _LARGEST_GROUP = 400
+_MOST_COMPUTING_SECONDS = 0.2
 _LOCK_TIMEOUT_SECONDS = 5
 _LOCK_POLL_SECONDS = 0.005
 
@@ -149,13 +150,22 @@ class Writer:
             else:
                 change.result, change.error = self._try(change.apply, [change.owner_id])
         for kind in sorted(kinds, key=lambda each: each.last):
-            changes = kinds[kind]
-            items = [change.item for change in changes]
-            results, error = self._try(partial(_for_several_owners, partial(kind.apply, items), len(items)), owner_ids)
-            for index, change in enumerate(changes):
-                change.result, change.error = (None, NotTogether()) if error else (results[index], None)
+            self._apply_together(kind, kinds[kind])
         if follow_up := self.follow_up(self._effects):
-            self._try(partial(_for_several_owners, follow_up, 1), owner_ids)
+            _log_if_unexpected(self._try(partial(_for_several_owners, follow_up, 1), owner_ids)[1])
+
+    def _apply_together(self, kind: Together, changes: list[Change]) -> None:
+        """After a failure each half of the owners is tried again, so that only the one at fault loses time."""
+        items, owner_ids = [change.item for change in changes], sorted({change.owner_id for change in changes})
+        results, error = self._try(partial(_for_several_owners, partial(kind.apply, items), len(items)), owner_ids)
+        if error and len(owner_ids) > 1:
+            middle = owner_ids[len(owner_ids) // 2]
+            self._apply_together(kind, [change for change in changes if change.owner_id < middle])
+            self._apply_together(kind, [change for change in changes if change.owner_id >= middle])
+            return
+        _log_if_unexpected(error)
+        for index, change in enumerate(changes):
+            change.result, change.error = (None, NotTogether()) if error else (results[index], None)
 
     def _try(self, change: Callable[[Transaction], Any], owner_ids: Collection[int]) -> tuple[Any, Exception | None]:
         """A change's result, or its error once it has been undone."""
@@ -208,9 +218,14 @@ class Writer:
             self._connection = None
 
 
+def _log_if_unexpected(error: Exception | None) -> None:
+    if error and not isinstance(error, NotTogether | FormrelayError):
+        log.error("Changes failed together, and are made one by one", exc_info=error)
+
+
 def _for_several_owners(change: Callable[[Transaction], _T], count: int, tx: Transaction) -> _T:
     """Make what stands for `count` changes, unless it needs what `Database.write` does for one owner's change."""
-    tx.computed, tx.computing_seconds_left = {}, count * COMPUTING_SECONDS
+    tx.computed, tx.computing_seconds_left = {}, min(count * COMPUTING_SECONDS, _MOST_COMPUTING_SECONDS)
     result = change(tx)
     if tx.postponed or tx.effects.erased:
         raise NotTogether

@@ -21,7 +21,7 @@ class DiskReserve:
         self._folders = folders
         self._reserve_bytes = reserve_bytes
         self._reached = False
-        self._room_just_now: float | None = None
+        self._shared_room: float | None = None
 
     def check_for_files(self, size: int) -> None:
         """Refuse files whose size would reach into the reserve."""
@@ -30,9 +30,9 @@ class DiskReserve:
 
     async def check_for_rows(self) -> None:
         """Refuse new rows if the reserve is reached. They may still use the space that deleted rows have left."""
-        if (room := self._room_just_now) is None:  # one look serves all the requests that have arrived together
-            room = self._room_just_now = self._room()
-            asyncio.get_running_loop().call_soon(setattr, self, "_room_just_now", None)
+        if (room := self._shared_room) is None:  # one look serves all the requests that have arrived together
+            room = self._shared_room = self._room()
+            asyncio.get_running_loop().call_soon(setattr, self, "_shared_room", None)
         if room < 0 and (reusable := await self._database.read(self._database.backend.reusable_bytes)):
             room = min(room + reusable, self._room(share=0.5))
         if room < 0:

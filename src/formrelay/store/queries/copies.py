@@ -30,7 +30,8 @@ class CopyCounts(Struct, frozen=True):
 
 
 _FIELDS = Copy.__struct_fields__
-_THIS = by(copies, "respondent_id", "destination_id")
+# "+ 0" keeps a planner from choosing the index that has all of a destination's copies.
+_THIS = *by(copies, "respondent_id"), copies.c.destination_id + 0 == bindparam("destination_id")
 _GET = Statement(select(*columns_of(Copy, copies)).where(*_THIS))
 _KEY = copies.c["destination_id", "respondent_id"]
 _GET_ALL = ForEach(select(*_KEY, *columns_of(Copy, copies)).where(*_THIS), *_KEY)

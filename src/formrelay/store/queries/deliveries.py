@@ -13,6 +13,7 @@ from sqlalchemy import (
     Update,
     bindparam,
     case,
+    cast,
     delete,
     func,
     literal_column,
@@ -92,10 +93,8 @@ def _ending(state: DeliveryState) -> Update:
 
 
 _NEW = ("id", "position", "created_at", "queue_id", "destination_id", "respondent_id", "revision", "event")
-# Positions need only rise. The parameter sets apart the rows of one statement, which may all find the same end.
-_ADD = ForEach(
-    inserting(deliveries, *_NEW).values(position=_END + bindparam("position"), state="pending"), *deliveries.c[_NEW]
-)
+_ADD = ForEach(inserting(deliveries, *_NEW).values(state="pending"), *deliveries.c[_NEW])
+_ADD_ONE = Statement(inserting(deliveries, *_NEW).values(position=_END, state="pending").returning(deliveries.c.number))
 _GET_ALL = Statement(_DELIVERIES.where(among(deliveries.c.number, "numbers")))
 _FRONT = (
     select(deliveries.c.number).where(*_IN_QUEUE, IS_PENDING).order_by(deliveries.c.position).limit(500).correlate(None)
@@ -146,7 +145,9 @@ _MADE_SINCE = Statement(
     .where(*by(deliveries, "respondent_id"), deliveries.c.number > bindparam("after"))
     .order_by(deliveries.c.number)
 )
-_LAST_IN_QUEUE = Statement(_LAST_POSITION)
+_LAST_IN_QUEUES = ForEach(
+    select(cast(bindparam("queue_id"), BigInteger), _LAST_POSITION.scalar_subquery()), deliveries.c.queue_id
+)
 _MOVE = Statement(
     updating(deliveries, "queue_id")
     .values(
@@ -173,8 +174,13 @@ def add_all(tx: Transaction, new: Sequence[tuple[int, int, int, int, Event]], no
     Each is given as its queue, destination, RespondentID, revision and event.
     """
     ids = new_delivery_ids(len(new))
-    numbers = _ADD.insert(tx, [(ids[index], index, now, *each) for index, each in enumerate(new)])
-    return [*zip(numbers, ids, strict=True)]
+    if len(new) == 1:  # which saves a round trip
+        return [(tx.value(_ADD_ONE, **dict(zip(_NEW, (ids[0], None, now, *new[0]), strict=True))), ids[0])]
+    ends, rows = dict(_LAST_IN_QUEUES.select(tx, [*{each[:1] for each in new}])), []
+    for delivery_id, each in zip(ids, new, strict=True):
+        ends[each[0]] += 1
+        rows.append((delivery_id, ends[each[0]], now, *each))
+    return [*zip(_ADD.insert(tx, rows), ids, strict=True)]
 
 
 def get_all(tx: Transaction, numbers: list[int]) -> dict[int, Delivery]:
@@ -289,7 +295,8 @@ def discard_data(tx: Transaction, respondent_id: int, now: int) -> set[int]:
 
 def move_undelivered(tx: Transaction, destination_id: int, queue_id: int) -> None:
     """Move a destination's undelivered deliveries to the end of another queue, in order, with new schedules."""
-    tx.run(_MOVE, destination_id=destination_id, queue_id=queue_id, behind=tx.value(_LAST_IN_QUEUE, queue_id=queue_id))
+    [(_, last)] = _LAST_IN_QUEUES.select(tx, [(queue_id,)])
+    tx.run(_MOVE, destination_id=destination_id, queue_id=queue_id, behind=last)
 
 
 def remove_some_expired(tx: Transaction, before: int) -> bool:

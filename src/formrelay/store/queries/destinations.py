@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import bindparam, func, select, update
 
 from formrelay.base.caches import cached_by_text
@@ -107,7 +108,8 @@ _AWAITING_CONFIRMATION = Statement(
 )
 _SET_SECRETS = Statement(updating(destinations, "secrets").where(*_THIS))
 _SET_SALT = Statement(updating(destinations, "link_salt").where(*_THIS))
-_LIMIT_RATE = Statement(updating(destinations, "rate_limited_until").where(*_THIS))
+_LIMIT_RATE = Statement(updating(destinations, "rate_limited_until").where(*_THIS), of_kept_columns=False)
+_RATE_LIMITS = Statement(select(*destinations.c["id", "rate_limited_until"]).where(among(destinations.c.id, "ids")))
 _MOVE = Statement(
     update(destinations)
     .values(
@@ -162,7 +164,11 @@ def of_form(tx: Transaction, form_id: int) -> list[Destination]:
 
 def get_all(tx: Transaction, ids: Collection[int]) -> dict[int, Destination]:
     """For a change of their owners."""
-    return tx.kept(_read_all, ids)
+    found = tx.kept(_read_all, ids)
+    if rated := [each.id for each in found.values() if each.settings.rate]:  # this changes with every attempt
+        for destination_id, until in tx.tuples(_RATE_LIMITS, ids=as_list(rated)):
+            found[destination_id] = replace(found[destination_id], rate_limited_until=until)
+    return found
 
 
 def _read_all(tx: Transaction, ids: list[int]) -> dict[int, tuple[Destination, int, int]]:
@@ -171,7 +177,7 @@ def _read_all(tx: Transaction, ids: list[int]) -> dict[int, tuple[Destination, i
 
 
 def of_forms(tx: Transaction, form_ids: Collection[int]) -> dict[int, list[Destination]]:
-    """For a change of their owners. A form that has been removed is left out."""
+    """For a change of their owners. A removed form is left out, and `rate_limited_until` may be out of date."""
     return tx.kept(_read_of_forms, form_ids)
 
 

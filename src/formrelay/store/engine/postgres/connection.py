@@ -10,6 +10,7 @@ import psycopg
 from psycopg.abc import Buffer, PQGen
 from psycopg.adapt import Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 from psycopg.pq.abc import PGresult
 
 from formrelay.base.errors import SetupError
@@ -17,6 +18,8 @@ from formrelay.base.errors import SetupError
 _T = TypeVar("_T")
 
 _MOST_PREPARED = 512
+_SLOW_SECONDS = 0.01
+_SHORTEST_PLAN_SECONDS = 2
 _SILENCE_SECONDS = 5
 _PAUSE_AFTER_TIMEOUT_SECONDS = 1
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 30_000}
@@ -77,11 +80,13 @@ class _UnescapingLoader(Loader):
 class Connection(psycopg.Connection[tuple[Any, ...]]):
     server: "Server | None" = None  # whom to ask about a long silence; with none, such a silence is a failure
     server_pid = 0  # as the server itself tells it: the one in the handshake is made up by a pooler such as PgBouncer
+    keeps_plans = False  # see `_BY_INDEX`
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._cursors: dict[str, psycopg.Cursor[Any]] = {}
         self._last_result: PGresult | None = None
+        self._may_have_bad_plan, self._planned_at = False, 0.0
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> psycopg.Cursor[Any]:
         """Run a statement. Fetch its rows before the next call.
@@ -91,13 +96,20 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         if self._last_result:  # or each cursor would hold on to its last rows
             self._last_result.clear()
             self._last_result = None
+        if self._may_have_bad_plan and self.info.transaction_status == TransactionStatus.IDLE:
+            self._may_have_bad_plan, self._planned_at = False, time.monotonic()
+            super().execute("DISCARD PLANS", prepare=False)
         if not isinstance(params, dict):
             return super().execute(query, params, **options)
         if (cursor := self._cursors.get(query)) is None:
             if len(self._cursors) >= _MOST_PREPARED:
                 self._cursors.clear()
             cursor = self._cursors[query] = self.cursor()
+        started = time.monotonic()
         self._last_result = cursor.execute(query, params, **options).pgresult
+        # A plan that was made when a table was known to be tiny would be kept until that table is analysed again.
+        if self.keeps_plans and time.monotonic() - started > _SLOW_SECONDS:
+            self._may_have_bad_plan |= started - self._planned_at > _SHORTEST_PLAN_SECONDS
         return cursor
 
     def wait(self, gen: PQGen[_T], *args: Any, **options: Any) -> _T:
@@ -161,7 +173,7 @@ class Server:
         except psycopg.Error:
             connection.close()
             raise
-        connection.server = self
+        connection.server, connection.keeps_plans = self, by_index
         connection.prepared_max = _MOST_PREPARED
         connection.adapters.register_dumper(str, _EscapingDumper)
         connection.adapters.register_loader("text", _UnescapingLoader)
