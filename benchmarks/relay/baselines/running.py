@@ -31,6 +31,7 @@ _POOLS = (
     CelerySettings("threads", 8),
     CelerySettings("gevent", 100),
     CelerySettings("solo", 1),
+    CelerySettings("solo", 1, intake_threads=16),
     CelerySettings("solo", 1, workers=2),
     CelerySettings("solo", 1, workers=4),
 )

@@ -10,7 +10,7 @@ from formrelay.alerts import rules
 from formrelay.delivery import backfill
 from formrelay.delivery.claiming import Batch, interval
 from formrelay.delivery.enqueue import sent_by
-from formrelay.destinations.retries import Decision, Result
+from formrelay.destinations.retries import Decision, Result, RetrySchedule
 from formrelay.store.engine.transaction import Transaction
 from formrelay.store.queries import attempts, copies, deliveries, destinations, queues, submissions
 from formrelay.store.queries.deliveries import Delivery
@@ -35,6 +35,7 @@ class _Ended(Struct):
     result: Result
     destination: Destination | None  # as it is now
     is_current: bool  # the destination's URL and payload are still those of the attempt
+    schedule: RetrySchedule
 
 
 def settle(tx: Transaction, attempted: Sequence[Attempted]) -> dict[int, Decision]:
@@ -51,16 +52,14 @@ def settle(tx: Transaction, attempted: Sequence[Attempted]) -> dict[int, Decisio
     in_own_queue: list[_Ended] = []
     for each in ended:
         delivery, destination, result = each.delivery, each.destination, each.result
+        claimed = each.attempted.batch.destination
         if delivery.state == "discarded":
             _settle_discarded(tx, each)
         elif delivery.state != "pending" or not (destination and each.is_current):
             continue
-        elif destination.queue_id == each.attempted.batch.destination.queue_id:
-            claimed = each.attempted.batch.destination
+        elif destination.queue_id == claimed.queue_id:
             tries, server_errors = delivery.tries + 1, delivery.server_errors + result.server_error
-            decisions[delivery.number] = claimed.type.schedule.decide(
-                result, tries, server_errors, claimed.settings.retry
-            )
+            decisions[delivery.number] = each.schedule.decide(result, tries, server_errors, claimed.settings.retry)
             in_own_queue.append(each)
         elif result.verdict == "delivered":
             # A notification that arrived is not repeated at its new address. That says nothing of the new queue.
@@ -83,9 +82,10 @@ def _as_they_are_now(tx: Transaction, attempted: Sequence[Attempted]) -> list[_E
     for each in attempted:
         destination = current.get(each.batch.destination.id)
         is_current = destination is not None and destination.generation == each.batch.destination.generation
+        schedule = each.batch.destination.type.schedule
         for claimed, result in zip(each.batch.deliveries, each.results, strict=True):
             if delivery := stored.get(claimed.number):
-                ended.append(_Ended(each, delivery, result, destination, is_current))
+                ended.append(_Ended(each, delivery, result, destination, is_current, schedule))
     return ended
 
 

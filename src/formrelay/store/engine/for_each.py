@@ -1,12 +1,13 @@
 """Statements that run for many rows of parameters.
 
-SQLite runs such a statement once for each row, which costs it next to nothing. PostgreSQL would need a round trip for
-each, so it gets all the rows as one JSON parameter, and runs the statement once.
+PostgreSQL would need a round trip for each row, so it gets them all as one JSON parameter, and runs the statement once.
+SQLite runs a query for each row, and a write for a few rows at a time.
 """
 
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -20,13 +21,14 @@ from formrelay.store.engine.transaction import Statement, Transaction
 Rows = Sequence[tuple[Any, ...]]
 
 _GIVEN = "jsonb_array_elements(CAST(%(rows)s AS jsonb)) AS given"
+_AT_A_TIME = 20
 _NUL_OR_SOH = re.compile(rb"\\\\|\\u000([01])")
 
 
 class ForEach:
     """`parameters` are columns with the names and types of the statement's parameters, in the order of a row.
 
-    On PostgreSQL the statement does not see what it has written for earlier rows, and may update a row only once.
+    The statement may not see what it has written for earlier rows, and must update a row only once.
     """
 
     def __init__(self, clause: "Select[*tuple[Any, ...]] | Insert | Update", *parameters: Column[Any]) -> None:
@@ -46,7 +48,7 @@ class ForEach:
             return
         tx.has_written = True
         if tx.is_embedded:
-            tx.connection.executemany(self._for_sqlite, rows)
+            self._write_to_sqlite(tx, rows)
         else:
             self._run_on_postgresql(tx, rows)
 
@@ -57,9 +59,16 @@ class ForEach:
         tx.has_written = True
         if not tx.is_embedded:
             return sorted([number for (number,) in self._run_on_postgresql(tx, rows).fetchall()])
-        tx.connection.executemany(self._for_sqlite, rows)
+        self._write_to_sqlite(tx, rows)
         [(last,)] = tx.connection.execute("SELECT last_insert_rowid()").fetchall()
         return range(last - len(rows) + 1, last + 1)
+
+    def _write_to_sqlite(self, tx: Transaction, rows: Rows) -> None:
+        if whole := len(rows) - len(rows) % _AT_A_TIME:
+            values = ([*chain.from_iterable(rows[at : at + _AT_A_TIME])] for at in range(0, whole, _AT_A_TIME))
+            tx.connection.executemany(self._several_for_sqlite, values)
+        if whole < len(rows):
+            tx.connection.executemany(self._for_sqlite, rows[whole:])
 
     def _run_on_postgresql(self, tx: Transaction, rows: Rows) -> Any:
         if len(rows) == 1:  # which may be large, and is quicker without JSON
@@ -90,6 +99,12 @@ class ForEach:
         return self._written(SQLiteDialect(), [f"?{index + 1}" for index in range(len(self._parameters))])
 
     @cached_property
+    def _several_for_sqlite(self) -> str:
+        row = f"({', '.join('?' * len(self._parameters))})"
+        sql = self._written(SQLiteDialect(), [f"given.column{index + 1}" for index in range(len(self._parameters))])
+        return self._writing_from(sql, f"(VALUES {', '.join([row] * _AT_A_TIME)}) AS given")
+
+    @cached_property
     def _for_postgresql(self) -> str:
         dialect = PGDialect()  # type: ignore[no-untyped-call]
         values = [
@@ -101,11 +116,13 @@ class ForEach:
         sql = self._written(dialect, values)
         if isinstance(self._clause, Select):  # the offset keeps the planner from making one large join of it
             return f"SELECT found.* FROM {_GIVEN}, LATERAL (({sql}) OFFSET 0) AS found"
+        return self._writing_from(sql, _GIVEN) + ("" if self._number is None else f" RETURNING {self._number.name}")
+
+    def _writing_from(self, sql: str, given: str) -> str:
         if isinstance(self._clause, Update):
-            return sql.replace(" WHERE ", f" FROM {_GIVEN} WHERE ", 1)
+            return sql.replace(" WHERE ", f" FROM {given} WHERE ", 1)
         into, _, row = sql.partition(" VALUES (")
-        returning = "" if self._number is None else f" RETURNING {self._number.name}"
-        return f"{into} SELECT {row.removesuffix(')')} FROM {_GIVEN}{returning}"
+        return f"{into} SELECT {row.removesuffix(')')} FROM {given}"
 
     def _written(self, dialect: Dialect, values: list[str]) -> str:
         """The SQL, with these texts in place of the parameters."""

@@ -1,6 +1,7 @@
 """Queries on what each destination's receiver has of each submission."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -34,7 +35,11 @@ _FIELDS = Copy.__struct_fields__
 _THIS = *by(copies, "respondent_id"), copies.c.destination_id + 0 == bindparam("destination_id")
 _GET = Statement(select(*columns_of(Copy, copies)).where(*_THIS))
 _KEY = copies.c["destination_id", "respondent_id"]
-_GET_ALL = ForEach(select(*_KEY, *columns_of(Copy, copies)).where(*_THIS), *_KEY)
+_GET_ALL = Statement(
+    select(*_KEY, *columns_of(Copy, copies)).where(
+        among(copies.c.respondent_id, "respondent_ids"), among(copies.c.destination_id + 0, "destination_ids")
+    )
+)
 _UNKNOWN = Copy()
 _ADD = ForEach(inserting(copies, *copies.c.keys()), *_KEY, *copies.c[_FIELDS])
 _ADD_QUEUED = Statement(
@@ -53,7 +58,6 @@ _ADD_QUEUED = Statement(
         ).where(among(deliveries.c.number, "numbers")),
     )
 )
-_REPLACE = ForEach(updating(copies, *_FIELDS).where(*_THIS), *_KEY, *copies.c[_FIELDS])
 
 _CHECKED = select(func.count()).where(*by(copies, "destination_id"), copies.c.respondent_id <= bindparam("checked"))
 _IS_WAITING = exists().where(
@@ -131,20 +135,33 @@ def get(tx: Transaction, destination_id: int, respondent_id: int) -> Copy | None
 
 
 def get_all(tx: Transaction, keys: Sequence[CopyKey]) -> dict[CopyKey, Copy]:
-    return {row[:2]: Copy(*row[2:]) for row in _GET_ALL.select(tx, keys)}
+    """It may find more: the copy of any of these submissions at any of these destinations."""
+    if not keys:
+        return {}
+    destination_ids, respondent_ids = (as_list(set(each)) for each in zip(*keys, strict=True))
+    rows = tx.tuples(_GET_ALL, respondent_ids=respondent_ids, destination_ids=destination_ids)
+    return {row[:2]: Copy(*row[2:]) for row in rows}
 
 
 def put(tx: Transaction, destination_id: int, respondent_id: int, copy: Copy, old: Copy | None) -> None:
     """Store a copy in place of `old`, which is what `get` gave."""
     if copy != (old or _UNKNOWN):
-        (_REPLACE if old else _ADD).run(tx, [(destination_id, respondent_id, *astuple(copy))])
+        (_replacing(*_FIELDS) if old else _ADD).run(tx, [(destination_id, respondent_id, *astuple(copy))])
 
 
 def put_all(tx: Transaction, new: Mapping[CopyKey, Copy], old: Mapping[CopyKey, Copy]) -> None:
     """Store copies in place of what `get_all` gave."""
-    changed = [key + astuple(copy) for key, copy in new.items() if copy != old.get(key, _UNKNOWN)]
-    _REPLACE.run(tx, [row for row in changed if row[:2] in old])
-    _ADD.run(tx, [row for row in changed if row[:2] not in old])
+    _ADD.run(tx, [key + astuple(copy) for key, copy in new.items() if key not in old and copy != _UNKNOWN])
+    keys = [key for key in new if key in old]
+    before, after = (zip(*[astuple(each[key]) for key in keys], strict=True) for each in (old, new))
+    # Most changes leave the indexed fields alone, and are much quicker if they do not name them.
+    if changed := {name: values for name, was, values in zip(_FIELDS, before, after, strict=False) if values != was}:
+        _replacing(*changed).run(tx, [*zip(*zip(*keys, strict=True), *changed.values(), strict=True)])
+
+
+@lru_cache(64)
+def _replacing(*fields: str) -> ForEach:
+    return ForEach(updating(copies, *fields).where(*_THIS), *_KEY, *copies.c[fields])
 
 
 def add_queued(tx: Transaction, delivery_numbers: list[int]) -> None:

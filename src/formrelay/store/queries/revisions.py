@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Select, bindparam, case, delete, func, sel
 from formrelay.forms.answers import Answers, Revision
 from formrelay.forms.period import Period
 from formrelay.store.engine.for_each import ForEach
+from formrelay.store.engine.lists import among, as_list
 from formrelay.store.engine.pages import Page, Paging, read_page
 from formrelay.store.engine.transaction import Statement, Transaction, by, columns_of, inserting, updating
 from formrelay.store.queries import forms
@@ -84,7 +85,7 @@ _HIGHEST = Statement(select(func.max(submissions.c.revision), func.max(submissio
 _RAISE_FLOOR = Statement(updating(submissions, "revision_floor"))
 _GET = Statement(_REVISIONS.where(*_THIS))
 _IS_LARGE = func.length(revisions.c.answers) > LARGE_BYTES
-_TO_SEND = ForEach(
+_TO_SEND = Statement(
     select(*(case((~_IS_LARGE, each)) if each is revisions.c.answers else each for each in _REVISIONS.selected_columns))
     .add_columns(_IS_LARGE, deliveries.c.number)
     .select_from(deliveries)
@@ -93,8 +94,7 @@ _TO_SEND = ForEach(
         (revisions.c.respondent_id == deliveries.c.respondent_id) & (revisions.c.number == deliveries.c.revision),
     )
     .join(submissions, submissions.c.respondent_id == deliveries.c.respondent_id)
-    .where(*by(deliveries, "number")),
-    deliveries.c.number,
+    .where(among(deliveries.c.number, "numbers"))
 )
 _NEWEST_FROM_VERSION = Statement(
     select(submissions.c.respondent_id, revisions.c.number)
@@ -187,7 +187,7 @@ def get(tx: Transaction, respondent_id: int, number: int) -> Revision:
 
 def to_send(tx: Transaction, delivery_numbers: list[int]) -> dict[int, Revision | Literal["large"]]:
     """The revisions that deliveries carry, by their numbers. A large one must be read alone."""
-    rows = _TO_SEND.select(tx, [*zip(delivery_numbers)])
+    rows = tx.tuples(_TO_SEND, numbers=as_list(delivery_numbers))
     return {row[-1]: "large" if row[-2] else _revision(tx, *row[:-2]) for row in rows}
 
 
