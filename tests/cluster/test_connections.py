@@ -109,7 +109,7 @@ async def test_a_commit_whose_reply_is_lost_records_its_attempt_once(proxied, pr
 
 
 def test_a_slow_statement_makes_a_connection_plan_again(storage):
-    with open_backend(storage).connect(by_index=True) as connection:
+    with open_backend(storage).connect("writing") as connection:
 
         def plan_of_a_kept_statement():
             connection.execute("EXECUTE kept")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Generator
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from sqlalchemy import Connection, Dialect
 
@@ -14,6 +14,9 @@ NO_OWNER = 0
 
 LEASE_SECONDS = 8
 """A node that has been silent for this long counts as gone."""
+
+
+Purpose = Literal["reading", "looking up", "writing"]
 
 
 class Busy(Exception):
@@ -54,8 +57,7 @@ class Backend(Protocol):
     embedded: bool  # its statements take microseconds and wait for nothing, so they may run on the event loop
     poll_interval: int  # how often to look for due queues that no commit of this process pointed at
 
-    def connect(self, *, by_index: bool = False) -> Any:
-        """With `by_index`, every row is found through an index, however small the planner believes its table to be."""
+    def connect(self, purpose: Purpose = "reading") -> Any: ...
 
     def holds_schema(self) -> bool:
         """Whether formrelay has ever set this database up. Asking creates nothing."""

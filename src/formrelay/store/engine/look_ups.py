@@ -65,7 +65,7 @@ class LookUps:
         """What was found for each key, or the error for it."""
         was_connected = self._connection is not None
         try:
-            self._connection = self._connection or self._backend.connect(by_index=True)
+            self._connection = self._connection or self._backend.connect("looking up")
             return find_all(Transaction(self._connection, self._backend.dialect, self._form_cache), keys)
         except Exception as error:
             if reason := self._backend.outage(error):

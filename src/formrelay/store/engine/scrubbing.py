@@ -30,14 +30,14 @@ def scrub_slice(descriptor: int, first_page: int) -> int | None:
         kind: size for kind, size in (_LEAF_HEADERS if auto_vacuum else _TREE_HEADERS).items() if pages < kind << 24
     }
     first_page = max(first_page, 1)  # page 0 holds only the file's header and the schema
-    offset, changed = first_page * page_size, False
-    content = os.pread(descriptor, _PAGES_IN_SLICE * page_size, offset)
-    for page in range(0, len(content) - page_size + 1, page_size):
-        if header := headers.get(content[page]):
-            cells, cells_start = struct.unpack_from(">HH", content, page + 3)
-            start, end = page + header + 2 * cells, page + (cells_start or 65536)
-            if start < end <= page + page_size and content[start:end] != (zeros := bytes(end - start)):
-                os.pwrite(descriptor, zeros, offset + start)
+    changed = False
+    for number in range(first_page, min(first_page + _PAGES_IN_SLICE, pages)):
+        page = os.pread(descriptor, page_size, number * page_size)  # a whole slice's memory would stay with the process
+        if header := headers.get(page[0]):
+            cells, cells_start = struct.unpack_from(">HH", page, 3)
+            start, end = header + 2 * cells, cells_start or 65536
+            if start < end <= page_size and page[start:end] != (zeros := bytes(end - start)):
+                os.pwrite(descriptor, zeros, number * page_size + start)
                 changed = True
     if changed:
         os.fsync(descriptor)

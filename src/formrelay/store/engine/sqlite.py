@@ -14,7 +14,7 @@ from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from formrelay.base.clock import MINUTE
 from formrelay.base.errors import SetupError
-from formrelay.store.engine.backend import Busy, Leases
+from formrelay.store.engine.backend import Busy, Leases, Purpose
 from formrelay.store.engine.scrubbing import scrub_slice
 from formrelay.store.engine.transaction import Transaction
 
@@ -26,6 +26,7 @@ _PRAGMAS = (
     "temp_store = MEMORY",
 )
 _PAGE_BYTES = 4096
+_READER_CACHE_PAGES = 100
 _FEWEST_LOG_PAGES, _MOST_LOG_PAGES = 1000, 8000
 _LOG_SHARE_OF_DISK = 100  # one part in this many, so that the log fits the disk's reserve
 _OUTAGES = {
@@ -72,10 +73,13 @@ class Sqlite:
             raise
         return connection
 
-    def connect(self, *, by_index: bool = False) -> sqlite3.Connection:
+    def connect(self, purpose: Purpose = "reading") -> sqlite3.Connection:
         connection = self._connect_blocking()
         # The event loop uses these connections, so they never wait for a lock: the writer tries again.
         connection.execute("PRAGMA busy_timeout = 0")
+        if purpose != "writing":  # each commit empties a reader's cache anyway
+            connection.execute(f"PRAGMA cache_size = {_READER_CACHE_PAGES}")
+            return connection
         # Most commits rewrite the same few pages, so a longer log means far less copying, and fewer pauses for it.
         share = shutil.disk_usage(self._path).total // _PAGE_BYTES // _LOG_SHARE_OF_DISK
         connection.execute(f"PRAGMA wal_autocheckpoint = {min(max(share, _FEWEST_LOG_PAGES), _MOST_LOG_PAGES)}")

@@ -136,7 +136,7 @@ class Writer:
                 if not getattr(self._connection, "closed", False):
                     raise
                 self._disconnect()  # it went stale while it lay idle, and nothing was begun
-        self._connection = self._backend.connect(by_index=True)
+        self._connection = self._backend.connect("writing")
         self._backend.begin_write(self._connection, owner_ids)
 
     def _apply(self, group: list[Change]) -> None:

@@ -6,7 +6,6 @@ import zlib
 from typing import Any
 from urllib.parse import urlsplit
 
-import segno
 from litestar import get, post
 from markupsafe import Markup
 
@@ -97,5 +96,7 @@ def collect_settings(server_url: str, project: str) -> str:
 
 def collect_code(server_url: str, project: str) -> Markup:
     """Draws the QR code that sets up ODK Collect: always black on white, or cameras cannot read it."""
+    import segno  # which most servers never need
+
     code = segno.make_qr(collect_settings(server_url, project), error="m")
     return Markup(code.svg_inline(omitsize=True, dark="#000", light="#fff", svgclass=None, lineclass=None))

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from formrelay.base.clock import SECOND
 from formrelay.base.errors import SetupError
-from formrelay.store.engine.backend import NO_OWNER, Leases
+from formrelay.store.engine.backend import NO_OWNER, Leases, Purpose
 from formrelay.store.engine.postgres.connection import Connection, Server, outage
 from formrelay.store.engine.postgres.leases import NodeLeases
 from formrelay.store.engine.transaction import Transaction
@@ -48,8 +48,8 @@ class Postgres:
                 "Make one with: createdb --encoding=UTF8 --template=template0 NAME"
             )
 
-    def connect(self, *, by_index: bool = False) -> Connection:
-        return self._server.connect(by_index=by_index)
+    def connect(self, purpose: Purpose = "reading") -> Connection:
+        return self._server.connect(by_index=purpose != "reading")
 
     def holds_schema(self) -> bool:
         with self.connect() as connection:
