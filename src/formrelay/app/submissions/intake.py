@@ -189,12 +189,10 @@ class Intake:
         if earlier := identity.earlier(tx):
             return history.known(earlier)
         own, now = identity.own_key(tx), self._clock.now()
-        keys = {own if key == identity.key and own else key: each for key, each in new.keys.items()}
-        if identity.instance_id not in (None, identity.key) and history.by_key(
-            tx, identity.form_id, identity.instance_id
-        ):
-            keys.pop(identity.instance_id or "", None)
-        _, first = history.begin(tx, replace(new, keys=keys), now)
+        wanted = {own if own and key == identity.key else key: each for key, each in new.keys.items()}
+        # Another submission may have the row's instance id.
+        free = {key: each for key, each in wanted.items() if not submissions.find_key(tx, identity.form_id, key)}
+        _, first = history.begin(tx, replace(new, keys=free), now)
         enqueue.for_new_submissions(tx, [first], now)
         return history.receipt(first, "new")
 
