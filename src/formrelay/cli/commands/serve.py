@@ -5,8 +5,10 @@ import gc
 import logging
 import shlex
 import sys
+from contextlib import suppress
 
 from formrelay.base import logs
+from formrelay.base.errors import Unavailable
 from formrelay.base.settings import Settings, StorageSettings
 from formrelay.cli.event_loop import run, stop_signal
 from formrelay.cli.flags import with_settings
@@ -41,8 +43,9 @@ async def _serve(settings: Settings, as_json: bool) -> None:
         sys.setswitchinterval(_SWITCH_SECONDS)
         if as_json:
             print_json({"url": service.url, "public_url": service.relay.public_url}, indent=0)
-        if not await service.relay.owners.everyone():
-            log.info("There is no owner yet. To make one, run: %s", _owner_command(settings.storage))
+        with suppress(Unavailable):  # the server is running, and outlasts an outage of its database
+            if not await service.relay.owners.everyone():
+                log.info("There is no owner yet. To make one, run: %s", _owner_command(settings.storage))
         await stop.wait()
         log.info("Stopping. Attempts that are under way may finish first.")
     log.info("Stopped.")
