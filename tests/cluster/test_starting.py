@@ -9,7 +9,7 @@ from formrelay.base.errors import SetupError
 from formrelay.base.keys import create_key_file
 from formrelay.store.opening import open_store
 from tests.support.postgres import query
-from tests.support.process import formrelay
+from tests.support.process import ServerProcess, formrelay
 from tests.support.server import Server
 from tests.support.stored import photo, photo_of
 
@@ -68,3 +68,10 @@ async def test_of_new_nodes_that_differ_and_start_together_one_starts(storage, t
 
     results = await asyncio.gather(*map(start, "abc"), return_exceptions=True)
     assert sorted(type(result).__name__ for result in results) == ["SetupError", "SetupError", "str"]
+
+
+async def test_a_node_that_is_listening_outlasts_a_failed_first_read(proxied, proxy):
+    proxy.lose_commit_after = b"FROM owners"  # it looks whether to say that there is no owner yet
+    async with ServerProcess(proxied) as node:
+        node.process.terminate()
+        assert (await node.process.wait(), proxy.lost_replies) == (0, 1)
