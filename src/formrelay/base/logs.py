@@ -41,7 +41,7 @@ class _Formatter(logging.Formatter):
 
 
 def configure(log_format: str) -> None:
-    # No line shows these, and finding them out is half the cost of one. The logging HOWTO names the switches.
+    # No line shows these, and finding them out takes time for each. The logging HOWTO names the switches.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging._srcfile = None
     handler = logging.StreamHandler(sys.stderr)

@@ -66,12 +66,8 @@ class Accepting:
         waiting: list[NewSubmission] = []
         for each, new in pairs:
             form_id = new.version.stored.id
-            is_new = form_id in existing
-            for key in each.other_keys:
-                is_new = is_new and (form_id, key) not in taken
-            for key in new.keys:
-                is_new = is_new and (form_id, key) not in taken
-                taken.add((form_id, key))
+            is_new = form_id in existing and taken.isdisjoint((form_id, key) for key in (*new.keys, *each.other_keys))
+            taken.update((form_id, key) for key in new.keys)
             if is_new:
                 waiting.append(new)
             else:

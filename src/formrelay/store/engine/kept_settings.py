@@ -57,8 +57,7 @@ class KeptSettings:
                 values[read, each] = value
                 self._keys_of[owner_id].append((read, each))
                 self._bytes += size + _ENTRY_BYTES
-            return {each: values[read, each] for each in ids if (read, each) in values}
-        return {each: values[read, each] for each in ids}
+        return {each: values[read, each] for each in ids if (read, each) in values}
 
     def _drop_outdated(self, tx: Transaction) -> None:
         versions = dict(tx.tuples(_VERSIONS, ids=as_list(self._unchecked)))

@@ -79,10 +79,10 @@ def page(tx: Transaction, owner_id: int, kind: Kind | None, paging: Paging) -> P
 
 def origins(tx: Transaction, respondent_ids: Collection[int]) -> dict[tuple[int, int], Origin]:
     """Who made each revision of some submissions, by RespondentID and revision. A source has no name yet."""
-    rows = tx.tuples(_MAKERS, respondent_ids=as_list([*respondent_ids]))
+    rows = tx.tuples(_MAKERS, respondent_ids=as_list(respondent_ids))
     token_ids = {token_id for row in rows for token_id in row[4:] if token_id is not None}
     labels = {each: TokenLabel(each, None, None, True) for each in token_ids}
-    for token_id, name, last_four, revoked in tx.tuples(_LABELS, ids=as_list([*token_ids])):
+    for token_id, name, last_four, revoked in tx.tuples(_LABELS, ids=as_list(token_ids)):
         labels[token_id] = TokenLabel(token_id, name, last_four, bool(revoked))
     return {
         (respondent_id, number): Origin(
