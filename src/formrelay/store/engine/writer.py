@@ -113,9 +113,9 @@ class Writer:
                 if not any(change.slow for change in group):
                     # In a thread each statement would wait its turn for the interpreter, which takes far longer
                     # than the statement. Only the commit waits for the disk.
-                    self._apply(group)
+                    self._begin_and_apply(group)
                 else:
-                    await self.in_thread(partial(self._apply, group))
+                    await self.in_thread(partial(self._begin_and_apply, group))
                 break
             except Busy:
                 if time.monotonic() > deadline:
@@ -123,8 +123,18 @@ class Writer:
                 await asyncio.sleep(_LOCK_POLL_SECONDS)
         await self.in_thread(partial(self._commit, any(each.erased for each in self._effects)))
 
+    def _begin_and_apply(self, group: list[Change]) -> None:
+        owner_ids = {change.owner_id for change in group}
+        self._begin(owner_ids)
+        self._apply(group, owner_ids)
+
     def _apply_and_commit(self, group: list[Change]) -> None:
-        self._apply(group)
+        owner_ids = {change.owner_id for change in group}
+        self._begin(owner_ids)
+        # Changes that came while the locks were awaited join in. Else they would sit out the other nodes' turns again.
+        while self._waiting and self._waiting[0].owner_id in owner_ids and len(group) < _LARGEST_GROUP:
+            group.append(self._waiting.popleft())
+        self._apply(group, owner_ids)
         self._commit(purge=False)
 
     def _begin(self, owner_ids: set[int]) -> None:
@@ -139,9 +149,7 @@ class Writer:
         self._connection = self._backend.connect("writing")
         self._backend.begin_write(self._connection, owner_ids)
 
-    def _apply(self, group: list[Change]) -> None:
-        owner_ids = {change.owner_id for change in group}
-        self._begin(owner_ids)
+    def _apply(self, group: list[Change], owner_ids: set[int]) -> None:
         self._kept_settings.begin(owner_ids)
         kinds: defaultdict[Together, list[Change]] = defaultdict(list)
         for change in group:

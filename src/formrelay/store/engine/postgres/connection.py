@@ -112,6 +112,10 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
             self._may_have_bad_plan |= started - self._planned_at > _SHORTEST_PLAN_SECONDS
         return cursor
 
+    def close(self) -> None:
+        self._cursors.clear()  # they refer to this connection, so only a full garbage collection would free them
+        super().close()
+
     def wait(self, gen: PQGen[_T], *args: Any, **options: Any) -> _T:
         return super().wait(self._watched(gen), *args, **options)
 
