@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,7 @@ class Listener:
         self._reserved.close()
 
 
-class Server(Listener):
+class Server(Listener, ABC):
     """A process, which is ready once it has logged `ready`."""
 
     ready = ""
@@ -49,8 +50,8 @@ class Server(Listener):
         self.log = folder / f"{name.replace(' ', '-')}.log"
         self.process: subprocess.Popen[bytes] | None = None
 
-    async def start(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    async def start(self) -> None: ...
 
     async def _run(self, *command: object, **options: Any) -> None:
         with self.log.open("ab") as output, self.log.open("rb") as written:

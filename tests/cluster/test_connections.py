@@ -1,5 +1,6 @@
 import asyncio
 import socket
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -121,3 +122,35 @@ def test_a_slow_statement_makes_a_connection_plan_again(storage):
         assert plan_of_a_kept_statement() == before
         connection.execute("SELECT pg_sleep(%(seconds)s)", {"seconds": 0.02})
         assert plan_of_a_kept_statement() != before
+
+
+def test_a_closed_connection_is_freed_without_the_garbage_collector(storage):
+    connection = open_backend(storage).connect("writing")
+    connection.execute("SELECT %(number)s", {"number": 1})
+    connection.close()
+    remaining = weakref.ref(connection)
+    del connection
+    assert remaining() is None
+
+
+async def test_a_change_that_comes_while_the_locks_are_awaited_shares_that_commit(storage, monkeypatch):
+    def commit_of(tx):
+        return tx.connection.execute("SELECT txid_current()").fetchall()
+
+    async with open_store(storage) as store:
+        database, loop, is_waiting = store.database, asyncio.get_running_loop(), asyncio.Event()
+        begin_write = database.backend.begin_write
+
+        def announced(*given):
+            loop.call_soon_threadsafe(is_waiting.set)
+            begin_write(*given)
+
+        with database.backend.connect() as other_node:
+            begin_write(other_node, {1})
+            monkeypatch.setattr(database.backend, "begin_write", announced)
+            writes = [asyncio.create_task(database.write(1, commit_of))]
+            await is_waiting.wait()
+            writes += [asyncio.create_task(database.write(owner_id, commit_of)) for owner_id in (1, 2)]
+            await asyncio.sleep(0)
+        first, same_owner, other_owner = await asyncio.gather(*writes)
+        assert first == same_owner != other_owner

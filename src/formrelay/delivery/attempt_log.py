@@ -15,7 +15,7 @@ log = logging.getLogger("formrelay.delivery.runner")  # the name that JSON logs 
 def log_attempt(attempted: Attempted, decisions: dict[int, Decision]) -> None:
     """One line for each delivery that failed, and one for all of a batch that ended in another way."""
     deliveries = attempted.batch.deliveries
-    if len(deliveries) == 1:
+    if len(deliveries) == 1:  # the usual case, which need not count
         if decision := decisions.get(deliveries[0].number):
             _log_one(attempted, deliveries[0], attempted.results[0], decision, 0)
         return

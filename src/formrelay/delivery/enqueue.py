@@ -37,14 +37,17 @@ def for_new_submissions(tx: Transaction, firsts: Sequence[Revision], now: int) -
             if destination.id in taking and not is_held_back(destination, revision):
                 created.append((destination, revision.respondent_id, revision.number))
             else:
-                queue_event(tx, destination, revision, None, "created", now)  # which only notes that it is lacking
+                _queue_events(tx, revision, [(destination, "created")], {}, now)  # which only notes that it is lacking
     queue_created(tx, created, {}, now)
 
 
 def for_revision(tx: Transaction, revision: Revision, now: int) -> None:
     """Queue what a submission's newest revision means for each destination of its form."""
-    for destination in destinations.of_form(tx, revision.form_id):
-        for_destination(tx, destination, revision, now)
+    for_destinations(tx, _destinations_of(tx, revision), revision, now)
+
+
+def _destinations_of(tx: Transaction, revision: Revision) -> list[Destination]:
+    return destinations.of_forms(tx, [revision.form_id]).get(revision.form_id, [])
 
 
 def for_awaited_submission(tx: Transaction, submission: StoredSubmission, now: int) -> None:
@@ -66,9 +69,9 @@ def as_history(tx: Transaction) -> Iterator[None]:
 
 def skip_history(tx: Transaction, revision: Revision, now: int) -> None:
     """Note an imported revision as skipped where history is not sent. It is queued later, when it would seem new."""
-    for destination in destinations.of_form(tx, revision.form_id):
-        if not destination.type.sends_history:
-            for_destination(tx, destination, revision, now)
+    for_destinations(
+        tx, [each for each in _destinations_of(tx, revision) if not each.type.sends_history], revision, now
+    )
 
 
 def wanted_by(destination: Destination, revision: Revision) -> bool:
@@ -89,12 +92,18 @@ def is_wanted(tx: Transaction, destination: Destination, revision: Revision) -> 
     )
 
 
-def for_destination(tx: Transaction, destination: Destination, newest: Revision, now: int) -> None:
-    """Queue what a submission's newest revision means for one destination."""
-    copy, wanted = copies.get(tx, destination.id, newest.respondent_id), is_wanted(tx, destination, newest)
-    if event := change(copy.queued_revision if copy else None, newest.number, wanted):
-        queue_event(tx, destination, newest, copy, event, now)
-    elif copy and assess(tx, destination, newest, copy, wanted) == "deleted":
+def for_destinations(tx: Transaction, chosen: Sequence[Destination], newest: Revision, now: int) -> None:
+    """Queue what a submission's newest revision means for some of its form's destinations."""
+    known = copies.get_all(tx, [(each.id, newest.respondent_id) for each in chosen])
+    events, doubted = [], []
+    for destination in chosen:
+        copy, wanted = known.get((destination.id, newest.respondent_id)), is_wanted(tx, destination, newest)
+        if event := change(copy.queued_revision if copy else None, newest.number, wanted):
+            events.append((destination, event))
+        elif copy and assess(tx, destination, newest, copy, wanted) == "deleted":
+            doubted.append(destination)
+    _queue_events(tx, newest, events, known, now)
+    for destination in doubted:
         # The receiver may still hold it. A `deleted` that is in the error queue is left for its owner to replay.
         undelivered = deliveries.undelivered_of(tx, destination.id, newest.respondent_id)
         if not (undelivered and undelivered[-1].state == "failed" and undelivered[-1].event == "deleted"):
@@ -157,7 +166,8 @@ def queue_again(tx: Transaction, destination: Destination, newest: Revision, eve
         may_be_overtaken = copy and contradicts and copy.may_be_overtaken(newest.number)
         if (is_outdated or may_be_overtaken) and not destination.is_notification:
             newest = _renumber(tx, destination, newest, now)
-    return queue_event(tx, destination, newest, copy, event, now)
+    known = {(destination.id, newest.respondent_id): copy} if copy else {}
+    return next(iter(_queue_events(tx, newest, [(destination, event)], known, now)), None)
 
 
 def _renumber(tx: Transaction, destination: Destination, newest: Revision, now: int) -> Revision:
@@ -165,49 +175,62 @@ def _renumber(tx: Transaction, destination: Destination, newest: Revision, now: 
     number = revisions.next_number(tx, newest)
     renumbered = replace(newest, number=number, modified_at=now, modified_by=None, comment=RENUMBERED)
     revisions.add(tx, renumbered, revisions.NO_ORIGINAL, now)
-    for other in destinations.of_form(tx, newest.form_id):
+    for other in _destinations_of(tx, newest):
         copy = copies.get(tx, other.id, newest.respondent_id)
         if other.id != destination.id and copy and copy.state == "in_step":
             if other.is_notification:  # it has been told all that there is to tell
                 same = replace(copy, queued_revision=number, confirmed_revision=copy.confirmed_revision and number)
                 copies.put(tx, other.id, newest.respondent_id, same, copy)
             else:
-                for_destination(tx, other, renumbered, now)
+                for_destinations(tx, [other], renumbered, now)
     return renumbered
 
 
-def queue_event(
-    tx: Transaction, destination: Destination, newest: Revision, copy: Copy | None, event: Event, now: int
-) -> str | None:
-    """Queue an event if the destination takes it, and return the delivery's id. `copy` is what is stored."""
-    known, wanted = copy or Copy(), event != "deleted"
-    if is_held_back(destination, newest):
-        assess(tx, destination, newest, copy, wanted)
-        return None
-    known = replace(
-        known,
-        queued_revision=newest.number if wanted else None,
-        first_revision=known.first_revision if known.queued_revision else newest.number,
-    )
-    if (taken := _event_taken(tx, destination, event, newest.number)) is None:
-        # A receiver that does not take `created` gets its copy in another way, and must still be told to drop it.
-        known = replace(known, ever_sent=known.ever_sent or wanted)
-        copies.put(tx, destination.id, newest.respondent_id, known, copy)
-        assess(tx, destination, newest, known, wanted)
-        return None
-    [(number, delivery_id)] = _add(tx, [(destination, newest.respondent_id, newest.number)], taken, now)
-    known = replace(known, last_delivery=number, state="in_step" if wanted else "absent", awaiting=True)
-    copies.put(tx, destination.id, newest.respondent_id, known, copy)
-    return delivery_id
+def _queue_events(
+    tx: Transaction,
+    newest: Revision,
+    events: Sequence[tuple[Destination, Event]],
+    known: Mapping[CopyKey, Copy],
+    now: int,
+) -> list[str]:
+    """Queue each event that its destination takes, and return the deliveries' ids. `known` has the stored copies."""
+    new: list[tuple[Destination, int, int, Event]] = []
+    awaiting: dict[CopyKey, Copy] = {}
+    for destination, event in events:
+        key, wanted = (destination.id, newest.respondent_id), event != "deleted"
+        stored = known.get(key)
+        if is_held_back(destination, newest):
+            assess(tx, destination, newest, stored, wanted)
+            continue
+        copy = stored or Copy()
+        copy = replace(
+            copy,
+            queued_revision=newest.number if wanted else None,
+            first_revision=copy.first_revision if copy.queued_revision else newest.number,
+        )
+        if taken := _event_taken(tx, destination, event, newest.number):
+            new.append((destination, newest.respondent_id, newest.number, taken))
+            awaiting[key] = replace(copy, state="in_step" if wanted else "absent", awaiting=True)
+        else:
+            # A receiver that does not take `created` gets its copy in another way, and must still be told to drop it.
+            copy = replace(copy, ever_sent=copy.ever_sent or wanted)
+            copies.put(tx, *key, copy, stored)
+            assess(tx, destination, newest, copy, wanted)
+    if not new:
+        return []
+    added = _add(tx, new, now)
+    numbers = {key: number for key, (number, _) in zip(awaiting, added, strict=True)}
+    copies.put_all(tx, {key: replace(copy, last_delivery=numbers[key]) for key, copy in awaiting.items()}, known)
+    return [delivery_id for _, delivery_id in added]
 
 
 def queue_created(
     tx: Transaction, created: Sequence[tuple[Destination, int, int]], known: Mapping[CopyKey, Copy], now: int
 ) -> None:
-    """`queue_event` for many submissions that a destination was never given, each as its RespondentID and revision."""
+    """Queue `created` for submissions that a destination was never given, each as its RespondentID and revision."""
     if not created:
         return
-    added = _add(tx, created, "created", now)
+    added = _add(tx, [(*each, "created") for each in created], now)
     unknown, queued = [], {}
     for (destination, respondent_id, revision), (number, _) in zip(created, added, strict=True):
         if (key := (destination.id, respondent_id)) in known:
@@ -224,11 +247,11 @@ def _event_taken(tx: Transaction, destination: Destination, event: Event, revisi
     return event_to_send(event, revision, destination.events)
 
 
-def _add(tx: Transaction, new: Sequence[tuple[Destination, int, int]], event: Event, now: int) -> list[tuple[int, str]]:
+def _add(tx: Transaction, new: Sequence[tuple[Destination, int, int, Event]], now: int) -> list[tuple[int, str]]:
     """Add deliveries, and see to it that their queues' runners learn of them."""
-    rows = [(to.queue_id, to.id, respondent_id, revision, event) for to, respondent_id, revision in new]
+    rows = [(to.queue_id, to.id, respondent_id, revision, event) for to, respondent_id, revision, event in new]
     added = deliveries.add_all(tx, rows, now)
-    by_queue = {to.queue_id: to for to, _, _ in new}
+    by_queue = {to.queue_id: to for to, _, _, _ in new}
     queues.set_due_if_idle(tx, by_queue, now)
     for destination in by_queue.values():
         if destination.settings.parallel > 1:

@@ -32,7 +32,7 @@ def release_some(tx: Transaction, destination_id: int, now: int) -> bool:
         return False
     free, deadline = replace(held, held_from_version=None), time.perf_counter() + _SLICE_SECONDS
     for respondent_id, number in waited:
-        enqueue.for_destination(tx, free, revisions.get(tx, respondent_id, number), now)
+        enqueue.for_destinations(tx, [free], revisions.get(tx, respondent_id, number), now)
         if time.perf_counter() > deadline or tx.postponed:
             break
     destinations.set_hold(tx, held.id, held.held_from_version, respondent_id)
