@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import inspect
+from sqlalchemy import MetaData, inspect
 
 from formrelay.base.errors import SetupError
 from formrelay.store.opening import open_backend, open_store
@@ -19,6 +19,10 @@ def test_the_migrations_make_the_declared_schema(store):
 
 def test_the_migrations_make_the_declared_partial_indexes_and_primary_keys(store):
     """Alembic compares neither an index's condition nor primary keys."""
+    declared = MetaData(naming_convention=metadata.naming_convention)
+    for table in metadata.tables.values():
+        for index in table.to_metadata(declared).indexes:
+            index.dialect_options["postgresql"]["where"] = index.dialect_options["sqlite"]["where"]
 
     def described(connection):
         found = inspect(connection)
@@ -36,7 +40,7 @@ def test_the_migrations_make_the_declared_partial_indexes_and_primary_keys(store
     with store.database.backend.migrating() as connection:
         migrated = described(connection)
         metadata.drop_all(connection)
-        metadata.create_all(connection)
+        declared.create_all(connection)
         assert migrated == described(connection)
     assert any(migrated["deliveries"][1]["deliveries_pending_ix"].values())
 

@@ -47,7 +47,8 @@ def _part_of(name: str, target: str, **options: Any) -> Column[Any]:
 
 
 def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+    """The migrations give PostgreSQL the same condition. Naming it here would load that dialect, for 2 MiB."""
+    return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 
 installation = Table("installation", metadata, Column("name", Text, primary_key=True), _required("value", Text))

@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 from sqlalchemy import BindParameter, Column, Dialect, Insert, LargeBinary, Select, Table, Update, literal_column
-from sqlalchemy.dialects.postgresql.base import PGDialect
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 from sqlalchemy.sql.visitors import replacement_traverse
 
@@ -106,6 +105,8 @@ class ForEach:
 
     @cached_property
     def _for_postgresql(self) -> str:
+        from sqlalchemy.dialects.postgresql.base import PGDialect  # an installation on SQLite never loads it
+
         dialect = PGDialect()  # type: ignore[no-untyped-call]
         values = [
             f"decode(given.value->>{index}, 'base64')"
