@@ -1,14 +1,17 @@
 """Clients that are slow, idle or break the protocol. Deadlines use the real clock, so they are shortened."""
 
 import asyncio
+import gc
 import io
 import json
 import ssl
+import weakref
 from contextlib import AsyncExitStack, suppress
 
 import pytest
 
 from formrelay.base.limits import MIB, Limits
+from formrelay.web.server.connection import Connection
 from tests.safety.wire import SUBMISSIONS, connect, eventually, head
 from tests.support.api import multipart
 from tests.support.process import ServerProcess
@@ -198,3 +201,17 @@ async def test_a_flood_of_connections_leaves_files_for_deliveries(server, api, r
         await receiver.wait_for(1)
     assert receiver.summaries() == [("created", "through", 1)]
     assert [line for line in process.log if "ERROR" in line] == []
+
+
+async def test_a_closed_connection_is_freed_without_the_garbage_collector(server, api, request):
+    def connections():
+        return {each for each in gc.get_objects() if type(each) is Connection}
+
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    others, body = connections(), b'{"answers": {}}'
+    async with connect(server) as wire:
+        await wire.send(head("POST", SUBMISSIONS, api.token, Content_Length=len(body)) + body)
+        assert (await wire.reply())[0] == 201
+        [remaining] = map(weakref.ref, connections() - others)
+    await eventually(lambda: remaining() is None)

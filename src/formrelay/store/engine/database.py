@@ -16,7 +16,7 @@ from formrelay.store.engine.backend import NO_OWNER as NO_OWNER
 from formrelay.store.engine.backend import Backend, Busy, unreadable
 from formrelay.store.engine.look_ups import LookUps
 from formrelay.store.engine.transaction import Effects, FormCache, Transaction
-from formrelay.store.engine.writer import Change, FollowUp, NotTogether, Together, Writer
+from formrelay.store.engine.writer import FollowUp, NotTogether, Together, Writer
 from formrelay.store.queries import actions, installation
 from formrelay.store.queries.forms import StoredForm
 
@@ -144,10 +144,8 @@ class Database:
         items are written one by one instead. With `last`, it sees what the commit's other kinds of change have done.
         """
         if not (self._guards and asyncio.current_task() in self._guards):
-            done: asyncio.Future[_T | FormrelayError] = asyncio.get_running_loop().create_future()
-            self._writer.submit(Change(owner_id, Together(change_all, last), False, done, item))
             try:
-                return _unless_refused(await done)
+                return _unless_refused(await self._writer.submit(owner_id, Together(change_all, last), item=item))
             except NotTogether:
                 pass
         return await self.write(owner_id, lambda tx: _unless_refused(change_all(tx, [item])[0]))
@@ -156,12 +154,10 @@ class Database:
         self._writer.follow_up = follow_up
 
     async def _write_once(self, owner_id: int, change: Callable[[Transaction], _T], slow: bool) -> _T:
-        done: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
         apply = partial(_erasing_outcomes, owner_id, change)
         if guard := self._guards.get(asyncio.current_task()):
             apply = partial(guard, apply)
-        self._writer.submit(Change(owner_id, apply, slow, done))
-        return await done
+        return await self._writer.submit(owner_id, apply, slow=slow)
 
     @contextmanager
     def guarding_writes(self, guard: Guard) -> Iterator[None]:

@@ -50,7 +50,7 @@ class Change(Struct):
     apply: Callable[[Transaction], Any] | Together
     slow: bool
     done: asyncio.Future[Any]
-    item: Any = None  # what a change that is made together is about
+    item: Any  # what a change that is made together is about
     result: Any = None
     error: Exception | None = None
 
@@ -71,10 +71,14 @@ class Writer:
         self._thread = ThreadPoolExecutor(1, "formrelay-writer")
         self._connection: Any = None
 
-    def submit(self, change: Change) -> None:
-        self._waiting.append(change)
+    def submit(
+        self, owner_id: int, apply: Callable[[Transaction], _T] | Together, *, slow: bool = False, item: Any = None
+    ) -> asyncio.Future[_T]:
+        done: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
+        self._waiting.append(Change(owner_id, apply, slow, done, item))
         if self._task is None:
             self._task = asyncio.create_task(self._drain())
+        return done
 
     async def in_thread(self, work: Callable[[], _T]) -> _T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)

@@ -88,6 +88,10 @@ class Connection(HttpToolsProtocol):
         self._abandon_requests()  # uvicorn tells only the last of those that were pipelined
         self._unset_keepalive_if_required()
         super().connection_lost(exc)
+        # These refer back to this connection, so only a full garbage collection would free it and its last request.
+        self.app = self.cycle = cast(Any, None)
+        self._unanswered.clear()
+        self.pipeline.clear()
         if not self.closed.done():
             self.closed.set_result(None)
 
@@ -211,6 +215,6 @@ class Connection(HttpToolsProtocol):
             await self._application(scope, receive_in_time, reply)
         finally:
             self._reply_deadline = _NEVER
-            if self.cycle.scope is scope and not self.closed.done():
+            if not self.closed.done() and self.cycle.scope is scope:
                 draining = self.flow.write_paused or self.transport.get_write_buffer_size()
                 self._head_deadline = monotonic() + (self._stall_timeout if draining else self._timeout)
