@@ -107,7 +107,9 @@ def for_destinations(tx: Transaction, chosen: Sequence[Destination], newest: Rev
         # The receiver may still hold it. A `deleted` that is in the error queue is left for its owner to replay.
         undelivered = deliveries.undelivered_of(tx, destination.id, newest.respondent_id)
         if not (undelivered and undelivered[-1].state == "failed" and undelivered[-1].event == "deleted"):
-            queue_again(tx, destination, newest, "deleted", now)
+            submission = submissions.get(tx, newest.respondent_id)
+            assert submission  # it is read again, since `queue_again` may have renumbered it for another destination
+            queue_again(tx, destination, revisions.get(tx, newest.respondent_id, submission.revision), "deleted", now)
 
 
 def is_held_back(destination: Destination, newest: Revision) -> bool:
