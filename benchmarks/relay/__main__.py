@@ -56,8 +56,7 @@ def _arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.profile and "rate" not in (arguments.only or MEASURES):
         parser.error("--profile records the measure 'rate'. Add that to --only.")
-    if machine.file_system(Path(tempfile.gettempdir())) == "tmpfs":
-        parser.error(f"{tempfile.gettempdir()} is in memory, where durability is free. Set TMPDIR to a folder on disk.")
+    machine.refuse_memory_as_disk(parser)
     return arguments
 
 

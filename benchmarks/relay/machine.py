@@ -3,6 +3,8 @@
 import os
 import platform
 import sqlite3
+import tempfile
+from argparse import ArgumentParser
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -11,9 +13,14 @@ from time import perf_counter
 import psutil
 
 
-def file_system(folder: Path) -> str:
+def _file_system(folder: Path) -> str:
     mounts = [each for each in psutil.disk_partitions(all=True) if folder.resolve().is_relative_to(each.mountpoint)]
     return str(max(reversed(mounts), key=lambda each: len(each.mountpoint)).fstype)
+
+
+def refuse_memory_as_disk(parser: ArgumentParser) -> None:
+    if _file_system(Path(tempfile.gettempdir())) == "tmpfs":
+        parser.error(f"{tempfile.gettempdir()} is in memory, where durability is free. Set TMPDIR to a folder on disk.")
 
 
 def _sync_seconds(folder: Path) -> float:
@@ -32,7 +39,7 @@ def describe(folder: Path) -> str:
     return (
         f"{len(os.sched_getaffinity(0))} cores ({model or platform.machine()}), "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, load {os.getloadavg()[0]:.1f} at the start; "
-        f"{file_system(folder)}, {_sync_seconds(folder) * 1000:.2f} ms to append and sync 4 KiB; "
+        f"{_file_system(folder)}, {_sync_seconds(folder) * 1000:.2f} ms to append and sync 4 KiB; "
         f"{platform.freedesktop_os_release()['PRETTY_NAME']}, Python {platform.python_version()}, "
         f"SQLite {sqlite3.sqlite_version}, formrelay {version('formrelay')}, Celery {version('celery')}."
     )
