@@ -3,8 +3,10 @@
 import pytest
 
 from formrelay.base.clock import MINUTE, SECOND
+from formrelay.store.backup import back_up, restore
 from tests.field_tools.phone import Phone, instance
 from tests.support.api import multipart
+from tests.support.server import Server
 
 SUBMISSIONS = "/api/forms/wells/submissions"
 TWO_FILES = instance(name="North", photo="a.jpg", sketch="b.jpg")
@@ -124,6 +126,21 @@ async def test_pieces_wait_15_minutes_from_the_latest_across_a_restart_and_a_lat
     await phone.submit(TWO_FILES, {"b.jpg": b"22"})
     documents = await delivered()
     assert (events(documents), sizes(documents[1])) == ([("created", 1), ("modified", 2)], [1, 2])
+
+
+async def test_pieces_awaited_in_a_backup_are_renumbered_once_for_all_who_must_drop_them(
+    api, phone, receiver, storage, new_storage, tmp_path
+):
+    for path in ("a", "b"):
+        await api.add_destination(f"{receiver.url}/{path}", "wells", data="simple", when="name = 'South'")
+    await phone.submit(TWO_FILES, incomplete=True)
+    await back_up(storage, tmp_path / "backup")
+    await restore(target := new_storage(), tmp_path / "backup")
+    async with Server(target) as restored:
+        await restored.advance(20 * MINUTE)
+    told = sorted(events(request.json for request in receiver.requests))
+    number = told[-1][1]
+    assert told == [("created", 1), ("deleted", number), ("deleted", number), ("modified", number)]
 
 
 async def test_awaited_pieces_are_delivered_before_an_edit(phone, delivered):
