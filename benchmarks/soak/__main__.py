@@ -52,6 +52,8 @@ def _passes(run: Run, options: Options, folder: Path) -> bool:
     findings, found = checks.judge(record), levels.levels(record.samples, options.most_connections)
     for rise in levels.rises(found):
         findings.problems[checks.LEVEL].append(rise)
+    if not found and options.deliveries >= 4 * levels.FEWEST_DELIVERIES:
+        findings.problems[checks.LEVEL].append("There are too few readings for a run of this length.")
     print(*report.figures(record, findings, found, run.drained_at - run.began_at), "", sep="\n")
     print(*report.verdicts(findings, levels_judged=bool(found)), *report.problems(findings), sep="\n")
     is_complete = findings.deliveries.total() >= options.deliveries and len(record.faults) == options.faults

@@ -1,11 +1,13 @@
 """Judges a record by the promises in docs/delivery.md and docs/several-machines.md."""
 
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from benchmarks.soak import survey
-from benchmarks.soak.record import STORE, Arrival, Change, Copy, Fault, Record, Submission
+from benchmarks.soak.excuses import HOLD_UP_SECONDS, Excuses
+from benchmarks.soak.record import STORE, Arrival, Change, Copy, Record, Submission
 from benchmarks.soak.survey import Route
 
 STORED = "what was acknowledged is stored"
@@ -17,9 +19,6 @@ COPIES = "every copy ends true"
 DELETIONS = "deleted copies are gone"
 LEVEL = "memory and open files stay level"
 CHECKS = (STORED, ARRIVED, GENUINE, IN_ORDER, REPEATS, COPIES, DELETIONS, LEVEL)
-
-_AFTERMATH_SECONDS = 10  # for how long after its end a fault can still show at a receiver
-_FREEZES = ("freeze", "long freeze")
 
 
 @dataclass
@@ -53,21 +52,6 @@ def judge(record: Record) -> Findings:
     return findings
 
 
-class _Excuses:
-    """Faults that can explain something in one queue: each at most as often as deliveries can be under way there."""
-
-    def __init__(self, faults: Iterable[Fault], each: int) -> None:
-        self._faults = sorted(faults, key=lambda fault: fault.ended_at)
-        self._left = [each] * len(self._faults)
-
-    def take(self, since: float, until: float) -> bool:
-        for index, fault in enumerate(self._faults):
-            if self._left[index] and fault.began_at <= until and since <= fault.ended_at + _AFTERMATH_SECONDS:
-                self._left[index] -= 1
-                return True
-        return False
-
-
 class _Queue:
     """Checks what one form's destination got."""
 
@@ -83,14 +67,11 @@ class _Queue:
         self._ids: set[bytes] = set()
         self._highest: dict[int, int] = {}  # revision, by RespondentID
         self._newest_sent_at = 0.0
+        self._progress: list[
+            tuple[float, float]
+        ] = []  # `_newest_sent_at` after each arrival, with that arrival's time first
         self._head: Change | None = None  # the last that arrived in its turn
-        # Only another node can continue a queue while an attempt is frozen. Tables refuse what comes late.
-        freezes = [fault for fault in record.faults if fault.kind in _FREEZES and record.nodes > 1]
-        if route.kind == "mirror":  # a node that finds its attempt late sends the newest state after it
-            freezes += [fault for fault in freezes if fault.kind == "long freeze"]
-        others = [each for each in record.faults if each.kind in ("kill", "store restart") or each.target == route.name]
-        self._for_lateness = _Excuses(freezes if route.kind != "tables" else [], route.at_once)
-        self._for_repeats = _Excuses(freezes + others, route.at_once)
+        self._excuses = Excuses(route, record)
 
     def judge(self, arrivals: Iterable[Arrival]) -> None:
         for arrival in arrivals:
@@ -132,7 +113,8 @@ class _Queue:
         if not is_behind:
             self._highest[arrival.respondent_id], self._head = change.revision, change
             self._newest_sent_at = max(self._newest_sent_at, change.sent_at)
-        elif self._for_lateness.take(arrival.at, arrival.at):
+            self._progress.append((arrival.at, self._newest_sent_at))
+        elif self._excuses.explain_lateness(arrival):
             self._findings.late += 1
         else:
             self._report(IN_ORDER, arrival.respondent_id, change.revision, "arrived after a later change")
@@ -147,19 +129,27 @@ class _Queue:
         self._findings.repeats += 1
         if (arrival.webhook_id, arrival.body) != (earlier.webhook_id, earlier.body):
             self._report(REPEATS, arrival.respondent_id, change.revision, "came again with another id or other bytes")
-        elif not self._for_repeats.take(earlier.at, arrival.at):
+        elif not self._excuses.explain_repeat(earlier, arrival):
             self._report(REPEATS, arrival.respondent_id, change.revision, "came again, and no fault explains that")
 
     def _check_complete(self, respondent_id: int, submission: Submission) -> None:
-        """A deletion discards what is pending, which is all that follows the last answers that arrived."""
+        """A deletion discards what is pending, which can be all that follows the last answers that arrived."""
         events = self._events[respondent_id]
         missing = [revision for revision in events if (respondent_id, revision) not in self._arrived]
         if missing and submission.is_deleted:
-            taken = (each for each, event in events.items() if event != "deleted" and each not in missing)
-            last = max(taken, default=0)
-            missing = [revision for revision in missing if revision < last]
+            with_answers = [each for each, event in events.items() if event != "deleted"]
+            last = max((each for each in with_answers if each not in missing), default=0)
+            missing = [
+                each for each in missing if each < last or (each in with_answers and self._was_passed(submission, each))
+            ]
         for revision in missing:
             self._report(ARRIVED, respondent_id, revision, f"never arrived as {events[revision]}")
+
+    def _was_passed(self, deleted: Submission, revision: int) -> bool:
+        """Whether the queue had gone on to later changes before the deletion, so that this one was not pending."""
+        before = deleted.changes[-1].sent_at - (0 if self._route.at_once == 1 else HOLD_UP_SECONDS)
+        arrived = bisect(self._progress, (before,))
+        return arrived > 0 and self._progress[arrived - 1][1] > deleted.changes[revision - 1].acknowledged_at
 
 
 def _digest(submission: Submission, change: Change) -> int:

@@ -37,8 +37,9 @@ def _around_http(wrapper: Callable[..., Any]) -> None:
 def _session(kind: str) -> type:
     from formrelay.destinations.files.file_type import FileSession
     from formrelay.destinations.types.postgresql.session import TableSession
+    from formrelay.destinations.types.sender import _Session
 
-    return TableSession if kind == "tables" else FileSession
+    return {"http": _Session, "tables": TableSession, "mirror": FileSession}[kind]
 
 
 def _lose_submissions() -> None:
@@ -136,6 +137,7 @@ PLANTS: dict[str, Callable[[], None]] = {
     "lost-delivery": _lose_deliveries,
     "swap": _swap_deliveries,
     "repeat": _repeat_deliveries,
+    "stale-request": partial(_keep_old_answers, "http"),
     "stale-table": partial(_keep_old_answers, "tables"),
     "stale-mirror": partial(_keep_old_answers, "mirror"),
     "missed-deletion": _miss_deletions,

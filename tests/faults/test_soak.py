@@ -1,7 +1,10 @@
 """The soak in its short form, and proof that each of its checks fails on a record that was tampered with."""
 
 import asyncio
+import dataclasses
 import re
+import shutil
+import subprocess
 import sys
 from collections import Counter
 from random import Random
@@ -10,6 +13,8 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.soak import checks, faults, levels, survey
+from benchmarks.soak.plants import PLANTS
+from benchmarks.soak.receivers.http import BUSY, SILENT
 from benchmarks.soak.record import STORE, Arrival, Change, Copy, Fault, Record, Sample, Submission
 from benchmarks.soak.survey import MIRROR, ORDERED, PARALLEL, TABLES
 from tests.support.samples import ROOT
@@ -20,10 +25,10 @@ ON_TWO_NODES = ON_ONE_NODE | {"long freeze", "store restart"}
 SEED = 55569
 
 
-async def short_soak(store, fault_count):
+async def short_soak(store, fault_count, *more):
     flags = f"--store={store} --deliveries=240 --faults={fault_count} --forms=2 --seed={SEED} --minutes=3"
     soak = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "benchmarks.soak", *flags.split()),
+        *(sys.executable, "-m", "benchmarks.soak", *flags.split(), *more),
         cwd=ROOT,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
@@ -49,6 +54,18 @@ async def test_a_short_soak_passes_on_both_stores():
         assert {name.removeprefix("faults: ") for name in rows if name.startswith("faults: ")} == kinds, printed
         assert all(rows[f"deliveries to {route.name}"] != "0" for route in survey.ROUTES), printed
         assert "0" not in (rows["edits acknowledged"], rows["deletions acknowledged"]), printed
+
+
+async def test_a_short_soak_finds_a_planted_bug():
+    status, printed = await short_soak("sqlite", 0, "--plant=repeat")
+    shutil.rmtree(re.search(r"are kept in (.*)\.$", printed)[1])
+
+    assert (status, re.findall(r"^\| (.*) \| FAILED", printed, re.MULTILINE)[-1:]) == (1, [checks.REPEATS]), printed
+
+
+def test_every_bug_can_be_planted():
+    planting = "from benchmarks.soak.plants import PLANTS; print(len([plant() for plant in PLANTS.values()]))"
+    assert subprocess.check_output([sys.executable, "-c", planting], cwd=ROOT, text=True) == f"{len(PLANTS)}\n"
 
 
 @pytest.mark.parametrize(("nodes", "kinds"), [(["a"], ON_ONE_NODE), (["a", "b"], ON_TWO_NODES)])
@@ -118,6 +135,14 @@ class TestEachKindOfDestination:
         del record.arrivals[route.name, 0][5]
         assert failed(record) == set()
 
+    def test_a_deletion_does_not_excuse_what_the_queue_had_passed(self, record, route):
+        def is_missed(deleted_at):
+            lost = Submission(0, "lost", [Change(1, "urgent"), Change(2, None, sent_at=deleted_at)], respondent_id=4)
+            findings = checks.judge(dataclasses.replace(record, submissions=[*record.submissions, lost]))
+            return any(each.startswith(f"{route.name},") for each in findings.problems[checks.ARRIVED])
+
+        assert [*map(is_missed, (0.5, 2, 60))] == [False, route.at_once == 1, True]
+
     def test_revisions_must_not_swap(self, record, route):
         arrivals = record.arrivals[route.name, 0]
         arrivals[0], arrivals[1] = arrivals[1], arrivals[0]
@@ -136,11 +161,15 @@ class TestEachKindOfDestination:
     def test_a_repeat_needs_a_fault(self, record, route):
         arrivals = record.arrivals[route.name, 0]
         arrivals.append(replace(arrivals[-1], at=20))
-        record.faults = [Fault("kill", "node 1", began_at=21, ended_at=22), Fault("freeze", "node 1", ended_at=20)]
+        record.nodes = 2
+        record.faults = [Fault(kind, "node 1", began_at=7, ended_at=8) for kind in ("freeze", "store restart")]
         assert failed(record) == {checks.REPEATS}
 
-        record.faults[0].began_at = 19
+        record.faults.append(Fault("kill", "node 1", began_at=7, ended_at=8))
         assert failed(record) == set()
+
+        arrivals.append(replace(arrivals[-1], at=21))
+        assert failed(record) == {checks.REPEATS}
 
 
 def test_changes_that_were_under_way_together_may_arrive_in_either_order(record):
@@ -156,20 +185,35 @@ def test_other_answers_fail(record):
 
 
 @pytest.mark.parametrize(
-    "repeats", [[{"webhook_id": b"other"}], [{"body": 0}], [{}, {}]], ids=["another id", "other bytes", "twice"]
+    ("manner", "began_at", "repeat", "is_explained"),
+    [
+        pytest.param(SILENT, 7, {"at": 9}, True, id="in time"),
+        pytest.param(SILENT, 7, {"at": 9, "webhook_id": b"other"}, False, id="another id"),
+        pytest.param(SILENT, 7, {"at": 9, "body": 0}, False, id="other bytes"),
+        pytest.param(BUSY, 7, {"at": 9}, False, id="nothing was taken"),
+        pytest.param(SILENT, 1, {"at": 9}, False, id="over before the attempt"),
+        pytest.param(SILENT, 10, {"at": 9}, False, id="after the repeat"),
+        pytest.param(SILENT, 20, {"at": 22}, False, id="long after the attempt"),
+        pytest.param(SILENT, 7, {"at": 60}, False, id="long before the repeat"),
+    ],
 )
-def test_a_kill_explains_one_exact_repeat(record, repeats):
-    arrivals = record.arrivals[ORDERED.name, 0]
-    arrivals += [replace(arrivals[-1], at=20, **changes) for changes in repeats]
-    record.faults = [Fault("kill", "node 1", began_at=19, ended_at=20)]
-    assert failed(record) == {checks.REPEATS}
+def test_an_outage_explains_an_exact_repeat_of_what_it_caught(record, manner, began_at, repeat, is_explained):
+    arrivals = record.arrivals[PARALLEL.name, 0]
+    arrivals.append(replace(arrivals[-1], **repeat))
+    record.faults = [Fault("receiver down", PARALLEL.name, manner=manner, began_at=began_at, ended_at=began_at + 1)]
+    assert failed(record) == (set() if is_explained else {checks.REPEATS})
 
 
 @pytest.mark.parametrize(
     ("kind", "route", "expected"),
-    [("long freeze", ORDERED, set()), ("kill", ORDERED, {checks.IN_ORDER}), ("long freeze", TABLES, {checks.IN_ORDER})],
+    [
+        ("long freeze", ORDERED, set()),
+        ("freeze", ORDERED, {checks.IN_ORDER, checks.REPEATS}),
+        ("kill", ORDERED, {checks.IN_ORDER}),
+        ("long freeze", TABLES, {checks.IN_ORDER}),
+    ],
 )
-def test_only_a_frozen_node_may_be_late_and_never_in_tables(record, kind, route, expected):
+def test_only_a_node_that_lost_its_lease_may_be_late_and_never_in_tables(record, kind, route, expected):
     record.nodes, record.faults = 2, [Fault(kind, "node 1", began_at=1, ended_at=19)]
     arrivals = record.arrivals[route.name, 0]
     arrivals.append(replace(arrivals[0], at=20))
