@@ -15,14 +15,15 @@ class Excuses:
     def __init__(self, route: Route, record: Record) -> None:
         # A queue continues beside a frozen attempt only once the lease has run out. Tables refuse what comes late.
         takeovers = [each for each in record.faults if each.kind == "long freeze"]
-        repairs = takeovers if route.kind == "mirror" else []  # a late node sends the newest state after its attempt
         # A receiver that answers 503 takes nothing, so there is nothing to repeat.
         breaks = [
             each for each in record.faults if each.kind == "kill" or (each.target == route.name and each.manner != BUSY)
         ]
+        if route.kind == "mirror":  # its attempts note their files in the store, and a late one is followed by a repair
+            breaks += [each for each in record.faults if each.kind in ("store restart", "long freeze")]
         self._at_once = route.at_once
         self._for_lateness = _unused(takeovers if route.kind != "tables" else [])
-        self._for_repeats = _unused(takeovers + repairs + breaks)
+        self._for_repeats = _unused(takeovers + breaks)
 
     def explain_lateness(self, arrival: Arrival) -> bool:
         return any(

@@ -162,11 +162,9 @@ class TestEachKindOfDestination:
         arrivals = record.arrivals[route.name, 0]
         arrivals.append(replace(arrivals[-1], at=20))
         record.nodes = 2
-        record.faults = [Fault(kind, "node 1", began_at=7, ended_at=8) for kind in ("freeze", "store restart")]
-        assert failed(record) == {checks.REPEATS}
-
-        record.faults.append(Fault("kill", "node 1", began_at=7, ended_at=8))
-        assert failed(record) == set()
+        for kind, explains in {"freeze": False, "store restart": route is MIRROR, "kill": True}.items():
+            record.faults = [Fault(kind, "node 1", began_at=7, ended_at=8)]
+            assert failed(record) == (set() if explains else {checks.REPEATS})
 
         arrivals.append(replace(arrivals[-1], at=21))
         assert failed(record) == {checks.REPEATS}
