@@ -215,3 +215,9 @@ async def test_a_closed_connection_is_freed_without_the_garbage_collector(server
         assert (await wire.reply())[0] == 201
         [remaining] = map(weakref.ref, connections() - others)
     await eventually(lambda: remaining() is None)
+
+
+async def test_the_first_reply_of_an_idle_server_has_a_date(server):
+    async with connect(server) as wire:
+        await wire.send(head("GET", "/health"))
+        assert b"\r\ndate: " in await wire.reader.readuntil(b"\r\n\r\n")

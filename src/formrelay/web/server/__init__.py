@@ -63,6 +63,7 @@ class WebServer(AbstractContextManager["WebServer"]):
 
     async def _tick(self) -> None:
         while True:
+            await self._clients.is_any_connected.wait()  # so that an idle server does not wake every second
             self._state.default_headers = [(b"date", formatdate(usegmt=True).encode())]
             self._clients.drop_overdue()
             await asyncio.sleep(min(1, self._settings.client_timeout / 4))

@@ -36,6 +36,7 @@ class Clients:
         self._wanted = limit
         self._timeout = timeout
         self._tasks: dict[Connection, asyncio.Task[None]] = {}  # each lasts as long as its connection
+        self.is_any_connected = asyncio.Event()
         self._by_peer: dict[str, dict[Connection, None]] = {}  # oldest first
 
     async def accept(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
@@ -67,7 +68,10 @@ class Clients:
             del self._tasks[connection], self._by_peer[peer][connection]
             if not self._by_peer[peer]:
                 del self._by_peer[peer]
+            if not self._tasks:
+                self.is_any_connected.clear()
 
+        self.is_any_connected.set()
         self._by_peer.setdefault(peer, {})[connection] = None
         self._tasks[connection] = asyncio.create_task(self._run(connection, client, tls))
         self._tasks[connection].add_done_callback(forget)
