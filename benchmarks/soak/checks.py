@@ -66,10 +66,8 @@ class _Queue:
         self._arrived: dict[tuple[int, int], Arrival] = {}  # the latest, by RespondentID and revision
         self._ids: set[bytes] = set()
         self._highest: dict[int, int] = {}  # revision, by RespondentID
-        self._newest_sent_at = 0.0
-        self._progress: list[
-            tuple[float, float]
-        ] = []  # `_newest_sent_at` after each arrival, with that arrival's time first
+        # For each arrival in its turn: its time, and when the newest change so far was sent.
+        self._progress = [(0.0, 0.0)]
         self._head: Change | None = None  # the last that arrived in its turn
         self._excuses = Excuses(route, record)
 
@@ -107,13 +105,13 @@ class _Queue:
 
     def _check_order(self, arrival: Arrival, change: Change, *, is_repeat: bool) -> None:
         """A change is older than another for certain if it was acknowledged before that one was sent."""
+        newest_sent_at = self._progress[-1][1]
         is_behind = change.revision < self._highest.get(arrival.respondent_id, 0)
         if self._route.keeps_whole_order and change is not self._head:
-            is_behind = is_behind or is_repeat or change.acknowledged_at < self._newest_sent_at
+            is_behind = is_behind or is_repeat or change.acknowledged_at < newest_sent_at
         if not is_behind:
             self._highest[arrival.respondent_id], self._head = change.revision, change
-            self._newest_sent_at = max(self._newest_sent_at, change.sent_at)
-            self._progress.append((arrival.at, self._newest_sent_at))
+            self._progress.append((arrival.at, max(newest_sent_at, change.sent_at)))
         elif self._excuses.explain_lateness(arrival):
             self._findings.late += 1
         else:

@@ -79,7 +79,6 @@ class Sample(Struct):
 
 @dataclass
 class Record:
-    nodes: int = 1
     submissions: list[Submission] = field(default_factory=list)
     repeated_requests: int = 0
     refusals: list[str] = field(default_factory=list)  # replies that the client's own record contradicts

@@ -59,7 +59,7 @@ class Run:
         self._store = self._add(Postgres(faults.STORE_SERVER, folder)) if options.store == "postgres" else None
         program = (sys.executable, "-m", "benchmarks.soak.plants", options.plant) if options.plant else FORMRELAY
         names = ["node 1", "node 2"] if self._store else ["node 1"]
-        self.record = Record(len(names))
+        self.record = Record()
         self.plan = faults.plan(options.faults, options.deliveries, names, self._random("faults"))
         self._tables = self._add(Tables(folder))
         self._mirror = self._add(Mirror(folder, options.forms, self.record))

@@ -161,7 +161,6 @@ class TestEachKindOfDestination:
     def test_a_repeat_needs_a_fault(self, record, route):
         arrivals = record.arrivals[route.name, 0]
         arrivals.append(replace(arrivals[-1], at=20))
-        record.nodes = 2
         for kind, explains in {"freeze": False, "store restart": route is MIRROR, "kill": True}.items():
             record.faults = [Fault(kind, "node 1", began_at=7, ended_at=8)]
             assert failed(record) == (set() if explains else {checks.REPEATS})
@@ -212,7 +211,7 @@ def test_an_outage_explains_an_exact_repeat_of_what_it_caught(record, manner, be
     ],
 )
 def test_only_a_node_that_lost_its_lease_may_be_late_and_never_in_tables(record, kind, route, expected):
-    record.nodes, record.faults = 2, [Fault(kind, "node 1", began_at=1, ended_at=19)]
+    record.faults = [Fault(kind, "node 1", began_at=1, ended_at=19)]
     arrivals = record.arrivals[route.name, 0]
     arrivals.append(replace(arrivals[0], at=20))
     assert failed(record) == expected
